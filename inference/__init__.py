@@ -1,0 +1,1 @@
+"""From a table and a parent set to a mechanism and its score."""

@@ -1,0 +1,1 @@
+"""What a TSCM is: columns, partitions, leaves, noise, mechanisms, queries and model files."""

@@ -1,0 +1,23 @@
+"""What a variable's values are: their type, their labels and their units."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Literal
+
+Name = Hashable
+Kind = Literal["continuous", "discrete", "categorical"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A variable's type, and how its values become arrays.
+
+    A level is encoded as its position in `levels`, and a number as `(value - offset) / unit`.
+    `offset` and `unit` differ from 0 and 1 only where 32 bits could not hold the values.
+    """
+
+    name: Name
+    kind: Kind
+    levels: tuple[Hashable, ...] = ()
+    offset: float = 0.0
+    unit: float = 1.0
