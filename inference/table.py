@@ -23,10 +23,16 @@ class Table:
     notices: tuple[str, ...] = ()
     roots: frozenset[Name] = frozenset()  # columns that nothing else can cause, such as dates
     dependent: tuple[frozenset[Name], ...] = ()  # groups in which each column follows from the rest
+    order: tuple[Name, ...] = ()  # the names as the user's table has them, set aside or not
 
     @property
     def names(self) -> list[Name]:
         return [column.name for column in self.columns]
+
+    @property
+    def all_names(self) -> list[Name]:
+        """Every variable of the user's table, in its order, with those that are set aside."""
+        return list(self.order) or [*self.names, *self.set_aside]
 
     @property
     def rows(self) -> int:

@@ -1,0 +1,162 @@
+"""Which type a column has, or why it cannot be used."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from tscm.model.cells import Cells, require_whole
+from tscm.model.columns import Column, Kind, Name
+from tscm.model.errors import InputError
+
+MAX_LEVELS = 5_000
+KEEP = "to keep it, give it a type"
+_EXACT = 2**24  # float32 holds every whole number up to here
+_LOCAL_DATE = re.compile(
+    r"(\d\d?[-/. ]+(\d\d?|[^\W\d]{3,9})|[^\W\d]{3,9} \d\d?,)[-/. ]+(\d\d|\d{4})( \d\d?:.*)?"
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A usable column."""
+
+    column: Column
+    values: Annotated[np.ndarray, "rows"]  # encoded; NaN where a cell is missing
+    note: str = ""  # a choice that the user should hear of
+    dated: bool = False
+
+
+class Unusable(Exception):
+    """Why a column is set aside."""
+
+
+def read_column(name: Name, cells: Cells, kind: Kind | None) -> Reading:
+    """Read a column as `kind`, or as the type that its cells suggest."""
+    if kind == "categorical":
+        return _categorical(name, cells)
+    if kind is None and not cells.stored_as_numbers and not cells.dated:
+        return _infer_from_labels(name, cells)
+    return _numeric(name, cells, kind)
+
+
+def _infer_from_labels(name: Name, cells: Cells) -> Reading:
+    levels, codes = cells.labels.levels, cells.labels.codes
+    if cells.series.dtype.name == "category" or len(levels) <= 2:
+        words = np.zeros(len(levels), bool)
+    else:
+        words = np.isnan(cells.level_numbers)
+        if not words.any() and not any(re.match(r"0\d", str(level)) for level in levels):  # 02134 is a code
+            return _numeric(name, cells, None)
+
+    counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
+    filled, strays, note = counts.sum(), counts[words].sum(), ""
+    if strays:
+        mostly_numbers = 2 * strays < filled
+        if (~words).sum() > 10 * words.sum() or (mostly_numbers and strays <= max(2, filled / 100)):
+            cells.numbers()  # raises, and names the first stray word
+        if mostly_numbers:
+            row = int(np.append(words, False)[codes].argmax())
+            note = f"{cells.place(row)}, so it is read as categorical although most cells are numbers."
+    if len(levels) > 12 and all(_LOCAL_DATE.fullmatch(str(level)) for level in levels):
+        raise Unusable("it holds dates; to keep it, write them as 2024-01-31")
+    if len(levels) > min(max(10, filled / 2), MAX_LEVELS) or 2 < len(levels) == filled:
+        raise Unusable(f"it looks like names, IDs or free text ({len(levels):,} distinct values); {KEEP}")
+    _require_filled(filled, len(codes))
+    return _categorical(name, cells, note)
+
+
+def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
+    levels, codes = cells.labels.levels, cells.labels.codes
+    if cells.stored_as_numbers:
+        cells.numbers()  # refuses infinities
+    if len(levels) < 2:
+        raise Unusable("it is constant" if levels else "it is empty")
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
+            "Group its levels, or give it another type."
+        )
+    return Reading(Column(name, "categorical", levels), np.where(codes < 0, np.nan, codes), note)
+
+
+def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
+    values = cells.numbers()
+    missing = np.isnan(values)
+    seen = values[~missing] if missing.any() else values
+    if not seen.size:
+        raise Unusable("it is empty")
+    low, high = float(seen.min()), float(seen.max())
+    if low == high:
+        raise Unusable("it is constant")
+    if max(-low, high) > 1e150 or high - low < 1e-150:
+        raise cells.fault(int(np.nanargmax(np.abs(values))), "which is too extreme to square. Rescale it.")
+
+    if kind == "discrete":
+        require_whole(cells, values)
+    elif kind is None:
+        _require_filled(seen.size, values.size)
+        if cells.dated:
+            note = f"Column {name!r} holds dates. It is read as a time that nothing else causes."
+            return Reading(*_encoded(name, "continuous", values, seen), note, dated=True)
+        if _everywhere(seen, lambda x: (x == low) | (x == high)):
+            return _categorical(name, cells)
+        if max(-low, high) < 2**53 and _everywhere(seen, lambda x: x == np.rint(x)):
+            return _infer_from_whole(name, cells, values, seen)
+    return Reading(*_encoded(name, kind or "continuous", values, seen), dated=cells.dated)
+
+
+def _infer_from_whole(name: Name, cells: Cells, values: np.ndarray, seen: np.ndarray) -> Reading:
+    distinct = np.unique(seen)
+    rows, low, span = seen.size, distinct[0], distinct[-1] - distinct[0] + 1
+    # Random draws from a range repeat at least this often, so far fewer repeats are by design.
+    repeats = rows + span * np.expm1(-rows / span)
+    if 10 * (rows - distinct.size) + 7 < repeats or 10 <= rows == distinct.size == span:
+        raise Unusable(f"it looks like a row number or an ID; {KEEP}")
+    same_width = low >= 1000 and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}")
+    if same_width and distinct.size <= min(rows / 10, MAX_LEVELS):
+        steps = np.diff(distinct).astype(np.int64)
+        if np.median(steps) > 3 * np.gcd.reduce(steps) and span > 50 * distinct.size * np.gcd.reduce(steps):
+            note = f"Column {name!r} looks like codes, such as postcodes, and is read as categorical."
+            return _categorical(name, cells, note)
+    return Reading(*_encoded(name, "discrete" if span <= _EXACT else "continuous", values, seen))
+
+
+def _encoded(name: Name, kind: Kind, values: np.ndarray, seen: np.ndarray) -> tuple[Column, np.ndarray]:
+    """Shift and scale a numeric column, but only where 32 bits would lose its differences."""
+    low, high = float(seen.min()), float(seen.max())
+    offset, unit = 0.0, 1.0
+    if kind == "discrete":
+        if high - low > 2**30:
+            raise InputError(
+                f"Column {name!r} spans {high - low:.3g}, too wide to count. Make it 'continuous'."
+            )
+        if max(-low, high) > _EXACT / 2:
+            offset = float(np.rint(np.median(seen)))
+    else:
+        middle, spread = _middle_and_spread(seen)
+        if abs(middle) > 1e3 * spread:
+            offset = middle
+        if not 1e-6 < spread < 1e9 or high - low > 1e18:
+            unit = float(2.0 ** np.ceil(np.log2(max(spread, (high - low) / 1e18))))
+    encoded = (values - offset) / unit if (offset, unit) != (0, 1) else values
+    return Column(name, kind, offset=offset, unit=unit), encoded
+
+
+def _middle_and_spread(seen: np.ndarray) -> tuple[float, float]:
+    """The median and the interquartile range, or the whole range where ties make that zero."""
+    ordered = np.sort(seen)
+    first, middle, third = ordered[np.arange(1, 4) * seen.size // 4]
+    return float(middle), float(third - first or ordered[-1] - ordered[0])
+
+
+def _require_filled(filled: int, rows: int) -> None:
+    if 1 < filled < min(10, rows / 2):
+        raise Unusable(f"only {filled} of its cells are filled; {KEEP}")
+
+
+def _everywhere(values: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether every value passes. Most columns fail within their first rows."""
+    return bool(test(values[:16]).all() and test(values).all())

@@ -1,0 +1,173 @@
+"""From a user's table to a typed one. Every function and command that learns from data starts here."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from tscm.inference import redundancy
+from tscm.inference.experiments import Interventions, split_targets
+from tscm.inference.kinds import KEEP, Reading, Unusable, read_column
+from tscm.inference.table import Table
+from tscm.model.cells import Cells, as_frame, unknown_name
+from tscm.model.columns import Kind, Name
+from tscm.model.errors import InputError
+
+MAX_COLUMNS = 1_000
+TYPES = (*get_args(Kind), "ignore")
+Types = Mapping[Name, Kind | Literal["ignore"] | str]
+
+
+def prepare(data: Any, types: Types | None = None, interventions: Interventions = None) -> Table:
+    """Type and encode a table, and set aside the columns that cannot be used. `data` is left as it is."""
+    if isinstance(data, Table):
+        return data
+    table, _ = _read(data, types, interventions)
+    if not table.columns:
+        raise InputError(" ".join(["The table has no usable column.", *table.notices[:5]]))
+    return table
+
+
+def inspect(table: Any, types: Types | None = None, *, interventions: Interventions = None) -> pd.DataFrame:
+    """How each column of a table is read.
+
+    Returns one row a column: its `type` ("set aside" if it is not used), its numbers of `missing` cells
+    and `distinct` values, its levels or range as `values`, and a `note` on any choice that was made.
+    """
+    frame = as_frame(table)
+    typed, notes = _read(frame, types, interventions)
+    columns = {column.name: column for column in typed.columns}
+    rows = []
+    for name in typed.all_names:
+        cells = Cells(frame[name])
+        column = columns.get(name)
+        if column and not column.levels:
+            numbers = cells.numbers()
+            missing, distinct = np.isnan(numbers).sum(), pd.Series(numbers).nunique()
+            values = f"{np.nanmin(numbers):.12g} to {np.nanmax(numbers):.12g}"
+        else:
+            missing, distinct = (cells.labels.codes < 0).sum(), len(cells.labels.levels)
+            values = ", ".join(f"{level!s:.20}" for level in cells.labels.levels[:4]) + ", ..." * (
+                distinct > 4
+            )
+        note = typed.set_aside.get(name) or notes.get(name, "")
+        rows.append((column.kind if column else "set aside", missing, distinct, values, note))
+    index = pd.Index(typed.all_names, name="column", tupleize_cols=False)
+    return pd.DataFrame(rows, index, ["type", "missing", "distinct", "values", "note"])
+
+
+def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple[Table, dict[Name, str]]:
+    frame, targets = split_targets(as_frame(data), interventions)
+    names, types = frame.columns.tolist(), _checked_types(types, frame)
+    _check_size(frame, types)
+
+    readings: dict[Name, Reading] = {}
+    set_aside: dict[Name, str] = {}
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        try:
+            if types.get(name) == "ignore":
+                raise Unusable("its type is 'ignore'")
+            readings[name] = read_column(name, Cells(series), types.get(name))
+        except Unusable as reason:
+            set_aside[name] = str(reason)
+
+    values = np.array([reading.values for reading in readings.values()]).reshape(len(readings), len(frame))
+    duplicates, dependent = _redundant(list(readings.values()), values, {*types, *targets})
+    if duplicates:
+        values = values[[name not in duplicates for name in readings]]
+        readings = {name: reading for name, reading in readings.items() if name not in duplicates}
+        set_aside |= duplicates
+
+    intervened = np.zeros(values.shape, bool)
+    for index, name in enumerate(readings):
+        intervened[index] = targets.get(name, False)
+    notes = {name: reading.note for name, reading in readings.items() if reading.note}
+    notices = [
+        *(f"Column {name!r} is set aside: {reason}." for name, reason in set_aside.items()),
+        *notes.values(),
+        *(
+            f"Columns {', '.join(map(repr, group))} follow exactly from one another, "
+            "so the data cannot tell the directions among them."
+            for group in dependent
+        ),
+        *_missing_notice(list(readings), values),
+    ]
+    table = Table(
+        columns=tuple(reading.column for reading in readings.values()),
+        values=values,
+        intervened=intervened,
+        set_aside=set_aside,
+        notices=tuple(notices),
+        roots=frozenset(name for name, reading in readings.items() if reading.dated),
+        dependent=tuple(map(frozenset, dependent)),
+        order=tuple(names),
+    )
+    return table, notes
+
+
+def _checked_types(types: Types | None, frame: pd.DataFrame) -> Mapping[Name, Any]:
+    if types is None:
+        return {}
+    if not isinstance(types, Mapping):
+        raise InputError(
+            f"`types` must map column names to types, as in {{'age': 'discrete'}}, not {types!r}."
+        )
+    for name, kind in types.items():
+        if name not in frame.columns:
+            raise unknown_name("A type", name, frame.columns.tolist())
+        if kind not in TYPES:
+            raise InputError(f"The type of {name!r} is {kind!r}. Choose from: {', '.join(TYPES)}.")
+    return types
+
+
+def _check_size(frame: pd.DataFrame, types: Types) -> None:
+    rows, columns = frame.shape
+    if not columns or rows < 2:
+        lack = "no columns" if not columns else "only one row" if rows else "no rows"
+        raise InputError(f"The table has {lack}, which is too few to learn from.")
+    columns -= sum(kind == "ignore" for kind in types.values())
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer."
+        )
+
+
+def _redundant(
+    readings: list[Reading], values: np.ndarray, wanted: set[Name]
+) -> tuple[dict[Name, str], list[list[Name]]]:
+    """The copies to set aside, with the reason, and the dependent groups among the other columns."""
+    columns = [reading.column for reading in readings]
+    names = [column.name for column in columns]
+
+    def preference(index: int) -> tuple[bool, int, bool, int]:
+        return names[index] not in wanted, np.isnan(values[index]).sum(), bool(columns[index].levels), index
+
+    pairs = redundancy.copies(columns, values)
+    rank = {index: preference(index) for index in {index for pair in pairs for index in pair}}
+    original: dict[int, int] = {}
+    for best, copy in sorted(
+        (sorted(pair, key=rank.__getitem__) for pair in pairs), key=lambda p: rank[p[0]]
+    ):
+        original.setdefault(copy, original.get(best, best))
+
+    duplicates: dict[Name, str] = {}
+    kept: dict[int, list[int]] = {}
+    for copy, best in sorted(original.items()):
+        if names[copy] in wanted:
+            kept.setdefault(best, [best]).append(copy)
+        else:
+            duplicates[names[copy]] = f"it is a copy of {names[best]!r}, up to units or labels; {KEEP}"
+    distinct = [index for index in range(len(columns)) if index not in original]
+    groups = [*kept.values(), *redundancy.sums(columns, values, distinct)]
+    return duplicates, [[names[index] for index in group] for group in groups]
+
+
+def _missing_notice(names: list[Name], values: np.ndarray) -> list[str]:
+    counts = np.isnan(values).sum(axis=1)
+    if not counts.any():
+        return []
+    worst = [f"{counts[i]:,} in {names[i]!r}" for i in np.argsort(-counts, kind="stable") if counts[i]]
+    listed = ", ".join(worst[:5]) + ", ..." * (len(worst) > 5)
+    cells = "1 cell is" if counts.sum() == 1 else f"{counts.sum():,} cells are"
+    return [f"{cells} missing ({listed}). The rows are kept."]

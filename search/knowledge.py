@@ -1,0 +1,143 @@
+"""What the user already knows about the graph."""
+
+from __future__ import annotations
+
+import graphlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from os import PathLike
+from typing import Annotated, Any
+
+import numpy as np
+from pandas.api.types import is_hashable, is_list_like
+
+from tscm.inference.table import Table
+from tscm.model.cells import unknown_name
+from tscm.model.columns import Name
+from tscm.model.errors import InputError
+
+Edge = tuple[Name, Name]
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Knowledge about one table, by position in `Table.columns`."""
+
+    allowed: Annotated[np.ndarray, "cause effect"]
+    required: Annotated[np.ndarray, "cause effect"]  # acyclic, allowed, and within `max_parents`
+    max_parents: int
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """Facts that a discovered graph must agree with. A contradiction among them is an error.
+
+    Args:
+        tiers: Lists of names, earliest first. No variable causes one in an earlier tier.
+            Names in no tier are free.
+        required: `(cause, effect)` edges that the graph must have.
+        forbidden: `(cause, effect)` edges that it must not have. The reverse edge stays possible.
+        max_parents: The most parents that any variable may have.
+    """
+
+    tiers: Sequence[Sequence[Name]] = ()
+    required: Sequence[Edge] = ()
+    forbidden: Sequence[Edge] = ()
+    max_parents: int | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("tiers", "required", "forbidden"):
+            object.__setattr__(self, field, _entries(field, getattr(self, field)))
+        limit = self.max_parents
+        if limit is not None and (not isinstance(limit, Integral) or limit < 0):
+            raise InputError(f"max_parents must be a whole number, 0 or more, not {limit!r}.")
+        self._check_consistent()
+
+    @classmethod
+    def read(cls, path: str | PathLike[str], names: Iterable[Name] | None = None) -> Knowledge:
+        """Read Tetrad's knowledge file. Wildcards such as `lab*` need the table's column `names`."""
+        from tscm.search.tetrad_knowledge import read_knowledge
+
+        return cls(*read_knowledge(path, names))
+
+    def constraints(self, table: Table) -> Constraints:
+        """The edges that a search of `table` may and must use."""
+        self._check_names(table)
+        position = {name: index for index, name in enumerate(table.names)}
+        tier_of = self._tier_of()
+        tier = np.array([tier_of.get(name, np.nan) for name in position])
+        allowed = ~(tier[:, None] > tier) & ~np.eye(len(position), dtype=bool)
+        allowed[:, [position[name] for name in table.roots]] = False
+        for cause, effect in self.forbidden:
+            if cause in position and effect in position:
+                allowed[position[cause], position[effect]] = False
+        required = np.zeros_like(allowed)
+        for cause, effect in self.required:
+            required[position[cause], position[effect]] = True
+        most = len(position) - 1
+        limit = most if self.max_parents is None else min(int(self.max_parents), most)
+        return Constraints((allowed | required) & ~required.T, required, limit)
+
+    def _tier_of(self) -> dict[Name, int]:
+        tier_of: dict[Name, int] = {}
+        for number, tier in enumerate(self.tiers, 1):
+            for name in tier:
+                if tier_of.setdefault(name, number) != number:
+                    raise InputError(f"{name!r} is in both tier {tier_of[name]} and tier {number}.")
+        return tier_of
+
+    def _check_consistent(self) -> None:
+        tier_of, forbidden = self._tier_of(), set(self.forbidden)
+        sorter: graphlib.TopologicalSorter[Name] = graphlib.TopologicalSorter()
+        for cause, effect in self.required:
+            if (cause, effect) in forbidden:
+                raise InputError(f"The edge {cause!r} -> {effect!r} is both required and forbidden.")
+            if cause in tier_of and effect in tier_of and tier_of[cause] > tier_of[effect]:
+                raise InputError(
+                    f"The required edge {cause!r} -> {effect!r} runs from tier {tier_of[cause]} "
+                    f"back to tier {tier_of[effect]}."
+                )
+            sorter.add(effect, cause)
+        try:
+            sorter.prepare()
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(map(repr, error.args[1]))
+            raise InputError(f"The required edges form a cycle: {cycle}.") from None
+        for effect, count in Counter(effect for _, effect in set(self.required)).items():
+            if self.max_parents is not None and count > self.max_parents:
+                raise InputError(
+                    f"{effect!r} has {count} required parents, but max_parents is {self.max_parents}."
+                )
+
+    def _check_names(self, table: Table) -> None:
+        entries = [
+            *((f"Tier {number}", tier) for number, tier in enumerate(self.tiers, 1)),
+            *((f"The required edge {a!r} -> {b!r}", (a, b)) for a, b in self.required),
+            *((f"The forbidden edge {a!r} -> {b!r}", (a, b)) for a, b in self.forbidden),
+        ]
+        known = set(table.all_names)
+        for entry, names in entries:
+            for name in names:
+                if name not in known:
+                    raise unknown_name(entry, name, table.all_names)
+        for cause, effect in self.required:
+            for name in (cause, effect):
+                if name in table.set_aside:
+                    raise InputError(
+                        f"The required edge {cause!r} -> {effect!r} needs column {name!r}, "
+                        f"which is set aside: {table.set_aside[name]}."
+                    )
+
+
+def _entries(field: str, entries: Any) -> tuple[tuple[Name, ...], ...]:
+    """A field's entries as tuples. A bare string is refused, since it would be read letter by letter."""
+    form = "[['a', 'b'], ['c']]" if field == "tiers" else "[('cause', 'effect')]"
+    checked = []
+    for entry in () if entries is None else entries if is_list_like(entries) else [entries]:
+        names = tuple(entry) if is_list_like(entry) else None
+        if names is None or (field != "tiers" and len(names) != 2) or not all(map(is_hashable, names)):
+            raise InputError(f"`{field}` holds {entry!r}, but it must have the form {form}.")
+        checked.append(names)
+    return tuple(checked)
