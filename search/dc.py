@@ -1,0 +1,78 @@
+"""DC (Liu and Chan): the cause is the variable whose distribution says less about the other's given it.
+
+Each observed value x gives one observation of the pair P(x), P(Y | x). The distance correlation of
+those observations is compared with the same for y, and the smaller marks the cause.
+"""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tscm.model.columns import Column
+
+MAX_LEVELS = 1024
+CELLS_A_BATCH = 1 << 16
+
+Codes = Annotated[np.ndarray, "rows"]
+
+
+def discretize(column: Column, values: Annotated[np.ndarray, "rows"]) -> Codes:
+    """Number a column's values from 0, after the paper's rounding of continuous ones.
+
+    Past `MAX_LEVELS` values, neighbouring numbers are merged and the rarest labels are pooled.
+    """
+    if column.kind == "continuous":
+        values = values * column.unit + column.offset
+        values = np.round(values * 20 if np.abs(values).max() < 1 else values)
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) <= MAX_LEVELS:
+        return codes
+    if column.kind == "categorical":
+        return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), MAX_LEVELS - 1)[codes]
+    return codes * MAX_LEVELS // len(counts)
+
+
+def crosstab(x: Codes, y: Codes) -> Annotated[np.ndarray, "x y"]:
+    shape = x.max() + 1, y.max() + 1
+    return np.bincount(x * shape[1] + y, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def dependences(counts: Annotated[np.ndarray, "... x y"]) -> Annotated[np.ndarray, "... 2"]:
+    """The paper's D(X -> Y) and D(Y -> X) for each table of counts. Empty rows and columns are ignored."""
+    *batch, height, width = counts.shape
+    tables = counts.reshape(-1, height, width)
+    size = max(32, 1 << (max(height, width) - 1).bit_length())  # one program for each power of two
+    step = max(1, CELLS_A_BATCH // size**2)
+    padded = np.zeros((len(tables) + -len(tables) % step, size, size), np.float32)
+    padded[: len(tables), :height, :width] = tables
+    found = [_both_ways(padded[start : start + step]) for start in range(0, len(padded), step)]
+    return np.concatenate(found)[: len(tables)].reshape(*batch, 2).astype(float)
+
+
+@jax.jit
+@jax.vmap
+def _both_ways(counts: Annotated[Array, "size size"]) -> Annotated[Array, "2"]:
+    return jax.vmap(_dependence)(jnp.stack([counts, counts.T]))
+
+
+def _dependence(counts: Annotated[Array, "size size"]) -> Array:
+    marginal = counts.sum(axis=1)
+    seen = marginal > 0
+    weight = seen / seen.sum()
+    conditional = counts / jnp.maximum(marginal, 1)[:, None]
+    conditional -= (weight[:, None] * conditional).sum(axis=0)  # keeps the subtraction below accurate
+    gram = jnp.matmul(conditional, conditional.T, precision="highest")
+    squares = jnp.diagonal(gram)
+
+    def centred(distances: Array) -> Array:
+        means = (distances * weight).sum(axis=1)
+        return (distances - means - means[:, None] + (means * weight).sum()) * weight * seen[:, None]
+
+    a = centred(jnp.abs(marginal - marginal[:, None]))
+    b = centred(jnp.sqrt(jnp.maximum(squares + squares[:, None] - 2 * gram, 0)))
+    spread_a, spread_b = jnp.sqrt((a * a).sum()), jnp.sqrt((b * b).sum())
+    varies = (spread_a > 0) & (spread_b > 1e-6)
+    return jnp.where(varies, jnp.sqrt(jnp.maximum((a * b).sum(), 0) / (spread_a * spread_b)), 0)
