@@ -1,0 +1,77 @@
+"""One order of rows and columns for a table, whatever order, names, labels and units it came with.
+
+Work that starts here gives the same result, bit for bit, on every such version of a table.
+"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from tscm.inference.table import Table
+
+RICH = 50  # distinct values, from which a column can show that a repeated row is a copy
+
+
+def canonical(table: Table, seed: int, max_rows: int) -> Table:
+    """`table` in its canonical order, without copied rows, and sampled down to `max_rows`."""
+    ranks = [_ranks(row, bool(column.levels)) for column, row in zip(table.columns, table.values, strict=True)]
+    columns = sorted(range(len(ranks)), key=lambda i: _signature(table, i, ranks[i]))
+    weights = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
+    keys = np.zeros(table.rows, np.uint64)
+    for weight, index in zip(weights, columns, strict=True):
+        keys += weight * (2 * ranks[index] + table.intervened[index]).astype(np.uint64)
+
+    rows = np.argsort(keys, kind="stable")
+    rows = rows[~_copies(table, ranks)[rows]]
+    notices = table.notices
+    if copied := table.rows - len(rows):
+        notices += (f"{copied:,} of the rows are copies of other rows. Each distinct row counts once.",)
+    rows = np.random.default_rng(seed).permutation(rows)
+    if len(rows) > max_rows:  # experiments are often few and tell the most, so they get up to half
+        experimental = table.intervened.any(axis=0)[rows]
+        first = experimental & (experimental.cumsum() <= max_rows // 2)
+        rows = rows[np.argsort(~first, kind="stable")[:max_rows]]
+    cells = np.ix_(columns, rows)
+    return replace(
+        table,
+        columns=tuple(table.columns[index] for index in columns),
+        values=table.values[cells],
+        intervened=table.intervened[cells],
+        notices=notices,
+        order=tuple(table.all_names),
+    )
+
+
+def _ranks(values: np.ndarray, categorical: bool) -> Annotated[np.ndarray, "rows"]:
+    """Each number's rank among the distinct values, or each level's count. A missing cell is 0."""
+    codes = pd.factorize(values, sort=not categorical)[0] + 1
+    return np.bincount(codes)[codes] * (codes > 0) if categorical else codes
+
+
+def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, float]:
+    column, values = table.columns[index], table.values[index]
+    skew = 0.0
+    if not column.levels:
+        centred = values[ranks > 0] - np.nanmean(values)
+        skew = round(float(np.mean((centred / (np.abs(centred).max() or 1)) ** 3)), 9)
+    return column.kind, int(ranks.sum()), skew
+
+
+def _copies(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "rows"]:
+    """The rows that repeat an earlier one, if chance cannot explain that.
+
+    A copy would vouch for its original in a leave-one-out score. Were the repeats chance, far more rows
+    would agree once the column with the most values was left out.
+    """
+    distinct = [0 if column.levels else rank.max() for column, rank in zip(table.columns, ranks, strict=True)]
+    richest = int(np.argmax(distinct))
+    if not RICH <= distinct[richest] < table.rows:
+        return np.zeros(table.rows, bool)
+    frame = pd.DataFrame(table.values.T, copy=False)
+    repeated = frame.duplicated().to_numpy()
+    if not repeated.any() or len(ranks) == 1:
+        return np.zeros(table.rows, bool)
+    near = frame[~repeated].drop(columns=richest).duplicated().sum()
+    return repeated & (near <= 0.2 * repeated.sum())

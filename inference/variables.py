@@ -1,0 +1,151 @@
+"""What the ladder works out once about each column: its part as a parent and its part as a child."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from tscm.model.columns import Column
+
+WAVES = 12  # cosines in a number's basis
+CONTRASTS = 23  # the most levels of a category that have their own term in a basis
+KNOTS = 48
+FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
+FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A choice among classes, numbered from the commonest."""
+
+    codes: Annotated[np.ndarray, "rows"]
+    counts: Annotated[np.ndarray, "classes"]
+    source: Annotated[np.ndarray, "classes"]  # what each class was before it was renumbered
+
+    @classmethod
+    def of(cls, labels: np.ndarray, seen: np.ndarray, size: int) -> "Classes":
+        first = np.full(size, len(labels))
+        first[labels[seen][::-1]] = np.flatnonzero(seen)[::-1]
+        counts = np.bincount(labels[seen], minlength=size)
+        source = np.lexsort((first, -counts))
+        return cls(np.argsort(source)[labels].astype(np.int32), counts[source], source)
+
+
+class Variable:
+    """One column, padded to `size` rows. Missing and padded cells hold a harmless value and are not `seen`."""
+
+    def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
+        self.column = column
+        padded = np.concatenate([values, np.full(size - len(values), np.nan)])
+        self.seen = ~np.isnan(padded)
+        self.distinct, self.counts = np.unique(padded[self.seen], return_counts=True)
+        if not len(self.distinct):
+            self.distinct, self.counts = np.zeros(1), np.ones(1, int)
+        self.values = np.where(self.seen, padded, self.distinct[self.counts.argmax()])
+
+
+class Category(Variable):
+    @cached_property
+    def classes(self) -> Classes:
+        return Classes.of(self.values.astype(int), self.seen, len(self.column.levels))
+
+    @cached_property
+    def curves(self) -> tuple[Annotated[np.ndarray, "levels"], Annotated[np.ndarray, "levels terms"]]:
+        """An indicator of each common level but the commonest, at about unit variance."""
+        source, share = self.classes.source, self.classes.counts / self.counts.sum()
+        kept = np.arange(1, min(len(self.distinct), CONTRASTS + 1))
+        indicators = np.arange(len(source))[:, None] == source[kept]
+        return np.arange(len(source), dtype=float), 2.0 * (indicators - share[kept])
+
+    @cached_property
+    def basis(self) -> Annotated[np.ndarray, "terms rows"]:
+        return np.ascontiguousarray(self.curves[1][self.values.astype(int)].T, np.float32)
+
+
+class Number(Variable):
+    def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
+        super().__init__(column, values, size)
+        self.rank = np.searchsorted(self.distinct, self.values).astype(np.int32)
+        self.order = np.argsort(self.rank, kind="stable").astype(np.int32)
+        self.share_below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
+        self.median_rank = int(np.searchsorted(self.share_below[1:], 0.5))
+
+        # A value is wild if it lies further beyond the bulk than the bulk is wide. Fits see it clipped.
+        trim = max(len(self.distinct) // 100, 1) if len(self.distinct) > FEW_VALUES else 0
+        low, high = self.distinct[[trim, -1 - trim]]
+        self.low = max(2 * low - high, self.distinct[0])
+        self.high = min(2 * high - low, self.distinct[-1])
+        clipped = self.values.clip(self.low, self.high)
+        self.wild = clipped != self.values
+        self.mean = float(np.average(self.distinct.clip(self.low, self.high), weights=self.counts))
+        self.sd = float(np.sqrt(np.mean((clipped[self.seen] - self.mean) ** 2))) if self.high > self.low else 1.0
+        self.raw = self.standard(self.values)
+        self.clipped = self.standard(clipped)
+
+    def standard(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.mean) / self.sd).clip(-FAR, FAR).astype(np.float32)
+
+    def threshold(self, rank: int) -> float:
+        """The cut that sends the values up to `rank` left."""
+        return float(self.distinct[rank : rank + 2].mean())
+
+    @cached_property
+    def curves(self) -> tuple[Annotated[np.ndarray, "knots"], Annotated[np.ndarray, "knots terms"]]:
+        """The value itself, then cosines of a blend of value and rank, so that skewed columns bend evenly."""
+        values = self.distinct.clip(self.low, self.high)
+        blend = (self.share_below + (values - self.low) / (self.high - self.low or 1)) / 2
+        even = np.linspace(blend[0], blend[-1], KNOTS)
+        knots = np.unique(values if len(values) <= KNOTS else np.interp(even, blend, values))
+        angle = np.pi * np.interp(np.interp(knots, values, blend), even[[0, -1]], [0, 1])
+        waves = np.sqrt(2) * np.cos(np.outer(angle, np.arange(1, min(WAVES, len(knots) - 2) + 1)))
+        return knots, np.column_stack([self.standard(knots), waves])
+
+    @cached_property
+    def basis(self) -> Annotated[np.ndarray, "terms rows"]:
+        knots, table = self.curves
+        values = self.distinct  # sorted, so interpolation is quick
+        return np.array([np.interp(values, knots, curve) for curve in table.T], np.float32)[:, self.rank].copy()
+
+    @cached_property
+    def gaps(self) -> Annotated[np.ndarray, "distinct"]:
+        """The width that each value stands for: a tied value was rounded, at most to its nearest neighbour."""
+        steps = np.diff(self.distinct, prepend=-np.inf, append=np.inf)
+        nearest = np.minimum(steps[:-1], steps[1:]).clip(max=max(self.sd, 1.0))
+        tied = self.counts > 1
+        if not tied.any():
+            return np.full(len(tied), float(self.column.kind == "discrete"))
+        typical = np.quantile(nearest[tied], 0.5, weights=self.counts[tied], method="inverted_cdf")
+        rounded = self.column.kind == "discrete" or self.counts[tied].sum() > 0.2 * self.counts.sum()
+        return np.minimum(nearest, typical) * rounded
+
+    @cached_property
+    def floor(self) -> float | None:
+        """A count never falls below zero."""
+        return 0.0 if self.column.kind == "discrete" and self.distinct[0] >= 0 == self.column.offset else None
+
+    @cached_property
+    def interval(self) -> Annotated[np.ndarray, "2 rows"]:
+        """How far below and above its value each cell reaches, in standard deviations."""
+        half = self.gaps[self.rank] / 2 / self.sd
+        return np.array([np.where(self.values == self.floor, FAR, half), half], np.float32)
+
+    @cached_property
+    def atoms(self) -> Annotated[np.ndarray, "atoms"]:
+        """The ranks of the values that no density describes: all of a few, or the spikes among many."""
+        if len(self.distinct) <= FEW_VALUES and self.counts.sum() >= 4 * len(self.distinct):
+            return np.arange(len(self.distinct))
+        beside = np.maximum(np.append(self.counts[1:], 0), np.append(0, self.counts[:-1]))
+        spikes = self.counts >= np.maximum(3 * beside + 10, 0.03 * self.counts.sum())
+        return np.flatnonzero(spikes)
+
+    @cached_property
+    def classes(self) -> Classes:
+        """Which atom each cell is, with a last class for every other value."""
+        atom = np.full(len(self.distinct), len(self.atoms))
+        atom[self.atoms] = np.arange(len(self.atoms))
+        return Classes.of(atom[self.rank], self.seen, len(self.atoms) + 1)
+
+
+def variable(column: Column, values: np.ndarray, size: int) -> Category | Number:
+    return (Category if column.kind == "categorical" else Number)(column, values, size)
