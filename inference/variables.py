@@ -31,6 +31,15 @@ class Classes:
         source = np.lexsort((first, -counts))
         return cls(np.argsort(source)[labels].astype(np.int32), counts[source], source)
 
+    def log_shares(self, limit: int) -> Annotated[np.ndarray, "classes"]:
+        """Each class's share of its pool, when the rarer ones are pooled to leave `limit` classes."""
+        counts = self.counts[limit - 1 :] + 0.5
+        return np.append(np.zeros(len(self.counts) - len(counts)), np.log(counts / counts.sum()))
+
+    def pooled(self, limit: int) -> tuple[Annotated[np.ndarray, "rows"], Annotated[np.ndarray, "rows"]]:
+        """Each row's pool, and the log of its class's share of it."""
+        return np.minimum(self.codes, limit - 1), self.log_shares(limit)[self.codes]
+
 
 class Variable:
     """One column, padded to `size` rows. Missing and padded cells hold a harmless value and are not `seen`."""
@@ -118,6 +127,12 @@ class Number(Variable):
         typical = np.quantile(nearest[tied], 0.5, weights=self.counts[tied], method="inverted_cdf")
         rounded = self.column.kind == "discrete" or self.counts[tied].sum() > 0.2 * self.counts.sum()
         return np.minimum(nearest, typical) * rounded
+
+    @cached_property
+    def blur(self) -> float:
+        """The narrowest kernel, in standard deviations, that leaves no trace of rounding in a density."""
+        gap = float(self.gaps.max())
+        return 0.0 if self.column.kind == "discrete" and gap == 1 else 0.4 * gap / self.sd
 
     @cached_property
     def floor(self) -> float | None:

@@ -1,0 +1,155 @@
+"""The default learner: it tries a ladder of mechanisms on a family, and the best rung gives the score.
+
+A number gets the better of a smooth mean and regions with linear leaves, then a scale and a noise density.
+A category gets the better of a softmax and regions with constant probabilities. A number with spikes, or
+with few values, is first a choice among them. Every rung is scored by leaving each row out in turn.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from tscm.inference import grids, regression
+from tscm.inference.design import Design, design
+from tscm.inference.protocols import Fit
+from tscm.inference.regions import Regions
+from tscm.inference.table import Family, Table
+from tscm.inference.variables import Category, Classes, Number, variable
+
+MIN_SIZE = 1024  # rows are padded to a power of two, so that few tables need a new compilation
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Parents:
+    """A family's parents in the forms that the kernels take."""
+
+    variables: list[Category | Number]
+    design: Design
+    terms: regression.Terms
+    regions: Regions
+    axes: grids.Axes
+
+
+class Ladder:
+    """The default `Learner`. With `gaussian`, a number's noise is Gaussian and of one scale."""
+
+    def __init__(self, table: Table, seed: int = 0, *, gaussian: bool = False) -> None:
+        self.table, self.gaussian = table, gaussian
+        self.size = max(MIN_SIZE, 1 << (table.rows - 1).bit_length())
+        self.variables = [
+            variable(column, values, self.size) for column, values in zip(table.columns, table.values, strict=True)
+        ]
+
+    def fit(self, families: Sequence[Family]) -> list[Fit]:
+        """Fit a batch of families, on every core."""
+        return list(_workers().map(self._fit, families))
+
+    def _fit(self, family: Family) -> Fit:
+        child, variables = self.variables[family[0]], [self.variables[parent] for parent in family[1]]
+        weight = np.zeros(self.size, np.float32)
+        weight[: self.table.rows] = self.table.usable(family)
+        terms, regions = design(variables, int(weight.sum())), Regions(variables)
+        features = regression.Terms(terms.features(variables, self.size), terms.group, terms.linear)
+        parents = Parents(variables, terms, features, regions, regions.axes(self.size))
+
+        if isinstance(child, Category):
+            fit = _fit_classes(child.classes, parents, weight)
+            fit = Fit(fit.rows, fit.cost, partial(_build, "categorical", child, fit.mechanism))
+        elif self.gaussian or not len(child.atoms):
+            fit = self._fit_number(child, parents, weight)
+        else:
+            fit = self._fit_atoms(child, parents, weight)
+        return Fit(fit.rows[: self.table.rows], fit.cost, fit.mechanism)
+
+    def _fit_number(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
+        numbers, grid = parents.regions.numbers, None
+        rival, rival_cost = weight, np.inf
+        if parents.variables and len(numbers) <= grids.SLOPES:
+            x, tame = np.zeros((grids.SLOPES, self.size), np.float32), weight.copy()
+            for axis, parent in enumerate(numbers):
+                x[axis], tame[parent.wild] = parent.raw, 0
+            grid = _run(grids.fit_linear_grid, parents.axes, tame, x, child.clipped)
+            rival, rival_cost = grid.rows, float(grid.cost)
+        y = np.stack([child.clipped, child.raw])
+        fit = _run(
+            regression.fit_number, parents.terms, weight, y, child.interval, child.blur, rival, rival_cost
+        )
+        rows = fit.noise.rows
+        if self.gaussian:
+            variance = np.average(fit.residual**2, weights=weight + 1e-12) + 1e-10
+            rows = -0.5 * (fit.residual**2 / variance + np.log(2 * np.pi * variance))
+        build = partial(_build, "numeric", child, parents.variables, parents.design, parents.regions, fit, grid)
+        return Fit(rows.astype(float) - np.log(child.sd), float(fit.cost), build)
+
+    def _fit_atoms(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
+        choice = _fit_classes(child.classes, parents, weight)
+        other = child.classes.source[child.classes.codes] == len(child.atoms)
+        few = len(child.atoms) == len(child.distinct)
+        rest = self._fit_number(child, parents, weight if few else weight * other)
+        build = partial(_build, "atoms", child, choice.mechanism, rest.mechanism)
+        fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build)
+        both_are_masses = few and child.column.kind == "discrete"
+        return _best([fit, rest], weight) if both_are_masses else fit
+
+
+def _fit_classes(classes: Classes, parents: Parents, weight: np.ndarray) -> Fit:
+    """The fit of a choice among classes. Its `mechanism` builds the leaf of their probabilities."""
+    fits = []
+    if len(parents.regions.numbers) <= grids.AXES:
+        codes, within = classes.pooled(grids.CLASSES)
+        grid = _run(grids.fit_class_grid, parents.axes, weight, codes)
+        build = partial(_build, "class_grid", classes, parents.regions, grid)
+        fits.append(Fit(grid.rows + within, float(grid.cost), build))
+    if parents.variables:
+        codes, within = classes.pooled(regression.CLASSES)
+        softmax = _run(regression.fit_softmax, parents.terms, weight, codes)
+        build = partial(_build, "softmax", classes, parents.variables, parents.design, softmax)
+        fits.append(Fit(softmax.rows + within, float(softmax.cost), build))
+    return _best(fits, weight)
+
+
+def _best(fits: list[Fit], weight: np.ndarray) -> Fit:
+    return max(fits, key=lambda fit: (fit.rows * weight).sum() - fit.cost)
+
+
+def _build(builder: str, *fitted: Any) -> Any:
+    from tscm.inference import building  # imports NumPyro, which a search does without
+
+    return getattr(building, builder)(*fitted)
+
+
+_compiling: dict[tuple[Callable, int], threading.Event] = {}
+
+
+def _run(kernel: Callable[..., Result], *arguments: Any) -> Result:
+    """Run a kernel on the CPU and in float32, whatever the user's settings: a fit is too small for a GPU."""
+    mine = threading.Event()
+    compiled = _compiling.setdefault((kernel, len(arguments[1])), mine)
+    if compiled is not mine:
+        compiled.wait()  # two threads would each compile it
+    try:
+        with jax.default_device(_cpu()), jax.enable_x64(False):
+            return jax.tree.map(np.asarray, kernel(*arguments))
+    finally:
+        mine.set()
+
+
+@cache
+def _cpu() -> Any:
+    return jax.devices("cpu")[0]
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(cores, "tscm")
