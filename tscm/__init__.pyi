@@ -1,4 +1,5 @@
 from .app.reading import read_table as read_table
+from .app.writing import write_table as write_table
 from .inference.fitting import fit as fit
 from .inference.gradient import optimize as optimize
 from .inference.preparing import inspect as inspect

@@ -1,0 +1,61 @@
+"""Numbers as spreadsheets format them: decimal commas, grouped thousands, currencies and percentages."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from tscm.model.errors import InputError
+
+_DECORATION = r"[$€£¥%]|[\s'’\xa0\u202f]"
+_CURRENCY = r"[\s\xa0\u202f]?[$€£¥%]?[\s\xa0\u202f]?"
+
+
+def _pattern(decimal: str, other: str) -> re.Pattern[str]:
+    groups = rf"[{other} '’\xa0\u202f]"
+    whole = rf"[1-9][0-9]{{0,2}}(?:(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}})|[0-9]+"
+    digits = rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    amount = f"{_CURRENCY}{digits}{_CURRENCY}"
+    return re.compile(rf"[-+−]?{amount}|{_CURRENCY}[-−]{digits}|\({amount}\)")
+
+
+_NUMERAL = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def decimal_mark(cells: Iterable[str], separator: str) -> str:
+    """The decimal mark that a table's cells are written with."""
+    numerals = [cell for cell in cells if "," in cell or "." in cell]
+    points = [cell for cell in numerals if _NUMERAL["."].fullmatch(cell)]
+    commas = [cell for cell in numerals if _NUMERAL[","].fullmatch(cell)]
+    if len(points) != len(commas):
+        return "." if len(points) > len(commas) else ","
+    unclear = [cell for cell in commas if "," in cell]
+    if unclear and separator != ";":
+        raise InputError(
+            f"the comma in {unclear[0]!r} may mark decimals or thousands. "
+            "Pass --decimal , for decimals or --decimal . for thousands"
+        )
+    return "," if unclear else "."
+
+
+def plain_numbers(column: pd.Series, decimal: str) -> pd.Series:
+    """A text column as numbers, if most of its cells are formatted numbers. Other cells are left as they are."""
+    numeral = _NUMERAL[decimal]
+    first = column.iloc[:1000].dropna().str.strip().tolist() or column.dropna().str.strip().tolist()
+    if 2 * sum(bool(numeral.fullmatch(cell)) for cell in first) <= len(first):
+        return column
+    plain = {cell: _plain(cell.strip(), decimal) for cell in column.dropna().unique()}
+    column = column.map(plain)
+    if any(re.match(r"0\d", cell) for cell in plain.values()):  # 02134 is a code
+        return column
+    try:
+        return pd.to_numeric(column)
+    except ValueError:
+        return column
+
+
+def _plain(cell: str, decimal: str) -> str:
+    if not _NUMERAL[decimal].fullmatch(cell):
+        return cell
+    cell = re.sub(_DECORATION, "", cell).replace("," if decimal == "." else ".", "")
+    return cell.translate(str.maketrans(",−(", ".--", ")"))
