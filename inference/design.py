@@ -9,7 +9,7 @@ import numpy as np
 
 from tscm.inference.variables import Category, Number
 
-TERMS = 64
+TERMS = 56
 Term = tuple[int, int]
 
 

@@ -6,6 +6,7 @@ so that parents which matter only jointly (XOR) are found.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
@@ -13,11 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from tscm.inference.kernel import kernel
 from tscm.inference.regression import TERM_COST
 
 REGIONS = 256
 AXES = 8  # the most numeric parents that are cut
-SLOPES = 5  # the most numeric parents of a linear leaf
+SLOPES = 6  # the most numeric parents of a linear leaf
 CUTS = 8  # cut c belongs to numeric parent c modulo their number
 CLASSES = 32  # regions pool the rarer classes into their last
 NO_CUT = 2**30
@@ -42,41 +44,44 @@ class GridFit(NamedTuple):
     leaves: Annotated[Array, "REGIONS coefficients"]
 
 
-@jax.jit
+@kernel
 def fit_linear_grid(
     axes: Axes, weight: Annotated[Array, "rows"], x: Annotated[Array, "SLOPES rows"], y: Annotated[Array, "rows"]
 ) -> GridFit:
     """A ridge regression of `y` on `x` in each region."""
-    data = jnp.concatenate([jnp.ones_like(y)[None], x, y[None]]).T
-    weighted, size = data * weight[:, None], SLOPES + 1
-    prior = np.diag([1 / RIDGE] * size + [0]).astype(np.float32)
-    is_y = np.eye(size + 1, dtype=np.float32)[size]
+    data, size = jnp.concatenate([y[None], jnp.ones_like(y)[None], x]).T, SLOPES + 1
+    weighted = data * weight[:, None]
 
-    def absorb(state: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Recursive least squares. A region's matrix holds its inverse Gram matrix over its coefficients."""
-        region, row = item
-        matrix = lax.dynamic_index_in_dim(state, region, keepdims=False, allow_negative_indices=False)
-        gain = (matrix * row[:size]).sum(axis=1) - is_y * row
-        spread = 1 + (gain[:size] * row[:size]).sum()
-        matrix -= gain[:, None] * gain[:size] / spread
-        state = lax.dynamic_update_index_in_dim(state, matrix, region, 0, allow_negative_indices=False)
-        return state, jnp.stack([gain[size], spread])
-
-    def sweep(regions: Array, order: Array) -> tuple[Array, Array]:
-        start = jnp.broadcast_to(prior[:, :size], (2 * REGIONS, size + 1, size))
-        state, steps = lax.scan(absorb, start, (regions, weighted[order]))
+    def sweep(used: int, regions: Array, order: Array) -> tuple[Array, Array]:
+        prior = np.eye(used + 1, used, k=-1, dtype=np.float32) / RIDGE
+        start = jnp.broadcast_to(prior, (2 * REGIONS, *prior.shape))
+        state, steps = lax.scan(_absorb, start, (regions, weighted[order, : used + 1]))
         error, spread = steps[:, 0], steps[:, 1].clip(1)
         squares, log_spread = _both_sides(jnp.stack([error**2 / spread, jnp.log(spread)]))
-        return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), state[:REGIONS]
+        state = jnp.pad(state[:REGIONS], [(0, 0), (0, size - used), (0, size - used)])
+        return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), state
 
-    cuts, cost, region, state = _place_cuts(axes, sweep, jnp.zeros((REGIONS, size + 1, size)))
-    projected = (state[region] * data[:, None, :size]).sum(axis=2)
-    leverage = (weight * (projected[:, :size] * data[:, :size]).sum(axis=1)).clip(0, 0.999)
-    residual = (y - projected[:, size]) / (1 - leverage)
-    return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, size])
+    # XLA turns a loop into native code only if a step touches few bytes, so few slopes get their own.
+    either = partial(lax.cond, axes.count <= 3, partial(sweep, 4), partial(sweep, size))
+    cuts, cost, region, state = _place_cuts(axes, either, jnp.zeros((REGIONS, size + 1, size)))
+    projected = (state[region] * data[:, None, 1:]).sum(axis=2)
+    leverage = (weight * (projected[:, 1:] * data[:, 1:]).sum(axis=1)).clip(0, 0.999)
+    residual = (y - projected[:, 0]) / (1 - leverage)
+    return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, 0])
 
 
-@jax.jit
+def _absorb(state: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Recursive least squares. A region's matrix holds its coefficients over its inverse Gram matrix."""
+    region, row = item
+    matrix = lax.dynamic_index_in_dim(state, region, keepdims=False, allow_negative_indices=False)
+    gain = (matrix * row[1:]).sum(axis=1) - np.eye(len(row), dtype=np.float32)[0] * row
+    spread = 1 + (gain[1:] * row[1:]).sum()
+    matrix -= gain[:, None] * (gain[1:] / spread)
+    state = lax.dynamic_update_index_in_dim(state, matrix, region, 0, allow_negative_indices=False)
+    return state, jnp.stack([gain[0], spread])
+
+
+@kernel
 def fit_class_grid(axes: Axes, weight: Annotated[Array, "rows"], codes: Annotated[Array, "rows"]) -> GridFit:
     """The probabilities of the classes in each region, by the best of several priors."""
     totals = jax.ops.segment_sum(weight, codes, CLASSES)
@@ -111,7 +116,7 @@ def fit_class_grid(axes: Axes, weight: Annotated[Array, "rows"], codes: Annotate
     swap = (1 - keep) / (classes - 1)
     odds = keep / swap
     belief = jax.nn.softmax(counts * jnp.log(odds), axis=1, where=present)
-    own = belief[region, codes]
+    own = belief[region, codes].clip(1e-30, 1)
     fitted = jnp.vstack([fitted, swap + (keep - swap) * own])
     left_out = jnp.vstack([left_out, swap + (keep - swap) * own / (own + odds * (1 - own))])
 

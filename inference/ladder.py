@@ -8,14 +8,12 @@ with few values, is first a choice among them. Every rung is scored by leaving e
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import numpy as np
 
 from tscm.inference import grids, regression
@@ -26,7 +24,6 @@ from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, Classes, Number, variable
 
 MIN_SIZE = 1024  # rows are padded to a power of two, so that few tables need a new compilation
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -78,11 +75,10 @@ class Ladder:
             x, tame = np.zeros((grids.SLOPES, self.size), np.float32), weight.copy()
             for axis, parent in enumerate(numbers):
                 x[axis], tame[parent.wild] = parent.raw, 0
-            grid = _run(grids.fit_linear_grid, parents.axes, tame, x, child.clipped)
+            grid = grids.fit_linear_grid(parents.axes, tame, x, child.clipped)
             rival, rival_cost = grid.rows, float(grid.cost)
         y = np.stack([child.clipped, child.raw])
-        fit = _run(
-            regression.fit_number, parents.terms, weight, y, child.interval, child.blur, rival, rival_cost
+        fit = regression.fit_number(parents.terms, weight, y, child.interval, child.blur, rival, rival_cost
         )
         rows = fit.noise.rows
         if self.gaussian:
@@ -107,12 +103,12 @@ def _fit_classes(classes: Classes, parents: Parents, weight: np.ndarray) -> Fit:
     fits = []
     if len(parents.regions.numbers) <= grids.AXES:
         codes, within = classes.pooled(grids.CLASSES)
-        grid = _run(grids.fit_class_grid, parents.axes, weight, codes)
+        grid = grids.fit_class_grid(parents.axes, weight, codes)
         build = partial(_build, "class_grid", classes, parents.regions, grid)
         fits.append(Fit(grid.rows + within, float(grid.cost), build))
     if parents.variables:
         codes, within = classes.pooled(regression.CLASSES)
-        softmax = _run(regression.fit_softmax, parents.terms, weight, codes)
+        softmax = regression.fit_softmax(parents.terms, weight, codes)
         build = partial(_build, "softmax", classes, parents.variables, parents.design, softmax)
         fits.append(Fit(softmax.rows + within, float(softmax.cost), build))
     return _best(fits, weight)
@@ -126,27 +122,6 @@ def _build(builder: str, *fitted: Any) -> Any:
     from tscm.inference import building  # imports NumPyro, which a search does without
 
     return getattr(building, builder)(*fitted)
-
-
-_compiling: dict[tuple[Callable, int], threading.Event] = {}
-
-
-def _run(kernel: Callable[..., Result], *arguments: Any) -> Result:
-    """Run a kernel on the CPU and in float32, whatever the user's settings: a fit is too small for a GPU."""
-    mine = threading.Event()
-    compiled = _compiling.setdefault((kernel, len(arguments[1])), mine)
-    if compiled is not mine:
-        compiled.wait()  # two threads would each compile it
-    try:
-        with jax.default_device(_cpu()), jax.enable_x64(False):
-            return jax.tree.map(np.asarray, kernel(*arguments))
-    finally:
-        mine.set()
-
-
-@cache
-def _cpu() -> Any:
-    return jax.devices("cpu")[0]
 
 
 @cache

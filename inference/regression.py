@@ -10,12 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tscm.inference.kernel import kernel
 from tscm.inference.noise import Noise, fit_noise
 
 CLASSES = 8  # a softmax pools the rarer classes into its last
 TERM_COST = 0.25  # nats for each fitted number, beyond what leaving a row out charges
 GROUP_COST = 1.5  # nats for each group of terms that was kept by choice
 SCALE_COST = 3.0  # the same for a scale, which also picks up the misfit of a mean
+STEPS, TOLERANCE = 12, 0.5  # of a softmax fit: it stops once a step gains about half this many nats
 TAILS = 5.0  # degrees of freedom of the Student's t that a scale is fitted under
 
 
@@ -42,7 +44,7 @@ class SoftmaxFit(NamedTuple):
     logits: Annotated[Array, "terms classes"]
 
 
-@jax.jit
+@kernel
 def fit_number(
     terms: Terms,
     weight: Annotated[Array, "rows"],
@@ -53,7 +55,7 @@ def fit_number(
     rival_cost: float,
 ) -> NumberFit:
     """Fit the mean of `y` (clipped, then raw), keep it or the `rival` residuals, then fit scale and noise."""
-    basis, unwhiten, _ = _whiten(terms.features, weight)
+    basis, unwhiten, _ = _whiten(terms, weight)
     squares, rows = basis * basis, weight.sum()
     always = jnp.arange(len(basis)) < terms.linear
     theta = basis @ y[0]
@@ -107,10 +109,10 @@ def _fit_scale(basis: Array, group: Array, weight: Array, residual: Array, half:
     return gamma, log_scale - kept @ (basis * basis) * pull(log_scale) / information, cost
 
 
-@jax.jit
+@kernel
 def fit_softmax(terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated[Array, "rows"]) -> SoftmaxFit:
     """Fit the linear terms, test the other groups there, and fit again with those that pass."""
-    basis, unwhiten, ridge = _whiten(terms.features, weight)
+    basis, unwhiten, ridge = _whiten(terms, weight)
     penalty = 0.2 * (unwhiten * ridge) @ unwhiten.T  # 0.2 is the variance of a typical indicator
     chosen = (codes == jnp.arange(CLASSES)[:, None]) * weight
     counts, rows = chosen.sum(axis=1), weight.sum()
@@ -123,9 +125,9 @@ def fit_softmax(terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated
         curvature = (p * (1 - p)).sum(axis=1) / rows + 0.01
         return p, (chosen - p) @ basis.T - theta @ penalty, curvature[:, None]
 
-    def step(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         """One step of conjugate gradients, of Newton's length."""
-        theta, logits, direction, previous, kept = state
+        left, theta, logits, direction, previous, kept = state
         p, gradient, curvature = slope(theta, logits)
         scaled = kept * gradient / curvature
         size = (scaled * gradient).sum()
@@ -133,8 +135,10 @@ def fit_softmax(terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated
         change = direction @ basis
         bend = (p * change**2).sum() - ((p * change).sum(axis=0) ** 2).sum()
         bend += (direction @ penalty * direction).sum()
-        length = ((gradient * direction).sum() / (bend + 1e-9)).clip(0, 4 / (jnp.abs(change).max() + 1e-9))
-        return theta + length * direction, logits + length * change, direction, size + 1e-9, kept
+        rise = (gradient * direction).sum()
+        length = (rise / (bend + 1e-9)).clip(0, 8 / (jnp.abs(change).max() + 1e-9))
+        left = jnp.where(rise * length > TOLERANCE, left - 1, 0)
+        return left, theta + length * direction, logits + length * change, direction, size + 1e-9, kept
 
     def stage(number: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         theta, logits, _, _ = state
@@ -142,8 +146,8 @@ def fit_softmax(terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated
         variance = (p * (1 - p)) @ (basis * basis).T + 0.2 * jnp.diag(penalty) + 1e-3
         gain = (gradient**2 / variance).sum(axis=0) * free / (free + 1) / 2
         kept, cost = _choose(gain * number, terms.group, always, free, GROUP_COST)
-        steps = jnp.where((number == 0) | (kept * ~always).any(), 7, 1)
-        theta, logits, *_ = jax.lax.fori_loop(0, steps, step, (theta, logits, theta * 0, jnp.inf, kept))
+        start = (STEPS * ((number == 0) | (kept * ~always).any()), theta, logits, theta * 0, jnp.inf, kept)
+        _, theta, logits, *_ = jax.lax.while_loop(lambda state: state[0] > 0, step, start)
         return theta, logits, kept, cost
 
     start = (jnp.zeros((CLASSES, len(basis))), base[:, None] + 0 * chosen, always * 1.0, jnp.zeros(()))
@@ -154,13 +158,15 @@ def fit_softmax(terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated
     return SoftmaxFit(likelihood - optimism, cost, (kept * ~always).any(), (theta @ unwhiten).T.at[0].add(base))
 
 
-def _whiten(features: Array, weight: Array) -> tuple[Array, Array, Array]:
+def _whiten(terms: Terms, weight: Array) -> tuple[Array, Array, Array]:
     """Terms that are orthonormal under a light ridge, the map from the features to them, and the ridge."""
-    features = features * weight
+    features = terms.features * weight
     gram = features @ features.T
     ridge = 1e-5 * jnp.diag(gram) + 0.01 * (1 + jnp.arange(len(gram)))
-    factor = jax.lax.linalg.cholesky(gram + jnp.diag(ridge), symmetrize_input=False)
-    unwhiten = jax.lax.linalg.triangular_solve(factor, jnp.eye(len(gram)), left_side=True, lower=True)
+    # This factor holds the inverse of the Gram matrix's. A triangular solve would wake BLAS's own threads.
+    one = jnp.eye(len(gram))
+    bordered = jnp.block([[gram + jnp.diag(ridge), one], [one, 1e4 * one]])
+    unwhiten = jax.lax.linalg.cholesky(bordered, symmetrize_input=False)[len(gram) :, : len(gram)].T
     return unwhiten @ features, unwhiten, ridge
 
 
