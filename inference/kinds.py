@@ -14,9 +14,6 @@ from tscm.model.errors import InputError
 MAX_LEVELS = 5_000
 KEEP = "to keep it, give it a type"
 _EXACT = 2**24  # float32 holds every whole number up to here
-_LOCAL_DATE = re.compile(
-    r"(\d\d?[-/. ]+(\d\d?|[^\W\d]{3,9})|[^\W\d]{3,9} \d\d?,)[-/. ]+(\d\d|\d{4})( \d\d?:.*)?"
-)
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,8 @@ def _infer_from_labels(name: Name, cells: Cells) -> Reading:
         if mostly_numbers:
             row = int(np.append(words, False)[codes].argmax())
             note = f"{cells.place(row)}, so it is read as categorical although most cells are numbers."
-    if len(levels) > 12 and all(_LOCAL_DATE.fullmatch(str(level)) for level in levels):
-        raise Unusable("it holds dates; to keep it, write them as 2024-01-31")
+    if len(levels) > 2 and cells.date_formats:
+        raise Unusable("its dates may have the day or the month first; to keep it, write them as 2024-01-31")
     if len(levels) > min(max(10, filled / 2), MAX_LEVELS) or 2 < len(levels) == filled:
         raise Unusable(f"it looks like names, IDs or free text ({len(levels):,} distinct values); {KEEP}")
     _require_filled(filled, len(codes))

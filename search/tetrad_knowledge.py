@@ -6,10 +6,10 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from os import PathLike
-from pathlib import Path
 
 from tscm.model.columns import Name
 from tscm.model.errors import InputError
+from tscm.model.text import read_text, spelled
 
 Edges = list[tuple[Name, Name]]
 _SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
@@ -19,15 +19,8 @@ def read_knowledge(
     path: str | PathLike[str], names: Iterable[Name] | None
 ) -> tuple[list[list[Name]], Edges, Edges]:
     """The file's tiers, required edges and forbidden edges."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
     parser = _Parser(None if names is None else list(names))
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         try:
             parser.feed(line.strip())
         except (InputError, csv.Error) as error:
@@ -112,11 +105,8 @@ class _Parser:
             if "*" in word:
                 raise InputError("a wildcard needs the table's names: Knowledge.read(path, table.columns).")
             return [word]
-        # Tetrad writes "heart rate" as heart.rate.
-        exact = [name for name in self.names if str(name) == word]
-        dotted = [name for name in self.names if str(name).replace(" ", ".") == word]
-        if exact or dotted or "*" not in word:
-            return (exact or dotted or [word])[:1]
+        if (name := spelled(word, self.names)) in self.names or "*" not in word:
+            return [name]
         pattern = re.sub(r"[?[]", r"[\g<0>]", word)
         matches = [name for name in self.names if fnmatch.fnmatchcase(str(name), pattern)]
         if not matches:

@@ -1,3 +1,5 @@
+from .app.graph_reading import read_graph as read_graph
+from .app.graph_writing import write_graph as write_graph
 from .app.reading import read_table as read_table
 from .app.writing import write_table as write_table
 from .inference.fitting import fit as fit

@@ -16,7 +16,7 @@ def _pattern(decimal: str, other: str) -> re.Pattern[str]:
     whole = rf"[1-9][0-9]{{0,2}}(?:(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}})|[0-9]+"
     digits = rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     amount = f"{_CURRENCY}{digits}{_CURRENCY}"
-    return re.compile(rf"[-+−]?{amount}|{_CURRENCY}[-−]{digits}|\({amount}\)")
+    return re.compile(rf"[-+−]?{amount}|{_CURRENCY}[-−]{digits}|\({amount}\)|{digits}-")
 
 
 _NUMERAL = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -39,7 +39,7 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
 
 
 def plain_numbers(column: pd.Series, decimal: str) -> pd.Series:
-    """A text column as numbers, if most of its cells are formatted numbers. Other cells are left as they are."""
+    """A text column as numbers, if most of its cells are formatted numbers. Any other cell stays."""
     numeral = _NUMERAL[decimal]
     first = column.iloc[:1000].dropna().str.strip().tolist() or column.dropna().str.strip().tolist()
     if 2 * sum(bool(numeral.fullmatch(cell)) for cell in first) <= len(first):
@@ -58,4 +58,5 @@ def _plain(cell: str, decimal: str) -> str:
     if not _NUMERAL[decimal].fullmatch(cell):
         return cell
     cell = re.sub(_DECORATION, "", cell).replace("," if decimal == "." else ".", "")
+    cell = f"-{cell[:-1]}" if cell.endswith("-") else cell
     return cell.translate(str.maketrans(",−(", ".--", ")"))

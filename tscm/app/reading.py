@@ -13,7 +13,7 @@ import pandas as pd
 
 from tscm.app.numerals import decimal_mark, plain_numbers
 from tscm.app.sniffing import Layout, sniff
-from tscm.app.writing import EXCEL, PARQUET, without_guard
+from tscm.app.writing import EXCEL, PARQUET, guarded, without_guard
 from tscm.model.atomic import PathName
 from tscm.model.cells import MISSING, as_frame
 from tscm.model.errors import InputError
@@ -41,7 +41,7 @@ def read_table(
         missing: More spellings of a missing cell, beside an empty one, `NA`, `?` and the like.
         header: The row that holds the names, from 1. With 0 the columns are named `x0, x1, ...`.
         decimal: The decimal mark, for a file that leaves it open.
-        sheet: The Excel sheet to read, in place of the first that has cells.
+        sheet: The Excel sheet to read, in place of the largest.
         encoding: The encoding of a text file.
     """
     missing = [missing] if isinstance(missing, str) else [str(word) for word in missing]
@@ -58,9 +58,8 @@ def read_table(
         problem = f"it is not {encoding} text. Save it as UTF-8, or pass --encoding, such as cp1252 or utf-16"
         raise InputError(f"Cannot read {path}: {problem}.") from error
     except Exception as error:  # each parser and decompressor has errors of its own
-        problem = getattr(error, "strerror", None) or str(error).removeprefix(
-            "Error tokenizing data. C error: "
-        )
+        problem = getattr(error, "strerror", None) or str(error).rpartition("C error: ")[2]
+        problem = problem.replace("EOF inside string starting", "a quote is never closed, starting")
         raise InputError(f"Cannot read {path}: {problem.strip().rstrip('.')}.") from error
 
 
@@ -86,13 +85,11 @@ def _sheet_as_text(source: _Source, sheet: str | None) -> bytes:
     with pd.ExcelFile(_opened(source)) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
-        for name in book.sheet_names if sheet is None else [sheet]:
-            cells = book.parse(name, header=None, dtype=object, na_filter=False)
-            if not cells.empty:
-                if sheet is None and len(book.sheet_names) > 1:
-                    _log.warning("Reading the sheet %r. Choose another with --sheet.", name)
-                return cells.to_csv(header=False, index=False, sep="\t").encode()
-    raise InputError("it is empty")
+        sheets = book.parse(None if sheet is None else [sheet], header=None, dtype=object, na_filter=False)
+    name = max(sheets, key=lambda name: sheets[name].size)
+    if len(sheets) > 1:
+        _log.warning("Reading the largest sheet, %r. Choose another with --sheet.", name)
+    return guarded(sheets[name]).to_csv(header=False, index=False, sep="\t").encode()
 
 
 def _read_text(
@@ -152,9 +149,9 @@ def _named(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         filled = frame.pop(index).dropna()
         if len(filled) and index:
             raise InputError(
-                f"column {index + 1} has no name in row {layout.skipped}, but holds {filled.tolist()[0]!r:.60} "
-                f"in data row {filled.index[0] + 1}. Name the column, put quotes around cells that hold "
-                f"{layout.separator!r}, or give the header's row with --header"
+                f"column {index + 1} has no name in row {layout.skipped}, but holds "
+                f"{filled.tolist()[0]!r:.60} in data row {filled.index[0] + 1}. Name the column, quote the "
+                f"cells that hold {layout.separator!r}, or give the header's row with --header"
             )
         if len(filled):
             _log.warning("The first column has no name, so it is taken for row labels and left out.")

@@ -86,9 +86,6 @@ def _looks_like_data(names: list[str], row: list[str]) -> bool:
     heads = [name for name, cell in zip(names, row, strict=True) if name and _NUMBER.fullmatch(cell)]
     if not heads or not all(map(_NUMBER.fullmatch, heads)):
         return False
-    if not all(name.isdecimal() for name in names if name):
-        heads = [name for name in names if _NUMBER.fullmatch(name)]
-        counting = len(heads) > 2 and all(map(str.isdecimal, heads))
-    else:
-        heads, counting = [name for name in names if name], True
-    return not (counting and all(int(b) == int(a) + 1 for a, b in itertools.pairwise(heads)))
+    numbers = [float(name.replace(",", ".")) for name in names if _NUMBER.fullmatch(name)]
+    enough = len(numbers) >= min(3, sum(map(bool, names)))
+    return not (enough and all(b == a + 1 for a, b in itertools.pairwise(numbers)))

@@ -25,7 +25,7 @@ def write_table(table: Any, path: PathName) -> None:
     """
     frame = as_frame(table)
     if str(path) == "-":
-        _guarded(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+        guarded(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     with replacing(path) as temporary:
@@ -35,7 +35,7 @@ def write_table(table: Any, path: PathName) -> None:
             elif suffixes[-1] in EXCEL:
                 _write_excel(frame, temporary)
             else:
-                _guarded(frame).to_csv(temporary, index=False, sep="\t" if ".tsv" in suffixes else ",")
+                guarded(frame).to_csv(temporary, index=False, sep="\t" if ".tsv" in suffixes else ",")
         except (ImportError, TypeError, ValueError) as error:
             raise InputError(f"Cannot write {path}: {error}") from error
 
@@ -47,7 +47,9 @@ def without_guard(text: pd.Series) -> pd.Series:
     return text.str.replace(f"^'{_FORMULA}", r"\1", regex=True)
 
 
-def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
+def guarded(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table with an apostrophe before each text that would start a formula."""
+
     def guard(cell: Any) -> Any:
         live = isinstance(cell, str) and re.match(_FORMULA, cell) and not _HARMLESS.fullmatch(cell)
         return f"'{cell}" if live else cell

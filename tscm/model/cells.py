@@ -4,6 +4,7 @@ import datetime
 import difflib
 import numbers
 import re
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from tscm.model.columns import Column, Name
 from tscm.model.errors import InputError
@@ -21,6 +23,7 @@ MISSING = frozenset(
 )  # "None" is a common level, so it is not here
 _BOOLEANS = {"true": True, "false": False}
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:\d\d.*)?")
+_LOCAL_DATE = re.compile(r"(\d\d?[-/. ]+(\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,)[-/. ]+\d{4}( \d\d?:.*)?")
 _SECOND = pd.Timedelta(seconds=1)
 
 
@@ -87,20 +90,30 @@ class Cells:
         recode = np.array([*(position.get(label, -1) for label in cleaned), -1])
         return Labels(tuple(distinct), recode[codes])
 
-    @cached_property
+    @property
     def dated(self) -> bool:
-        if self.stored_as_numbers:
-            return self.series.dtype.kind == "M"
-        levels = self.labels.levels
-        return bool(levels) and all(isinstance(label, str) and _ISO_DATE.fullmatch(label) for label in levels)
+        return self.series.dtype.kind == "M" if self.stored_as_numbers else len(self.date_formats) == 1
+
+    @cached_property
+    def date_formats(self) -> set[str]:
+        """The formats that the labels may be dates in. 01/02/2024 leaves two."""
+        levels: Any = self.labels.levels
+        if levels and all(isinstance(label, str) and _ISO_DATE.fullmatch(label) for label in levels):
+            return {"ISO8601"}
+        if not levels or not all(isinstance(label, str) and _LOCAL_DATE.fullmatch(label) for label in levels):
+            return set()
+        with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
+            guesses = {guess_datetime_format(levels[0], dayfirst=first) for first in (False, True)}
+        return {form for form in guesses if form and not np.isnan(_dates(levels, form)).any()}
 
     @cached_property
     def level_numbers(self) -> Annotated[np.ndarray, "levels"]:
         """The number that each label spells, NaN for a word. A date is its seconds since 1970."""
-        levels = pd.Series(self.labels.levels, dtype=object)
         if self.dated:
-            return _seconds(pd.to_datetime(levels, format="ISO8601", errors="coerce", utc=True))
-        return pd.to_numeric(levels, errors="coerce").to_numpy(np.float64)
+            return _dates(self.labels.levels, *self.date_formats)
+        return pd.to_numeric(pd.Series(self.labels.levels, dtype=object), errors="coerce").to_numpy(
+            np.float64
+        )
 
     def numbers(self) -> Annotated[np.ndarray, "rows"]:
         """The cells as finite float64, with NaN for the missing ones."""
@@ -129,6 +142,8 @@ class Labels:
 
 def encode_cells(column: Column, series: pd.Series) -> Annotated[np.ndarray, "rows"]:
     """A user's cells encoded as `column` says, in float64, with NaN for the missing ones."""
+    if not MISSING.isdisjoint(column.levels):  # a level such as "NA" is a value, as it is in a Categorical
+        series = series.astype("category")
     cells = Cells(series.rename(column.name))
     if column.kind != "categorical":
         values = cells.numbers()
@@ -157,6 +172,10 @@ def _listing(labels: Sequence[Hashable]) -> str:
     return ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)
 
 
+def _dates(labels: Sequence[Hashable], form: str) -> np.ndarray:
+    return _seconds(pd.to_datetime(pd.Series(labels, dtype=object), format=form, errors="coerce", utc=True))
+
+
 def _seconds(times: pd.Series) -> np.ndarray:
     if times.dtype.kind == "M":
         times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
@@ -178,7 +197,7 @@ def _clean(label: Any) -> Hashable:
     """A label without its padding, or None where it marks a missing cell."""
     label = label if type(label) is str else _plain(label)
     if isinstance(label, str):
-        label = label.strip()
+        label = label.strip().replace("\xa0", " ")
         return None if label in MISSING else label
     return label
 
@@ -190,4 +209,4 @@ def _spelling(label: Hashable) -> Hashable:
     try:
         return float(label)
     except ValueError:
-        return _BOOLEANS.get(label.strip().lower(), label.strip())
+        return _BOOLEANS.get(label.strip().lower(), _clean(label))
