@@ -32,13 +32,15 @@ class Regions:
                 start[axis] = parent.median_rank
         return Axes(base, combinations, ranks, orders, start, len(self.numbers))
 
-    def boundaries(self, cuts: np.ndarray) -> dict:
-        """Each parent's groups of levels or thresholds, in the order of the regions' numbers."""
+    def boundaries(self, cuts: np.ndarray) -> tuple[dict, int]:
+        """Each parent's groups of levels or thresholds, in the order of the regions' numbers, and how many."""
         boundaries: dict = {}
+        count = math.prod(self.sides)
         for parent, sides in zip(self.categories, self.sides, strict=True):
             levels = [parent.column.levels[code] for code in parent.classes.source]
             boundaries[parent.column.name] = [*([level] for level in levels[: sides - 1]), levels[sides - 1 :]]
         for axis, number in enumerate(self.numbers):
             if ranks := sorted(cut for cut in cuts[axis :: len(self.numbers)] if cut < NO_CUT):
                 boundaries[number.column.name] = [number.threshold(rank) for rank in ranks]
-        return boundaries
+                count *= len(ranks) + 1
+        return boundaries, count

@@ -71,6 +71,10 @@ class Category(Variable):
     def basis(self) -> Annotated[np.ndarray, "terms rows"]:
         return np.ascontiguousarray(self.curves[1][self.values.astype(int)].T, np.float32)
 
+    def rough_basis(self, terms: int) -> Annotated[np.ndarray, "terms rows"]:
+        """The first few terms, and at least one."""
+        return (self.classes.codes == np.arange(1, np.clip(len(self.distinct), 2, terms + 1))[:, None]) * 1.0
+
 
 class Number(Variable):
     def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
@@ -115,6 +119,11 @@ class Number(Variable):
         knots, table = self.curves
         values = self.distinct  # sorted, so interpolation is quick
         return np.array([np.interp(values, knots, curve) for curve in table.T], np.float32)[:, self.rank].copy()
+
+    def rough_basis(self, terms: int) -> Annotated[np.ndarray, "terms rows"]:
+        """The line, and cosines of the rank."""
+        waves = np.outer(np.arange(2, min(terms + 1, len(self.distinct))), np.pi * self.share_below)
+        return np.vstack([self.clipped, np.cos(waves, dtype=np.float32)[:, self.rank]])
 
     @cached_property
     def gaps(self) -> Annotated[np.ndarray, "distinct"]:

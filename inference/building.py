@@ -1,0 +1,129 @@
+"""The mechanisms that the ladder's kernels fitted, in the columns' own units."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+
+from tscm.inference import grids, noise, regression
+from tscm.inference.design import Design
+from tscm.inference.regions import Regions
+from tscm.inference.variables import Category, Classes, Number
+from tscm.model.kde import KDE
+from tscm.model.leaves import Exp, Linear, Softmax
+from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
+from tscm.model.partitions import Grid
+from tscm.model.smooth import Smooth
+
+Variables = Sequence[Category | Number]
+
+
+def categorical(child: Category, probabilities: Callable[[], Any]) -> Categorical:
+    return Categorical(child.column.levels, probabilities())
+
+
+def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[], Any]) -> Atoms:
+    return Atoms(child.distinct[child.atoms], probabilities(), otherwise())
+
+
+def numeric(
+    child: Number,
+    parents: Variables,
+    design: Design,
+    regions: Regions,
+    fit: regression.NumberFit,
+    grid: grids.GridFit | None,
+) -> Continuous | Discrete:
+    def in_units(coefficients: np.ndarray) -> np.ndarray:
+        return child.sd * coefficients.astype(float) + child.mean * (np.arange(len(coefficients)) == 0)
+
+    if grid and fit.rival_won:
+        slopes = 1 + len(regions.numbers)
+        mean = _grid(regions, grid, lambda leaf: _linear(regions.numbers, in_units(leaf[:slopes])))
+    else:
+        mean = _function(parents, design, in_units(fit.mean))
+    scale = Exp(_smooth(parents, design, fit.log_scale)) if fit.log_scale.any() else None
+    if child.column.kind == "continuous":
+        return Continuous(mean, _noise(fit.noise, child.sd, rounding=0.0), scale)
+    return Discrete(mean, _noise(fit.noise, child.sd, rounding=1 / 12), scale, (child.floor, None))
+
+
+def class_grid(classes: Classes, regions: Regions, fit: grids.GridFit) -> Any:
+    def probabilities(pools: np.ndarray) -> np.ndarray:
+        shares = np.exp(_by_class(classes, np.log(pools + 1e-9), intercept=...))
+        return shares / shares.sum()
+
+    return _grid(regions, fit, probabilities)
+
+
+def softmax(classes: Classes, parents: Variables, design: Design, fit: regression.SoftmaxFit) -> Softmax:
+    return Softmax(_function(parents, design, _by_class(classes, fit.logits, intercept=0)))
+
+
+def _by_class(classes: Classes, logits: np.ndarray, intercept: Any) -> np.ndarray:
+    """Logits of pools of classes as logits of the classes, in their first order."""
+    pools = logits.shape[-1]
+    spread = logits[..., np.arange(len(classes.counts)).clip(max=pools - 1)].astype(float)
+    spread[intercept] += classes.log_shares(pools)
+    return spread[..., np.argsort(classes.source)]
+
+
+def _noise(fit: noise.Noise, unit: float, rounding: float) -> dist.Distribution:
+    """`rounding` is the variance that the mechanism will add to the noise, and the residuals already hold."""
+    if fit.gaussian:
+        return dist.Normal(0.0, math.sqrt(float(fit.sd * unit) ** 2 - rounding))
+    counts = fit.counts.astype(float) + 1e-9 * (np.arange(noise.BINS) == noise.BINS // 2)
+    stretch = float(fit.stretch * unit)
+    floor = noise.FLOOR / (counts.sum() + noise.FLOOR)
+    points = stretch * np.sinh(noise.CENTRES)
+    return KDE(points, float(fit.bandwidth), counts, stretch=stretch, floor=floor)
+
+
+def _grid(regions: Regions, fit: grids.GridFit, leaf: Callable[[np.ndarray], Any]) -> Any:
+    boundaries, count = regions.boundaries(fit.cuts)
+    leaves = [leaf(row) for row in fit.leaves[:count]]
+    return Grid(boundaries, leaves) if boundaries else leaves[0]
+
+
+def _function(parents: Variables, design: Design, coefficients: np.ndarray) -> Any:
+    """A `Linear` leaf where one is exact, since it is easier to read."""
+    whole = design.linear == 1 + sum(p.curves[1].shape[1] if isinstance(p, Category) else 1 for p in parents)
+    clipped = any(isinstance(parent, Number) and parent.wild.any() for parent in parents)
+    if coefficients[design.linear :].any() or clipped or not whole:
+        return _smooth(parents, design, coefficients)
+    return _linear(parents, coefficients)
+
+
+def _linear(parents: Variables, coefficients: np.ndarray) -> Any:
+    intercept, rest, weights = coefficients[0], coefficients[1:], {}
+    for parent in parents:
+        if isinstance(parent, Number):
+            weights[parent.column.name], rest = rest[0] / parent.sd, rest[1:]
+            intercept = intercept - parent.mean * weights[parent.column.name]
+        else:
+            curves = parent.curves[1]
+            effects, rest = curves @ rest[: curves.shape[1]], rest[curves.shape[1] :]
+            usual = effects[parent.classes.source[0]]
+            weights[parent.column.name] = dict(zip(parent.column.levels, effects - usual, strict=True))
+            intercept = intercept + usual
+    return Linear(weights, intercept) if parents else intercept
+
+
+def _smooth(parents: Variables, design: Design, coefficients: np.ndarray) -> Smooth:
+    """The leaf holds only the curves that some term uses."""
+    kept = np.flatnonzero(coefficients.reshape(len(coefficients), -1)[: len(design.left)].any(axis=1))
+    used = np.union1d(0, [design.left[kept], design.right[kept]])
+    weights = np.zeros((len(used), len(used), *coefficients.shape[1:]))
+    weights[np.searchsorted(used, design.left[kept]), np.searchsorted(used, design.right[kept])] = coefficients[kept]
+    names, knots, curves, start = [], [], [], 1
+    for parent in parents:
+        points, table = parent.curves
+        own = used[(start <= used) & (used < start + table.shape[1])] - start
+        start += table.shape[1]
+        if len(own):
+            names.append(parent.column.name)
+            knots.append(points)
+            curves.append(table[:, own])
+    return Smooth(tuple(names), knots, curves, weights)

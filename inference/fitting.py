@@ -1,0 +1,83 @@
+"""A model for a known graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+
+from tscm.inference.canonical import canonical
+from tscm.inference.design import TERMS
+from tscm.inference.experiments import Interventions
+from tscm.inference.ladder import Ladder
+from tscm.inference.preparing import Types, prepare
+from tscm.inference.protocols import Learner
+from tscm.inference.table import Table
+from tscm.model.cells import unknown_name
+from tscm.model.columns import Name
+from tscm.model.errors import InputError
+
+if TYPE_CHECKING:
+    from tscm.model.tscm import TSCM
+
+MAX_ROWS = 131_072
+MAX_PARENTS = TERMS - 1
+
+
+def fit(
+    table: Any,
+    graph: nx.DiGraph | Iterable[tuple[Name, Name]],
+    types: Types | None = None,
+    *,
+    interventions: Interventions = None,
+    learner: Callable[[Table], Learner] | None = None,
+    seed: int = 0,
+) -> TSCM:
+    """Fit a mechanism to each usable column of `table`, given its parents in `graph`.
+
+    Args:
+        table: A pandas, Polars or Arrow table, a 2-D array or a mapping of columns.
+        graph: A `networkx.DiGraph` or `(cause, effect)` pairs. A column that it leaves out has no parents.
+        types: The types of any columns that should not be inferred.
+        interventions: The rows in which an experiment set each variable, as `tscm.discover` takes them.
+        learner: Builds a `Learner` from the typed table. The default is the ladder that `discover` scores with.
+        seed: Chooses the rows, where the table has more than 131,072.
+    """
+    from tscm.model.tscm import TSCM
+
+    graph, typed = _as_dag(graph), prepare(table, types, interventions)
+    for name in graph:
+        if name not in typed.all_names:
+            raise unknown_name("The graph", name, typed.all_names)
+        if name in typed.set_aside and graph.degree(name):
+            raise InputError(f"The graph needs column {name!r}, which is set aside: {typed.set_aside[name]}.")
+        if graph.in_degree(name) > MAX_PARENTS:
+            raise InputError(f"{name!r} has {graph.in_degree(name)} parents, and the limit is {MAX_PARENTS}.")
+
+    arranged = canonical(typed, seed, MAX_ROWS)
+    position = {name: index for index, name in enumerate(arranged.names)}
+    families = [
+        (position[name], tuple(sorted(position[parent] for parent in graph.pred.get(name, ()))))
+        for name in typed.names
+    ]
+    for name, family in zip(typed.names, families, strict=True):
+        if arranged.usable(family).sum() < 2:
+            raise InputError(f"Too few rows hold {name!r} and all its parents, outside experiments, to fit it.")
+    fits = (learner or Ladder)(arranged).fit(families)
+    uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
+    mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}
+    return TSCM(mechanisms, columns=typed.columns, graph=graph, uncertain=uncertain)
+
+
+def _as_dag(graph: Any) -> nx.DiGraph:
+    if isinstance(graph, str | Mapping) or (isinstance(graph, nx.Graph) and not graph.is_directed()):
+        raise InputError(f"The graph must be a networkx.DiGraph or (cause, effect) pairs, not {graph!r:.60}.")
+    try:
+        graph = nx.DiGraph(graph)
+    except (nx.NetworkXError, TypeError) as error:
+        raise InputError(f"The graph must be a networkx.DiGraph or (cause, effect) pairs: {error}") from None
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [cause for cause, _ in nx.find_cycle(graph)]
+        raise InputError(f"The graph has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}.")
+    return graph

@@ -1,0 +1,54 @@
+"""The best parents of a child among those on offer, by growing and shrinking on cached scores."""
+
+import bisect
+from collections.abc import Sequence
+
+import numpy as np
+
+from tscm.inference.scores import Scores
+from tscm.inference.table import Family
+from tscm.search.knowledge import Constraints
+
+MAX_PARENTS = 16
+Offer = tuple[int, frozenset[int]]
+"""A child, and the columns that may be its parents."""
+
+
+class ParentSets:
+    def __init__(self, scores: Scores, constraints: Constraints) -> None:
+        self.scores, self.limit = scores, min(constraints.max_parents, MAX_PARENTS)
+        self.allowed = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.allowed.T]
+        self.required = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.required.T]
+        self._ranked: list[list[tuple[float, Family, frozenset[int]]]] = [[] for _ in self.allowed]
+        self._climbed: dict[tuple[Family, frozenset[int]], Family] = {}
+        scores.fetch((child, tuple(sorted(required))) for child, required in enumerate(self.required))
+
+    def best(self, offers: Sequence[Offer]) -> list[Family]:
+        """For each offer, a family that no added or dropped parent improves. All climb in step, as one batch."""
+        usable = [(child, offered & self.allowed[child] | self.required[child]) for child, offered in offers]
+        starts = [(self._best_known(child, offered), offered) for child, offered in usable]
+        paths = {start: [start[0]] for start in starts if start not in self._climbed}
+        while paths:
+            steps = {start: self._steps(path[-1], start[1]) for start, path in paths.items()}
+            self.scores.fetch(step for options in steps.values() for step in options)
+            for start, options in steps.items():
+                path = paths[start]
+                gains = [(self.scores.gain(path[-1:], [step]), step) for step in options if step not in path]
+                gain, step = max(gains, default=(0.0, path[-1]))
+                if gain > 0:
+                    path.append(step)
+                else:
+                    self._climbed[start] = self._climbed[path[-1], start[1]] = paths.pop(start)[-1]
+        return [self._climbed[start] for start in starts]
+
+    def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
+        child, parents = family
+        toggled = offered if len(parents) < self.limit else frozenset(parents)
+        return [(child, tuple(sorted({column}.symmetric_difference(parents)))) for column in sorted(toggled - self.required[child])]
+
+    def _best_known(self, child: int, offered: frozenset[int]) -> Family:
+        ranked, required = self._ranked[child], self.required[child]
+        for family in self.scores.families[child][len(ranked) :]:
+            valid = len(family[1]) <= max(self.limit, len(required)) and required.issubset(family[1])
+            bisect.insort(ranked, (-self.scores.totals[family] if valid else np.inf, family, frozenset(family[1])))
+        return next(family for _, family, parents in ranked if parents <= offered)
