@@ -1,6 +1,7 @@
 """The NumPyro distributions of a variable given its parents. Outside its support each scores -inf."""
 
-from typing import Any, ClassVar
+import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -102,7 +103,6 @@ class Choice(dist.CategoricalProbs):
 class Inflated(dist.Distribution):
     """One of `values`, or after the last of them a draw from `otherwise`, as `choice` decides."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {}
     pytree_data_fields = ("values", "choice", "otherwise")
 
     def __init__(self, values: Numbers, choice: Choice, otherwise: dist.Distribution | None) -> None:
@@ -135,6 +135,28 @@ class Inflated(dist.Distribution):
 
     def log_prob(self, value: Numbers) -> Array:
         return jnp.logaddexp(*self.routes(value)[1:])
+
+
+class PerUnit(dist.Distribution):
+    """The law of an encoded value, with its density given for each of the user's units."""
+
+    pytree_data_fields = ("encoded", "log_unit")
+
+    def __init__(self, encoded: dist.Distribution, unit: float) -> None:
+        self.encoded, self.log_unit = encoded, math.log(unit)
+        super().__init__(encoded.batch_shape, validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        return self.encoded.support
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.encoded.sample(key, sample_shape)
+
+    def log_prob(self, value: Numbers) -> Array:
+        law = self.encoded
+        is_mass = law.routes(value)[0] >= 0 if isinstance(law, Inflated) else isinstance(law, dist.Delta)
+        return law.log_prob(value) - jnp.where(is_mass, 0, self.log_unit)
 
 
 def safe_log(x: Array) -> Array:

@@ -1,6 +1,5 @@
 """Mechanisms: how a variable follows from its parents and its own noise."""
 
-import inspect
 import textwrap
 from collections.abc import Hashable, Mapping
 from dataclasses import field
@@ -17,7 +16,7 @@ from tscm.model.distributions import Affine, Bounds, Choice, Inflated, Rounded, 
 from tscm.model.errors import InputError
 from tscm.model.intervals import draw_within, has_tails
 from tscm.model.leaves import Constant, Exp, Linear, Softmax, as_leaf, parents_of
-from tscm.model.nodes import Numbers, assign, node, parameter, show, static, traced
+from tscm.model.nodes import Numbers, arguments_of, assign, node, parameter, show, static, traced
 from tscm.model.parents import Parents
 from tscm.model.partitions import Partition
 
@@ -289,7 +288,7 @@ def require_probabilities(values: np.ndarray) -> None:
     if (wrong := (rows < 0).any(1) | ~(np.abs(rows.sum(1) - 1) < 1e-4)).any():
         found = rows[wrong.argmax()]
         raise InputError(
-            f"The probabilities {show(found)} sum to {found.sum():.6g}. They must sum to 1, with none negative."
+            f"The probabilities {show(found)} sum to {found.sum():.6g}. They must be shares that sum to 1."
         )
 
 
@@ -323,5 +322,5 @@ def _part(label: str, part: Any) -> str:
 
 
 def _noise_text(noise: dist.Distribution) -> str:
-    names = [name for name in inspect.signature(type(noise)).parameters if name in noise.arg_constraints]
+    names = [name for name in arguments_of(type(noise)) if name in noise.arg_constraints]
     return f"{type(noise).__name__}({', '.join(f'{name}={show(getattr(noise, name))}' for name in names)})"

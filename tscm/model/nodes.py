@@ -1,6 +1,7 @@
 """The parts of a model as immutable pytrees that are known by name, and the arrays that they hold."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
@@ -59,6 +60,12 @@ def node(cls: type[T]) -> type[T]:
 def node_name(cls: type) -> str:
     """A class's name in a model file. Those of other packages cannot shadow this one's."""
     return cls.__name__ if cls.__module__.startswith("tscm.") else f"{cls.__module__}.{cls.__qualname__}"
+
+
+def arguments_of(cls: type) -> list[str]:
+    """The arguments that build a node or a distribution again, from its attributes of the same names."""
+    names = inspect.signature(cls.__init__).parameters  # type: ignore[misc]
+    return [name for name in names if name not in ("self", "validate_args", "support")]
 
 
 def assign(self: Any, **fields: Any) -> None:

@@ -59,6 +59,10 @@ class Parents(Mapping[Name, Array]):
 
         return jax.vmap(one, axis_size=self.rows)(per_row, list(self.values()))
 
+    def below(self, name: Name, cut: Any) -> Array:
+        """1 where a parent is at most `cut` and 0 above it, with a gradual step under `softness`."""
+        return jax.nn.sigmoid((cut - self[name]) / self.softness[name])
+
     def group(self, name: Name, groups: Sequence[Sequence[Hashable]]) -> Annotated[Array, "rows"]:
         """The position of the group that holds each row's level, or `len(groups)` if none does."""
         levels = self.columns[name].levels if name in self.columns else ()

@@ -3,10 +3,9 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +18,7 @@ from tscm.model.leaves import Leaf, LeafLike, as_leaf, parents_of
 from tscm.model.nodes import Numbers, assign, join, node, parameter, show, static, traced
 from tscm.model.parents import Parents, require_levels, require_number
 from tscm.model.stacks import Stack
-
-Levels = tuple[Hashable, ...]
+from tscm.model.trees import Fork, Levels, count_leaves, fold, route, select, tests_of
 
 
 @dataclass(frozen=True)
@@ -107,20 +105,11 @@ def as_levels(levels: Collection[Hashable]) -> Levels:
     return tuple(sorted((x.item() if isinstance(x, np.generic) else x for x in levels), key=repr))
 
 
-class Fork(NamedTuple):
-    """The structure of a tree. A side that is None is a leaf."""
-
-    parent: Name
-    levels: Levels | None  # None where a threshold decides
-    left: "Fork | None"
-    right: "Fork | None"
-
-
 @node
 class Split(Partition):
     """`left` where `parent <= threshold`, or where it is in a set of levels; `right` elsewhere.
 
-    Nested splits are held flat: `thresholds` parents first and left before right, `leaves` left to right.
+    Nested splits are held flat: `thresholds` from the root down, left side first, and `leaves` left to right.
     """
 
     thresholds: Annotated[Numbers, "forks"]
@@ -132,9 +121,7 @@ class Split(Partition):
         levels = as_levels(threshold) if isinstance(threshold, set | frozenset | list | tuple) else None
         cut = parameter(threshold if levels is None else 0.0, f"The threshold on {parent!r}")
         if cut.ndim:
-            raise InputError(
-                f"A Split on {parent!r} takes one threshold or a set of levels. Use Grid for more."
-            )
+            raise InputError(f"A Split on {parent!r} takes one threshold or a set of levels. See Grid.")
         sides = [as_leaf(left), as_leaf(right)]
         assign(
             self,
@@ -153,57 +140,49 @@ class Split(Partition):
 
     @property
     def left(self) -> Leaf:
-        return self._sides[0]
+        return self._side(self.root.left, 1, 0)
 
     @property
     def right(self) -> Leaf:
-        return self._sides[1]
+        before = count_leaves(self.root.left)
+        return self._side(self.root.right, before, before)
 
-    @cached_property
-    def _sides(self) -> tuple[Leaf, Leaf]:
-        def rebuild(at: int, fork: Fork, left: Leaf, right: Leaf) -> Any:
-            if at == 0:
-                return left, right
-            split = Split(
-                fork.parent, self.thresholds[at] if fork.levels is None else fork.levels, left, right
-            )
-            assign(split, _sides=(left, right))
-            return split
-
-        return self._fold(self.leaves.__getitem__, rebuild)
-
-    def _fold(self, on_leaf: Callable[[int], Any], on_fork: Callable[[int, Fork, Any, Any], Any]) -> Any:
-        """Combine the results of the two sides of each fork, given its position in `thresholds`."""
-        leaves, forks = itertools.count(), itertools.count()
-
-        def visit(fork: Fork | None) -> Any:
-            if fork is None:
-                return on_leaf(next(leaves))
-            return on_fork(next(forks), fork, visit(fork.left), visit(fork.right))
-
-        return visit(self.root)
-
-    def _tests(self) -> dict[tuple[Name, Levels | None], None]:
-        return self._fold(lambda _: {}, lambda _, fork, left, right: {fork[:2]: None} | left | right)
+    def _side(self, root: Fork | None, first_fork: int, first_leaf: int) -> Leaf:
+        if root is None:
+            return self.leaves[first_leaf]
+        side, count = object.__new__(Split), count_leaves(root)
+        thresholds = self.thresholds[first_fork : first_fork + count - 1]
+        assign(side, root=root, thresholds=thresholds, leaves=self.leaves[first_leaf : first_leaf + count])
+        return side
 
     @property
     def reads(self) -> tuple[Name, ...]:
-        return tuple(dict.fromkeys(parent for parent, _ in self._tests()))
+        return tuple(dict.fromkeys(parent for parent, _ in tests_of(self.root)))
 
     def check(self, columns: Mapping[Name, Column]) -> None:
-        for parent, levels in self._tests():
+        for parent, levels in tests_of(self.root):
             if levels is None:
                 require_number(columns[parent], "Split on a set of its levels")
             else:
                 require_levels(columns[parent], levels)
 
-    def _goes_left(self, at: int, fork: Fork, parents: Parents) -> Array:
-        if fork.levels is None:
-            return parents[fork.parent] <= self.thresholds[at]
-        return parents.group(fork.parent, [fork.levels]) == 0
+    def __call__(self, parents: Parents) -> Array:
+        if parents.softness or not self.leaves.few_and_cheap(parents.rows):
+            return super().__call__(parents)
+        return select(self.root, self.thresholds, parents, lambda index: self.leaves[index](parents))
 
     def region(self, parents: Parents) -> Array:
-        return self._fold(int, lambda at, fork, a, b: jnp.where(self._goes_left(at, fork, parents), a, b))
+        return route(self.root, self.thresholds, parents)
+
+    def shares(self, parents: Parents) -> Array:
+        def divide(at: int, fork: Fork, left: Array, right: Array) -> Array:
+            if fork.levels is None:
+                share = parents.below(fork.parent, self.thresholds[at])
+            else:
+                share = 1 - parents.group(fork.parent, [fork.levels])
+            return jnp.concatenate([share * left, (1 - share) * right])
+
+        return fold(self.root, lambda _: jnp.ones((1, parents.rows)), divide)
 
     def conditions(self) -> Sequence[tuple[Condition, ...]]:
         def extend(at: int, fork: Fork, left: list[Any], right: list[Any]) -> list[Any]:
@@ -212,7 +191,7 @@ class Split(Partition):
                 return _after(Between(name, None, cut), left) + _after(Between(name, cut, None), right)
             return _after(Among(name, fork.levels), left) + _after(Among(name, fork.levels, False), right)
 
-        return self._fold(lambda _: [()], extend)
+        return fold(self.root, lambda _: [()], extend)
 
 
 def _after(first: Condition, paths: list[tuple[Condition, ...]]) -> list[tuple[Condition, ...]]:
@@ -267,6 +246,18 @@ class Grid(Partition):
                 region = region * (len(axis) + 1) + _interval(axis, parents[name])
         return region
 
+    def shares(self, parents: Parents) -> Array:
+        shares = jnp.ones((1, parents.rows))
+        for name, axis in self.axes.items():
+            if isinstance(axis, tuple):
+                along = jax.nn.one_hot(parents.group(name, axis), len(axis), axis=0)
+            else:
+                along = jnp.diff(
+                    parents.below(name, jnp.sort(axis)[:, None]), axis=0, prepend=0.0, append=1.0
+                )
+            shares = (shares[:, None] * along).reshape(-1, parents.rows)
+        return shares
+
     def conditions(self) -> Sequence[tuple[Condition, ...]]:
         choices: list[Sequence[Condition]] = []
         for name, axis in self.axes.items():
@@ -294,13 +285,21 @@ def _interval(cuts: Numbers, x: Array) -> Array:
 
 @node
 class Where(Partition):
-    """`inside` where a JAX predicate holds, and `outside` elsewhere. Its arguments are named after parents."""
+    """`inside` where a predicate holds, else `outside`. The predicate's arguments are named after parents."""
 
     predicate: Leaf
     leaves: Stack
 
     def __init__(self, predicate: LeafLike, inside: LeafLike, outside: LeafLike) -> None:
         assign(self, predicate=as_leaf(predicate), leaves=Stack([inside, outside]))
+
+    @property
+    def inside(self) -> Leaf:
+        return self.leaves[0]
+
+    @property
+    def outside(self) -> Leaf:
+        return self.leaves[1]
 
     @property
     def reads(self) -> tuple[Name, ...]:

@@ -51,21 +51,64 @@ class Stack(Sequence[Leaf]):
     def __len__(self) -> int:
         return len(self.slots)
 
-    def __getitem__(self, index: int) -> Leaf:  # type: ignore[override]
-        group, position = self.slots[index]
-        return _member(self.groups[group], position)
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, slice):
+            group, position = self.slots[index]
+            return _member(self.groups[group], position)
+        members: dict[int, list[int]] = {}
+        slots = []
+        for group, position in self.slots[index]:
+            members.setdefault(group, []).append(position)
+            slots.append((list(members).index(group), len(members[group]) - 1))
+        part = object.__new__(Stack)
+        groups = tuple(_member(self.groups[group], np.array(chosen)) for group, chosen in members.items())
+        assign(part, groups=groups, slots=tuple(slots))
+        return part
+
+    def few_and_cheap(self, rows: int) -> bool:
+        """Whether to run every leaf on every row. That is fastest on long inputs, but slow to compile."""
+        return len(self) <= (32 if rows > 20_000 else 4) and all(map(_cheap, self.groups))
 
     def pick(self, region: Annotated[Array, "rows"], parents: Parents) -> Array:
         """For each row, the output of the leaf at position `region`."""
+        if self.few_and_cheap(parents.rows):
+            return _merge(region, [leaf(parents) for leaf in self])
         homes, positions = np.array(self.slots, np.int32).T
+        region = _stored(region)
         home, position = look_up(homes, region), look_up(positions, region)
-        result = None
+        outputs = []
         for index, group in enumerate(self.groups):
             here = home == index
-            output = _apply(group, int((homes == index).sum()), here, jnp.where(here, position, 0), parents)
-            result = output if result is None else choose(here, output, result)
-        assert result is not None
-        return result
+            outputs.append(_apply(group, (homes == index).sum(), here, jnp.where(here, position, 0), parents))
+        return _merge(home, outputs)
+
+    def blend(self, shares: Annotated[Array, "leaves rows"], parents: Parents) -> Array:
+        """The average of the leaves' outputs. Where a leaf is undefined, it takes a value from another row."""
+        homes = np.array(self.slots)[:, 0]
+
+        def weighted(leaf: Leaf, share: Array) -> Array:
+            defined = jnp.isfinite(leaf(parents)).reshape(parents.rows, -1).all(1)
+            output = _within(leaf, defined, parents)
+            return share.reshape(-1, *[1] * (output.ndim - 1)) * output
+
+        parts = (jax.vmap(weighted)(group, shares[homes == i]).sum(0) for i, group in enumerate(self.groups))
+        return sum(parts, jnp.zeros(()))
+
+
+def _merge(index: Array, outputs: list[Array]) -> Array:
+    result = outputs[0]
+    for position, output in enumerate(outputs[1:], 1):
+        result = choose(index == position, output, result)
+    return result
+
+
+def _stored(region: Array) -> Array:
+    """`region` unchanged. The idle loop stops XLA from working it out again inside every look-up."""
+    return jax.lax.while_loop(lambda region: (region[:1] < 0).any(), lambda region: region + 1, region)
+
+
+def _cheap(leaf: Leaf) -> bool:
+    return all(isinstance(part, _CHEAP) for part in walk(leaf))
 
 
 def choose(mask: Annotated[Array, "rows"], a: Array, b: Array) -> Array:
@@ -83,7 +126,7 @@ def look_up(table: Any, index: Array) -> Array:
 
 
 def _apply(group: Leaf, size: int, here: Array, position: Array, parents: Parents) -> Array:
-    if all(isinstance(part, _CHEAP) for part in walk(group)):
+    if _cheap(group):
         if size == 1:
             return _member(group, 0)(parents)
         own = jax.tree.map(lambda array: look_up(array, position), group)
@@ -100,7 +143,7 @@ def _apply(group: Leaf, size: int, here: Array, position: Array, parents: Parent
 
 def _within(leaf: Leaf, here: Array, parents: Parents) -> Array:
     """Run a leaf on its own region only, since a NaN in a masked row would still reach the gradient."""
-    if isinstance(leaf, MLP) or not parents.rows:
+    if isinstance(leaf, MLP) or _cheap(leaf) or not parents.rows:
         return leaf(parents)
 
     def run() -> Array:
@@ -121,7 +164,7 @@ def _alone(leaf: Leaf) -> tuple[tuple[Leaf], tuple[tuple[int, int]]]:
     return (jax.tree.map(lambda array: namespace(array).asarray(array)[None], leaf),), ((0, 0),)
 
 
-def _member(group: Leaf, position: int) -> Leaf:
+def _member(group: Leaf, position: Any) -> Leaf:
     return jax.tree.map(lambda array: array[position], group)
 
 

@@ -1,31 +1,47 @@
 """The model: a mechanism for each variable, on an acyclic graph."""
 
 import textwrap
-import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import nullcontext
+from functools import cached_property
+from os import PathLike
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import numpyro
 import pandas as pd
 from jax import Array
 
-from tscm.model import encoding
+from tscm.model import effects, encoding, evidence, programs, tables
+from tscm.model.assembly import Edge, checked_columns, checked_graph
+from tscm.model.cells import unknown_name
 from tscm.model.columns import Column, Kind, Name
 from tscm.model.errors import InputError
+from tscm.model.identifiability import identifiability
+from tscm.model.interventions import Fixed, Shift, intervened
 from tscm.model.mechanisms import Mechanism
-from tscm.model.nodes import assign, node, static, walk
-from tscm.model.parents import Parents
+from tscm.model.nodes import assign, node, static, traced
+from tscm.model.probing import probe
+from tscm.model.programs import whole_number
+from tscm.model.saving import save
 
-Edge = tuple[Name, Name]
+
+class Conditional(NamedTuple):
+    """Rows drawn given evidence, and the number of independent rows that the draws behind them are worth."""
+
+    table: pd.DataFrame
+    effective_size: float
 
 
 @node
 class TSCM:
-    """A tree-structured causal model."""
+    """A tree-structured causal model: an immutable pytree, and a NumPyro model with one site a variable.
+
+    A variable's parents are whatever its mechanism reads. `graph` may add edges that no mechanism reads,
+    `uncertain` lists edges whose direction is in doubt, and `columns` says how values are encoded.
+    """
 
     parts: tuple[Mechanism, ...]
     columns: tuple[Column, ...] = static()
@@ -37,96 +53,174 @@ class TSCM:
         mechanisms: Mapping[Name, Mechanism],
         *,
         columns: Iterable[Column] | None = None,
-        graph: Any = None,
+        graph: nx.DiGraph | Iterable[Edge] | None = None,
         uncertain: Iterable[Edge] = (),
     ) -> None:
-        given = {c.name: c for c in columns or ()}
-        by_name = {
-            n: given.get(n) or Column(n, m.kind, getattr(m, "levels", ())) for n, m in mechanisms.items()
-        }
-        edges = [(p, n) for n, m in mechanisms.items() for p in m.parents]
-        for name, mechanism in mechanisms.items():
-            for part in walk(mechanism):
-                try:
-                    getattr(part, "check", len)(by_name)
-                except InputError as error:
-                    raise InputError(f"In the mechanism of {name!r}: {error}") from None
-        edges += [e for e in nx.DiGraph(graph).edges if e[0] in by_name and e[1] in by_name]
-        assign(
-            self,
-            parts=tuple(mechanisms.values()),
-            columns=tuple(by_name.values()),
-            edges=tuple(dict.fromkeys(edges)),
-            uncertain=tuple(uncertain),
-        )
+        columns, graph = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph)
+        doubted = {tuple(edge) for edge in uncertain}
+        assign(self, parts=tuple(mechanisms.values()), columns=columns, edges=tuple(graph.edges))
+        assign(self, uncertain=tuple(edge for edge in self.edges if edge in doubted))
+        probe(self)
+
+    @cached_property
+    def names(self) -> tuple[Name, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def order(self) -> tuple[Name, ...]:
+        """The names, with causes before their effects."""
+        return tuple(nx.topological_sort(self.graph))
 
     @property
     def mechanisms(self) -> dict[Name, Mechanism]:
-        return {c.name: m for c, m in zip(self.columns, self.parts, strict=True)}
-
-    def __getitem__(self, name: Name) -> Mechanism:
-        return self.mechanisms[name]
+        return dict(zip(self.names, self.parts, strict=True))
 
     @property
     def types(self) -> dict[Name, Kind]:
-        return {c.name: c.kind for c in self.columns}
+        return {column.name: column.kind for column in self.columns}
 
     @property
     def graph(self) -> nx.DiGraph:
         graph = nx.DiGraph()
-        graph.add_nodes_from(self.types)
+        graph.add_nodes_from((column.name, {"type": column.kind}) for column in self.columns)
         graph.add_edges_from(self.edges)
         return graph
 
-    def _law(self, name: Name, values: Any, shape: Any) -> Any:
-        columns = {c.name: c for c in self.columns}
-        read = {p: values[p].astype(int if columns[p].levels else float) for p in self[name].parents}
-        return self[name].distribution(Parents.of(read, shape, columns=columns))
+    def column(self, name: Name, asked_by: str = "The request") -> Column:
+        if name not in self.names:
+            raise unknown_name(asked_by, name, self.names)
+        return self.columns[self.names.index(name)]
 
-    def draw(self, key: Array, rows: int) -> dict[Name, Array]:
-        values: dict[Name, Array] = {}
-        for name in nx.topological_sort(self.graph):
-            values[name] = self._law(name, values, (rows,)).sample(
-                jax.random.fold_in(key, zlib.crc32(repr(name).encode()))
-            )
-        return values
-
-    def sample(self, rows: int, seed: int = 0) -> pd.DataFrame:
-        drawn = jax.jit(lambda m, s: [*map(m.draw(jax.random.key(s), rows).get, m.types)])(self, seed)
-        return self.decode(dict(zip(self.types, drawn, strict=True)))
+    def __getitem__(self, name: Name) -> Any:
+        """A variable's mechanism."""
+        return self.parts[self.names.index(self.column(name).name)]
 
     def encode(self, data: Any) -> dict[Name, Array]:
-        values = np.concatenate(
-            list(encoding.encoded_blocks(self.columns, encoding.frame_of(data, self.columns))), 1
-        )
-        return dict(zip(self.types, jax.device_put(encoding.typed(self.columns, values)), strict=True))
+        """The variables that a table holds, as JAX arrays. A column with missing cells is floats with NaN."""
+        if encoding.is_encoded(data, self.columns):
+            return {name: data[name] for name in self.names if name in data}
+        frame = encoding.frame_of(data, self.columns)
+        arrays = {}
+        for column in [column for column in self.columns if column.name in frame] or self.columns:
+            encoding.require_columns([column], frame)
+            values = encoding.encode_column(column, frame[column.name])
+            dtype = float if np.isnan(values).any() else encoding.dtype_of(column)
+            arrays[column.name] = jax.device_put(values.astype(dtype))
+        return arrays
 
-    def decode(self, arrays: Any) -> pd.DataFrame:
-        return encoding.decode(self.columns, arrays)
+    def decode(self, arrays: Mapping[Name, Any]) -> pd.DataFrame:
+        """Encoded arrays as a table, with labels for levels and numbers in their own units."""
+        return encoding.table_of({n: tables.decoded(self, n, arrays[n]) for n in self.names if n in arrays})
 
-    def log_prob(self, data: Any) -> Any:
-        arrays = data if encoding.is_encoded(data, self.columns) else self.encode(data)
+    def sample(self, rows: int, seed: int = 0) -> pd.DataFrame:
+        """A table of exact, independent draws."""
+        return tables.sample(self, whole_number(rows, "rows"), seed)
 
-        def score(model: TSCM, cells: Any) -> Any:
-            x = dict(zip(model.types, cells, strict=True))
-            return sum(
-                model._law(c.name, x, x[c.name].shape).log_prob(x[c.name]) - jnp.log(c.unit)
-                for c in model.columns
-            )
+    def draw(self, key: Array, rows: int) -> dict[Name, Array]:
+        """Exact, independent draws as encoded arrays. It works under `jit`, `vmap` and `grad`."""
+        return dict(zip(self.names, programs.draw(self, key, whole_number(rows, "rows")), strict=True))
 
-        result = jax.jit(score)(self, [arrays[n] for n in self.types])
-        return result if arrays is data else np.asarray(result, float)
+    def log_prob(self, data: Any, *, draws: int = 1024, seed: int = 0) -> Any:
+        """Each row's log-likelihood, for a table or, under `jit`, `vmap` and `grad`, for encoded arrays.
 
-    def __call__(self, data: Any = None, rows: int = 1) -> Any:
-        values: dict[Name, Array] = {}
-        with numpyro.plate("rows", rows):
-            for name in nx.topological_sort(self.graph):
-                values[name] = numpyro.sample(
-                    str(name), self._law(name, values, (rows,)), obs=(data or {}).get(name)
+        An incomplete row of a table gets the marginal of its known cells. That is exact unless a missing
+        cell has a known descendant, and then it is estimated from `draws` completions.
+        """
+        if not encoding.is_encoded(data, self.columns):
+            return tables.log_prob(self, encoding.frame_of(data, self.columns), draws, seed)
+        encoding.require_columns(self.columns, data)
+        return programs.total(self, [data[name] for name in self.names])
+
+    def contributions(self, data: Any) -> pd.DataFrame:
+        """Each variable's share of each row's log-likelihood; NaN where it or a parent is missing."""
+        return tables.contributions(self, encoding.frame_of(data, self.columns))
+
+    def impute(self, data: Any, seed: int = 0, *, draws: int = 1024) -> pd.DataFrame:
+        """A copy of a table in which each missing cell is drawn given the rest of its row."""
+        return tables.impute(self, encoding.frame_of(data, self.columns), draws, seed)
+
+    def sample_given(
+        self, given: Mapping[Name, Any], rows: int, seed: int = 0, *, draws: int = 100_000
+    ) -> Conditional:
+        """Rows in which some variables were seen to have given values, resampled from weighted `draws`."""
+        values, weights = evidence.weighted_rows(self, given, max(draws, whole_number(rows, "rows")), seed)
+        chosen = np.random.default_rng(seed).choice(len(weights), rows, p=weights)
+        arrays = {name: array[chosen] for name, array in zip(self.names, values, strict=True)}
+        table = self.do(given).decode(arrays)
+        return Conditional(table, evidence.effective_size(weights))
+
+    def do(self, changes: Mapping[Name, Any]) -> "TSCM":
+        """A new model in which each named variable is set to a value, `Shift`ed or given a new mechanism."""
+        if not isinstance(changes, Mapping):
+            raise InputError(f"An intervention is a mapping {{name: value}}, not {changes!r:.60}.")
+        columns = dict(zip(self.names, self.columns, strict=True))
+        new = {
+            n: intervened(self.column(n, "The intervention"), self[n], x, columns) for n, x in changes.items()
+        }
+        kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
+        added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
+        known = [edge for edge in kept + added if edge[0] in columns]
+        doubted = [edge for edge in self.uncertain if edge in kept]
+        return TSCM(self.mechanisms | new, columns=self.columns, graph=known, uncertain=doubted)
+
+    def counterfactual(
+        self, data: Any, do: Mapping[Name, Any], seed: int = 0, *, draws: int = 1024
+    ) -> pd.DataFrame:
+        """What each row would have been under an intervention, with the noise that produced it.
+
+        Where the facts leave the noise open, as for a category or a rounded number, this is one draw.
+        A category's noise is taken to be one Gumbel variable for each level.
+        """
+        return tables.counterfactual(self, encoding.frame_of(data, self.columns), do, draws, seed)
+
+    def effect(
+        self,
+        outcome: Name,
+        do: Mapping[Name, Any],
+        versus: Mapping[Name, Any] | None = None,
+        *,
+        given: Mapping[Name, Any] | None = None,
+        level: Hashable = None,
+        draws: int = 100_000,
+        seed: int = 0,
+    ) -> effects.Effect:
+        """The outcome's mean under `do` less its mean under `versus`, by default no intervention.
+
+        `given` limits it to units with those values before the intervention. For a categorical outcome
+        it is the change in the probability of `level`.
+        """
+        return effects.effect(self, outcome, (do, versus or {}), given or {}, level, draws, seed)
+
+    def identifiability(self) -> pd.DataFrame:
+        """For each edge, whether the known conditions for recovering its direction from data cover it."""
+        return identifiability(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a model file, which `tscm.load` reads."""
+        save(self, path)
+
+    def __call__(self, data: Any = None, rows: int | None = None) -> dict[Name, Array]:
+        """The NumPyro model. Variables in `data` are observed, and the others are drawn."""
+        observed = {} if data is None else self.encode(data)
+        for name, array in observed.items():
+            if not traced(array) and np.isnan(np.asarray(array)).any():
+                raise InputError(
+                    f"{name!r} has missing cells. Fill them with `impute`, or leave the column out."
                 )
-        return values
+            rows = np.shape(array)[-1] if rows is None and np.ndim(array) else rows
+        values: dict[Name, Array] = {}
+        with nullcontext() if rows is None else numpyro.plate("tscm_rows", rows):
+            for name in self.order:
+                law = programs.law(self, name, programs.parents_for(self, name, values))
+                if isinstance(self[name], Fixed) and name not in observed:
+                    law = law if rows is None else law.expand((rows,))
+                    observed[name] = law.sample(jax.random.key(0))
+                values[name] = numpyro.sample(str(name), law, obs=observed.get(name))
+        return {name: values[name] for name in self.names}
 
     def __str__(self) -> str:
-        return "\n".join(
-            f"{n} ({self.types[n]})\n{textwrap.indent(str(m), '  ')}" for n, m in self.mechanisms.items()
-        )
+        def heading(c: Column) -> str:
+            scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
+            return f"{c.name} ({c.kind}{scaled if (c.offset, c.unit) != (0, 1) else ''})"
+
+        return "\n".join(f"{heading(c)}\n{textwrap.indent(str(self[c.name]), '  ')}" for c in self.columns)

@@ -1,0 +1,82 @@
+"""The checks that turn mechanisms into a model: names, types, levels and an acyclic graph."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import networkx as nx
+
+from tscm.model.cells import unknown_name
+from tscm.model.columns import Column, Name
+from tscm.model.errors import InputError
+from tscm.model.mechanisms import Atoms, Mechanism
+from tscm.model.nodes import is_node, walk
+
+Edge = tuple[Name, Name]
+
+
+@contextlib.contextmanager
+def about(name: Name) -> Iterator[None]:
+    """Name the variable in an error from its mechanism."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the mechanism of {name!r}: {error}") from None
+
+
+def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column]) -> tuple[Column, ...]:
+    """Each variable's column, once its mechanism is known to suit it and its parents."""
+    if not isinstance(mechanisms, Mapping) or not mechanisms:
+        raise InputError("A model needs a mapping from one or more names to their mechanisms.")
+    known = {column.name: column for column in given}
+    columns = {}
+    for name, mechanism in mechanisms.items():
+        with about(name):
+            columns[name] = _column(name, mechanism, known.get(name))
+    for name, mechanism in mechanisms.items():
+        for parent in mechanism.parents:
+            if parent not in columns:
+                raise unknown_name(f"The mechanism of {name!r}", parent, list(columns))
+        with about(name):
+            for part in walk(mechanism):
+                if hasattr(part, "check"):
+                    part.check(columns)
+    return tuple(columns.values())
+
+
+def _column(name: Name, mechanism: Any, given: Column | None) -> Column:
+    if not (isinstance(mechanism, Mechanism) and is_node(mechanism)):
+        raise InputError(
+            f"{mechanism!r:.60} is not a mechanism. Use Continuous, Discrete, Categorical or Atoms, "
+            "or a @tscm.node class with `kind`, `parents` and `distribution`."
+        )
+    levels = tuple(getattr(mechanism, "levels", ()))
+    column = given or Column(name, mechanism.kind, levels)
+    whole_atoms = isinstance(mechanism, Atoms) and mechanism.otherwise is None and column.kind == "continuous"
+    if (column.kind != mechanism.kind and not whole_atoms) or column.levels != levels:
+        raise InputError(
+            f"It is {mechanism.kind} {levels or ''}, but the variable is {column.kind} {column.levels or ''}."
+        )
+    if not (0 < column.unit < float("inf") and abs(column.offset) < float("inf")):
+        raise InputError("Its column needs a finite offset and a positive unit.")
+    return column
+
+
+def checked_graph(mechanisms: Mapping[Name, Mechanism], given: Any) -> nx.DiGraph:
+    """What the mechanisms read, with any further edges of a given graph."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(mechanisms)
+    graph.add_edges_from((parent, name) for name, m in mechanisms.items() for parent in m.parents)
+    if given is not None:
+        edges = [tuple(edge) for edge in getattr(given, "edges", given)]
+        for name in (name for edge in edges for name in edge if name not in graph):
+            raise unknown_name("The graph", name, list(graph))
+        for cause, effect in set(graph.edges) - set(edges):
+            raise InputError(f"The mechanism of {effect!r} reads {cause!r}, but the graph lacks that edge.")
+        graph.add_edges_from(edges)
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [cause for cause, _ in nx.find_cycle(graph)]
+        raise InputError(
+            f"The model has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}. Remove an edge."
+        )
+    return graph

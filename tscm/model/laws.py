@@ -1,0 +1,155 @@
+"""The laws that every mechanism obeys, as a check that users can run on classes of their own."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from tscm.model.columns import Name
+from tscm.model.encoding import dtype_of
+from tscm.model.interventions import Fixed
+from tscm.model.leaves import Softmax, as_leaf
+from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete, Mechanism
+from tscm.model.parents import Parents
+from tscm.model.programs import draw, law, parents_for, stream
+from tscm.model.tscm import TSCM
+
+_SUBJECT = "<subject>"
+_ROWS, _DRAWS, _CONTEXTS = 512, 20_000, 4
+_GAP = 2.5 / _DRAWS**0.5  # a Kolmogorov distance that honest draws pass but for one time in 100,000
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+def check_laws(subject: Any, parents: Mapping[Name, Mechanism] | None = None, seed: int = 0) -> None:
+    """Raise an AssertionError that names the law which a part, or any mechanism of a model, breaks.
+
+    `subject` is a leaf, a partition, a noise distribution, a mechanism or a TSCM. `parents` gives the
+    mechanisms of what it reads; by default each is a standard normal.
+    """
+    model = subject if isinstance(subject, TSCM) else _model_around(subject, parents or {})
+    rows = {
+        name: np.asarray(x)[:_ROWS] for name, x in zip(model.names, draw(model, stream(seed)), strict=True)
+    }
+    for name in model.names if model is subject else [_SUBJECT]:
+        trial = _Trial(model, name, rows, jax.random.key(seed))
+        for check in (trial.scores, trial.rows_are_independent, trial.normalised, trial.recovers_noise):
+            if not isinstance(model[name], Fixed) and (broken := check()):
+                raise AssertionError(
+                    f"{repr(name) if model is subject else type(subject).__name__} {broken}."
+                )
+
+
+def _model_around(subject: Any, parents: Mapping[Name, Mechanism]) -> TSCM:
+    if isinstance(subject, dist.Distribution):
+        subject = (Discrete if subject.is_discrete else Continuous)(noise=subject)
+    subject = subject if isinstance(subject, Mechanism) else as_leaf(subject)
+    causes: dict[Name, Mechanism] = {name: Continuous() for name in subject.parents} | dict(parents)
+    if not isinstance(subject, Mechanism):
+
+        def run(leaf: Any) -> Array:
+            around = TSCM(causes or {_SUBJECT: Continuous()})
+            columns = dict(zip(around.names, around.columns, strict=True))
+            return leaf(Parents.of(around.draw(jax.random.key(0), 1), columns=columns))
+
+        outputs = jax.eval_shape(run, subject).shape[1:]
+        subject = Categorical(tuple(range(*outputs)), Softmax(subject)) if outputs else Continuous(subject)
+    return TSCM(causes | {_SUBJECT: subject})
+
+
+class _Trial:
+    """One mechanism on rows from its model. Each check returns what is wrong, or nothing."""
+
+    def __init__(self, model: TSCM, name: Name, rows: dict[Name, np.ndarray], key: Array) -> None:
+        self.model, self.name, self.key = model, name, key
+        self.arrays, self.values = list(rows.values()), rows[name]
+        self.log_prob = self._compiled(lambda model, parents, x: law(model, name, parents).log_prob(x))
+
+    def _compiled(self, function: Callable[[TSCM, Parents, Any], Any]) -> Any:
+        def run(model: TSCM, arrays: list[Array], argument: Any) -> Any:
+            values = dict(zip(model.names, arrays, strict=True))
+            return function(model, parents_for(model, self.name, values, arrays[0].shape), argument)
+
+        return jax.jit(run)
+
+    def scores(self) -> str:
+        scores = self.log_prob(self.model, self.arrays, self.values)
+        if scores.shape != self.values.shape or not np.isfinite(scores).all():
+            return "does not give each of its own draws one finite log-probability"
+        slope = jax.grad(lambda *inputs: self.log_prob(*inputs, self.values).sum(), (0, 1), allow_int=True)
+        gradients = jax.tree.leaves(jax.jit(slope)(self.model, self.arrays))
+        if not all(np.isfinite(g).all() for g in gradients if g.dtype != jax.dtypes.float0):
+            return "has a gradient that is not finite. Give masked branches safe inputs"
+        return ""
+
+    def rows_are_independent(self) -> str:
+        chosen = np.arange(_ROWS)[::-1] // 4
+        together = np.asarray(self.log_prob(self.model, self.arrays, self.values))[chosen]
+        apart = self.log_prob(self.model, [x[chosen] for x in self.arrays], self.values[chosen])
+        return (
+            "" if np.allclose(together, apart, 1e-4, 1e-4) else "scores a row differently beside other rows"
+        )
+
+    def normalised(self) -> str:
+        sample = self._compiled(
+            lambda m, parents, key: law(m, self.name, parents).expand((_DRAWS,)).sample(key)
+        )
+        column, mechanism = self.model.column(self.name), self.model[self.name]
+        for row in range(_CONTEXTS if mechanism.parents else 1):
+            context = [x[row : row + 1] for x in self.arrays]
+            draws = np.sort(sample(self.model, context, jax.random.fold_in(self.key, row))).astype(
+                dtype_of(column)
+            )
+
+            def density(x: np.ndarray, context: list[np.ndarray] = context) -> np.ndarray:
+                padded = np.resize(x, 2 ** max(13, x.size.bit_length())).astype(draws.dtype)
+                return np.exp(np.asarray(self.log_prob(self.model, context, padded), float))[
+                    : x.size
+                ].reshape(x.shape)
+
+            if column.kind == "continuous":
+                atoms = np.asarray(mechanism.values if isinstance(mechanism, Atoms) else [], draws.dtype)
+                ends, masses = _integrate(density, draws, atoms, column.unit)
+            else:
+                ends, masses = _add_up(density, draws)
+            if not abs(masses.sum() - 1) < 0.01:
+                return f"has probabilities that total {masses.sum():.4g}, not 1"
+            if np.abs(np.cumsum(masses) - np.searchsorted(draws, ends, "right") / _DRAWS).max() > _GAP:
+                return "draws values that do not follow its log_prob"
+        return ""
+
+    def recovers_noise(self) -> str:
+        def round_trip(model: TSCM, parents: Parents, x: Array) -> Array:
+            return model[self.name].predict(model[self.name].abduct(self.key, x, parents), parents)
+
+        if not hasattr(self.model[self.name], "abduct"):
+            return ""
+        again = self._compiled(round_trip)(self.model, self.arrays, jnp.asarray(self.values))
+        same = np.isclose(again, self.values, 1e-4, 1e-3 * self.values.std()).mean() > 0.99
+        return "" if same else "does not predict a value from the noise that `abduct` gives for it"
+
+
+def _add_up(mass: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The integers around the draws, and their masses."""
+    low, high = np.quantile(draws, [0.001, 0.999]).astype(int)
+    values = np.union1d(np.arange(low - 1000, min(high, low + 2**22) + 1000), draws)
+    return values, mass(values)
+
+
+def _integrate(
+    density: Callable[[np.ndarray], np.ndarray], draws: np.ndarray, atoms: np.ndarray, unit: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The upper ends of intervals that cover the line, atoms among them, and the mass of each."""
+    reach = (float(np.ptp(draws)) or 1.0) * np.geomspace(1e-4, 1e3, 60)
+    ends = np.unique(
+        np.concatenate([draws[0] - reach, draws[::25], draws[:25], draws[-25:], draws[-1] + reach, atoms])
+    )
+    middles, halves = (ends[1:] + ends[:-1]) / 2, np.diff(ends) / 2
+    points = middles[:, None] + halves[:, None] * _NODES
+    heights = np.where(np.isin(points.astype(atoms.dtype), atoms), 0, density(points))
+    return ends[1:], unit * halves * (heights @ _WEIGHTS) + np.where(
+        np.isin(ends[1:], atoms), density(ends[1:]), 0
+    )
