@@ -17,7 +17,7 @@ AWKWARD = [
     "größe",
     "<script>",
     "=1+1",
-    "node",
+    "edge",
     "a:b",
     "x\\ny",
     "&lt;",
@@ -125,7 +125,12 @@ def test_a_bad_graph_file_is_explained(text, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "file", "message"),
-    [(["a\\"], "g.dot", "cannot hold"), (["a b", "a.b"], "g.txt", "both"), (["a"], "g.xyz", "must end with")],
+    [
+        (["a\\"], "g.dot", "cannot hold"),
+        (["node"], "g.dagitty", "cannot hold"),
+        (["a b", "a.b"], "g.txt", "both"),
+        (["a"], "g.xyz", "must end with"),
+    ],
 )
 def test_what_cannot_be_written_is_refused(names, file, message, tmp_path):
     with pytest.raises(tscm.InputError, match=message):

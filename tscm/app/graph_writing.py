@@ -51,7 +51,7 @@ def _dot(graph: nx.DiGraph) -> str:
 
 
 def _dagitty(graph: nx.DiGraph) -> str:
-    graph = _renamed(graph, "dagitty", str, unfit=r'[\x00-\x1f]|\\("|\Z)')
+    graph = _renamed(graph, "dagitty", str, unfit=r'[\x00-\x1f]|\\("|\Z)|\A(graph|node)\Z')
     edges = _edges(graph)
     lines = [
         *map(_quoted, graph),

@@ -85,7 +85,9 @@ def _sheet_as_text(source: _Source, sheet: str | None) -> bytes:
     with pd.ExcelFile(_opened(source)) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
-        sheets = book.parse(None if sheet is None else [sheet], header=None, dtype=object, na_filter=False)
+        sheets = pd.read_excel(
+            book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
+        )
     name = max(sheets, key=lambda name: sheets[name].size)
     if len(sheets) > 1:
         _log.warning("Reading the largest sheet, %r. Choose another with --sheet.", name)
