@@ -76,36 +76,46 @@ def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
             f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
             "Group its levels, or give it another type."
         )
-    return Reading(Column(name, "categorical", levels), np.where(codes < 0, np.nan, codes), note)
+    return Reading(
+        Column(name, "categorical", levels), np.append(np.arange(len(levels)), np.nan)[codes], note
+    )
 
 
 def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     values = cells.numbers()
-    missing = np.isnan(values)
-    seen = values[~missing] if missing.any() else values
-    if not seen.size:
+    filled = values.size - int(np.count_nonzero(np.isnan(values)))
+    if not filled:
         raise Unusable("it is empty")
-    low, high = float(seen.min()), float(seen.max())
+    low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     if low == high:
         raise Unusable("it is constant")
     if max(-low, high) > 1e150 or high - low < 1e-150:
         raise cells.fault(int(np.nanargmax(np.abs(values))), "which is too extreme to square. Rescale it.")
 
+    note = ""
     if kind == "discrete":
         require_whole(cells, values)
     elif kind is None:
-        _require_filled(seen.size, values.size)
+        _require_filled(filled, values.size)
         if cells.dated:
             note = f"Column {name!r} holds dates. It is read as a time that nothing else causes."
-            return Reading(*_encoded(name, "continuous", values, seen), note, dated=True)
-        if _everywhere(seen, lambda x: (x == low) | (x == high)):
+        elif _nowhere(values, lambda x: (low < x) & (x < high)):
             return _categorical(name, cells)
-        if max(-low, high) < 2**53 and _everywhere(seen, lambda x: x == np.rint(x)):
-            return _infer_from_whole(name, cells, values, seen)
-    return Reading(*_encoded(name, kind or "continuous", values, seen), dated=cells.dated)
+        elif max(-low, high) < 2**53 and (
+            cells.series.dtype.kind in "iu" or _nowhere(values, lambda x: np.floor(x) < x)
+        ):
+            if (high - low > filled / 2 or low >= 1000) and _are_codes(values[~np.isnan(values)]):
+                note = f"Column {name!r} looks like codes, such as postcodes, and is read as categorical."
+                return _categorical(name, cells, note)
+            kind = "discrete" if high - low < _EXACT else "continuous"
+    column = (_discrete if kind == "discrete" else _continuous)(name, values, low, high)
+    if (column.offset, column.unit) != (0, 1):
+        values = (values - column.offset) / column.unit
+    return Reading(column, values, note, cells.dated)
 
 
-def _infer_from_whole(name: Name, cells: Cells, values: np.ndarray, seen: np.ndarray) -> Reading:
+def _are_codes(seen: np.ndarray) -> bool:
+    """Whether whole numbers are a few scattered ones of one width. Raises if they identify the rows."""
     distinct = np.unique(seen)
     rows, low, span = seen.size, distinct[0], distinct[-1] - distinct[0] + 1
     # Random draws from a range repeat at least this often, so far fewer repeats are by design.
@@ -113,39 +123,39 @@ def _infer_from_whole(name: Name, cells: Cells, values: np.ndarray, seen: np.nda
     if 10 * (rows - distinct.size) + 7 < repeats or 10 <= rows == distinct.size == span:
         raise Unusable(f"it looks like a row number or an ID; {KEEP}")
     same_width = low >= 1000 and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}")
-    if same_width and distinct.size <= min(rows / 10, MAX_LEVELS):
-        steps = np.diff(distinct).astype(np.int64)
-        if np.median(steps) > 3 * np.gcd.reduce(steps) and span > 50 * distinct.size * np.gcd.reduce(steps):
-            note = f"Column {name!r} looks like codes, such as postcodes, and is read as categorical."
-            return _categorical(name, cells, note)
-    return Reading(*_encoded(name, "discrete" if span <= _EXACT else "continuous", values, seen))
+    if not same_width or distinct.size > min(rows / 10, MAX_LEVELS):
+        return False
+    steps = np.diff(distinct).astype(np.int64)
+    grid = np.gcd.reduce(steps)
+    return bool(np.median(steps) > 3 * grid and span > 50 * distinct.size * grid)
 
 
-def _encoded(name: Name, kind: Kind, values: np.ndarray, seen: np.ndarray) -> tuple[Column, np.ndarray]:
-    """Shift and scale a numeric column, but only where 32 bits would lose its differences."""
-    low, high = float(seen.min()), float(seen.max())
-    offset, unit = 0.0, 1.0
-    if kind == "discrete":
-        if high - low > 2**30:
-            raise InputError(
-                f"Column {name!r} spans {high - low:.3g}, too wide to count. Make it 'continuous'."
-            )
-        if max(-low, high) > _EXACT / 2:
-            offset = float(np.rint(np.median(seen)))
-    else:
-        middle, spread = _middle_and_spread(seen)
-        if abs(middle) > 1e3 * spread:
-            offset = middle
-        if not 1e-6 < spread < 1e9 or high - low > 1e18:
-            unit = float(2.0 ** np.ceil(np.log2(max(spread, (high - low) / 1e18))))
-    encoded = (values - offset) / unit if (offset, unit) != (0, 1) else values
-    return Column(name, kind, offset=offset, unit=unit), encoded
+def _discrete(name: Name, values: np.ndarray, low: float, high: float) -> Column:
+    """A count, shifted only where 32 bits would lose its differences."""
+    if high - low > 2**30:
+        raise InputError(f"Column {name!r} spans {high - low:.3g}, too wide to count. Make it 'continuous'.")
+    large = max(-low, high) > _EXACT / 2
+    return Column(name, "discrete", offset=float(np.rint(np.nanmedian(values))) if large else 0.0)
 
 
-def _middle_and_spread(seen: np.ndarray) -> tuple[float, float]:
+def _continuous(name: Name, values: np.ndarray, low: float, high: float) -> Column:
+    """A real number, shifted and scaled only where 32 bits would lose its differences."""
+    middle, spread = _middle_and_spread(values[:: 1 + values.size // 10_000])
+    if abs(middle) < 500 * spread and spread > 1e-5 and high - low < 1e9:  # a sample settles most columns
+        return Column(name, "continuous")
+    middle, spread = _middle_and_spread(values)
+    unit = 1.0
+    if not 1e-6 < spread < 1e9 or high - low > 1e18:
+        unit = float(2.0 ** np.ceil(np.log2(max(spread, (high - low) / 1e18))))
+    return Column(name, "continuous", offset=middle if abs(middle) > 1e3 * spread else 0.0, unit=unit)
+
+
+def _middle_and_spread(values: np.ndarray) -> tuple[float, float]:
     """The median and the interquartile range, or the whole range where ties make that zero."""
-    ordered = np.sort(seen)
-    first, middle, third = ordered[np.arange(1, 4) * seen.size // 4]
+    ordered = np.sort(values[~np.isnan(values)])
+    if not ordered.size:
+        return 0.0, 0.0
+    first, middle, third = ordered[np.arange(1, 4) * ordered.size // 4]
     return float(middle), float(third - first or ordered[-1] - ordered[0])
 
 
@@ -154,6 +164,6 @@ def _require_filled(filled: int, rows: int) -> None:
         raise Unusable(f"only {filled} of its cells are filled; {KEEP}")
 
 
-def _everywhere(values: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
-    """Whether every value passes. Most columns fail within their first rows."""
-    return bool(test(values[:16]).all() and test(values).all())
+def _nowhere(values: np.ndarray, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether the test holds for no value. In most columns it holds within the first rows."""
+    return not (test(values[:16]).any() or test(values).any())

@@ -164,7 +164,7 @@ def _redundant(
 
 
 def _missing_notice(names: list[Name], values: np.ndarray) -> list[str]:
-    counts = np.isnan(values).sum(axis=1)
+    counts = np.array([np.count_nonzero(np.isnan(column)) for column in values])
     if not counts.any():
         return []
     worst = [f"{counts[i]:,} in {names[i]!r}" for i in np.argsort(-counts, kind="stable") if counts[i]]

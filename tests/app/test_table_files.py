@@ -121,6 +121,13 @@ def test_options_settle_what_a_file_leaves_open(tmp_path):
     assert read(tmp_path, 'a,b\n"1,234",x\n', decimal=".")["a"].tolist() == [1234]
 
 
+def test_a_late_word_leaves_a_long_column_of_one_type(tmp_path):
+    table = read(tmp_path, "a,b\n" + "1,2\n" * 300_000 + "1,oops\n")
+    with pytest.raises(tscm.InputError, match="'oops' in row 300001"):
+        prepare(table)
+    assert table["b"].dtype == "str"
+
+
 def test_counting_names_are_a_header(tmp_path):
     assert read(tmp_path, "0,1,2\n5,3,1.5\n").columns.tolist() == ["0", "1", "2"]
 

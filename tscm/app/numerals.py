@@ -41,8 +41,8 @@ def decimal_mark(cells: Iterable[str], separator: str) -> str:
 def plain_numbers(column: pd.Series, decimal: str) -> pd.Series:
     """A text column as numbers, if most of its cells are formatted numbers. Any other cell stays."""
     numeral = _NUMERAL[decimal]
-    first = column.iloc[:1000].dropna().str.strip().tolist() or column.dropna().str.strip().tolist()
-    if 2 * sum(bool(numeral.fullmatch(cell)) for cell in first) <= len(first):
+    first = column.loc[column.first_valid_index() :].iloc[:1000].value_counts()
+    if 2 * sum(count for cell, count in first.items() if numeral.fullmatch(cell.strip())) <= first.sum():
         return column
     plain = {cell: _plain(cell.strip(), decimal) for cell in column.dropna().unique()}
     column = column.map(plain)

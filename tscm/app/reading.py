@@ -5,6 +5,7 @@ import io
 import logging
 import re
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
@@ -101,22 +102,27 @@ def _read_text(
         return pd.read_csv(_opened(source), encoding=encoding, header=None, index_col=False, **options)
 
     whole_lines = {"sep": "\x1f", "names": [0], "quoting": csv.QUOTE_NONE, "skip_blank_lines": False}
-    layout = sniff(parse(nrows=_FIRST_LINES, dtype=str, na_filter=False, **whole_lines)[0].tolist(), header)
+    lines = parse(nrows=_FIRST_LINES, dtype=str, na_filter=False, **whole_lines)[0].tolist()
+    layout = sniff(lines, header)
     if layout.title:
         _log.warning("The text above the header is skipped: %.60r.", " ".join(layout.title))
     decimal = decimal or decimal_mark((cell for row in layout.rows for cell in row), layout.separator)
     codes = {index for row in layout.rows for index, cell in enumerate(row) if re.fullmatch(r"0\d+", cell)}
-    frame = parse(
-        sep=r"\s+" if layout.separator == " " else layout.separator,
-        names=range(len(layout.names)),
-        skiprows=layout.skipped,
-        skipinitialspace=True,
-        decimal=decimal if decimal != layout.separator else ".",
-        dtype=dict.fromkeys(codes, str),
-        na_values=[*MISSING, *missing],
-        keep_default_na=False,
-        low_memory=False,
-    )
+    options = {
+        "sep": r"\s+" if layout.separator == " " else layout.separator,
+        "names": range(len(layout.names)),
+        "skiprows": layout.skipped,
+        "skipinitialspace": any(f"{layout.separator} " in line for line in lines),  # it slows the parser
+        "decimal": decimal if decimal != layout.separator else ".",
+        "dtype": dict.fromkeys(codes, str),
+        "na_values": [*MISSING, *missing],
+        "keep_default_na": False,
+    }
+    try:
+        with warnings.catch_warnings(action="error"):
+            frame = parse(**options)
+    except Warning:  # the file's chunks disagree, as when a column is numbers in one and text in another
+        frame = parse(**options, low_memory=False)
     frame = _without_footer(_without_empty_rows(frame))
     for index in frame.select_dtypes("str"):
         frame[index] = plain_numbers(without_guard(frame[index]), decimal)
@@ -124,7 +130,7 @@ def _read_text(
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame[0].hasnans:
+    if all(column.hasnans for _, column in frame.items()):
         return frame.dropna(how="all").reset_index(drop=True)
     return frame
 
