@@ -41,11 +41,12 @@ def read_column(name: Name, cells: Cells, kind: Kind | None) -> Reading:
 
 def _infer_from_labels(name: Name, cells: Cells) -> Reading:
     levels, codes = cells.labels.levels, cells.labels.codes
-    if cells.series.dtype.name == "category" or len(levels) <= 2:
+    if cells.series.dtype.name == "category":
         words = np.zeros(len(levels), bool)
     else:
         words = np.isnan(cells.level_numbers)
-        if not words.any() and not any(re.match(r"0\d", str(level)) for level in levels):  # 02134 is a code
+        coded = (re.match(r"0\d", str(level)) for level in levels)  # such as 02134
+        if len(levels) > 2 and not words.any() and not any(coded):
             return _numeric(name, cells, None)
 
     counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]

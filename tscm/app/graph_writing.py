@@ -32,7 +32,9 @@ def write_graph(graph: Any, path: PathName) -> None:
         write_table(pd.DataFrame(edges, columns=None if edges else ["cause", "effect"]), path)
         return
     if suffix not in _WRITERS:
-        raise InputError(f"The graph file {path} must end with one of: {', '.join(_WRITERS)}, .csv, .tsv.")
+        raise InputError(
+            f"The graph file {Path(path).name} must end with one of: {', '.join(_WRITERS)}, .csv, .tsv."
+        )
     text = _WRITERS[suffix](graph)
     with replacing(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8", newline="\n")

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from tscm.app.terminal import printable
 from tscm.model.atomic import PathName, replacing
 from tscm.model.cells import as_frame
 from tscm.model.errors import InputError
@@ -25,7 +26,10 @@ def write_table(table: Any, path: PathName) -> None:
     """
     frame = as_frame(table)
     if str(path) == "-":
-        guarded(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+        frame = guarded(frame)
+        if sys.stdout.isatty():
+            frame = frame.map(printable, na_action="ignore").rename(columns=printable)
+        frame.to_csv(sys.stdout, index=False, lineterminator="\n")
         return
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     with replacing(path) as temporary:

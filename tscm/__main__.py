@@ -1,0 +1,8 @@
+"""`python -m tscm` is the `tscm` command."""
+
+import sys
+
+from tscm.app.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,196 @@
+"""What each command does."""
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+import tscm
+from tscm.app import arguments, terminal
+from tscm.inference.preparing import prepare
+from tscm.inference.table import Table
+from tscm.model.cells import unknown_name
+from tscm.model.errors import InputError
+from tscm.model.text import spelled
+
+_DIRECTIONS = {
+    "supported": "the data favour this direction",
+    "uncertain": "the two are linked, but the reverse arrow fits about as well",
+    "given": "the direction follows from what is known",
+}
+
+
+def run(options: Namespace) -> None:
+    if getattr(options, "seed", 0) not in range(2**31):
+        raise InputError(f"The seed must be from 0 to {2**31 - 1}, not {options.seed}.")
+    arguments.check_outputs(options)
+    _COMMANDS[options.command](options)
+
+
+def discover(options: Namespace) -> None:
+    table = _typed(options, arguments.table(options))
+    knowledge = arguments.knowledge(options, table.all_names)
+    arguments.check_graph_format(options.graph_out, table.all_names)
+    with terminal.progress() as report:
+        found = tscm.discover(
+            table,
+            knowledge=knowledge,
+            preset=options.preset,
+            seed=options.seed,
+            time_budget=options.time_budget,
+            progress=report,
+        )
+    for notice in found.notices:
+        terminal.notice(notice)
+    if options.graph_out:
+        tscm.write_graph(found.graph, options.graph_out)
+    if options.model_out:
+        found.model.save(options.model_out)
+    if options.report_out:
+        from tscm.app.report import write_report
+
+        write_report(found, options.report_out)
+
+    if options.json:
+        fields = ("types", "edges", "set_aside", "notices", "stopped_early")
+        _print_json({field: getattr(found, field) for field in fields})
+        return
+    kinds = {name: found.types.get(name, "set aside") for name in table.all_names}
+    terminal.show(pd.DataFrame({"column": list(map(str, kinds)), "type": list(kinds.values())}))
+    print()
+    _show_edges(found.edges)
+
+
+def inspect(options: Namespace) -> None:
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    types, interventions = arguments.types(options, names), arguments.interventions(options, names)
+    columns = tscm.inspect(frame, types, interventions=interventions).reset_index()
+    if options.json:
+        _print_json({"rows": len(frame), "columns": columns})
+    else:
+        print(f"{len(frame):,} rows\n")
+        terminal.show(columns)
+
+
+def fit(options: Namespace) -> None:
+    table = _typed(options, arguments.table(options))
+    graph = tscm.read_graph(options.graph, table.all_names)
+    for cause, effect in graph.edges:
+        if cause != effect and graph.has_edge(effect, cause):
+            raise InputError(
+                f"{options.graph} gives no direction between {cause!r} and {effect!r}. Choose one."
+            )
+    model = tscm.fit(table, graph, seed=options.seed)
+    for notice in table.notices:
+        terminal.notice(notice)
+    if options.model_out:
+        model.save(options.model_out)
+        terminal.notice(
+            f"Saved {len(model.names)} variables and {len(model.edges)} edges to {options.model_out}."
+        )
+    else:
+        print("\n".join(map(terminal.printable, str(model).split("\n"))))
+
+
+def sample(options: Namespace) -> None:
+    model = tscm.load(options.model)
+    model = model.do(arguments.changes(options, model.names))
+    _write(model.sample(options.rows, options.seed), options)
+
+
+def score(options: Namespace) -> None:
+    model, frame = tscm.load(options.model), arguments.table(options)
+    frame = frame.rename(columns=lambda name: spelled(str(name), model.names))
+    scores = pd.DataFrame({"log_prob": model.log_prob(frame, seed=options.seed)}, frame.index)
+    if options.by_variable:
+        scores = scores.join(model.contributions(frame).rename(columns="log_prob({})".format))
+    _write(scores, options)
+    terminal.notice(
+        f"The mean log-likelihood of {len(scores):,} rows is {scores['log_prob'].mean():.4f} nats."
+    )
+
+
+def simulate(options: Namespace) -> None:
+    settings = {
+        flag: getattr(options, flag) for flag in ("columns", "edges", "mix", "leaves", "noise", "cuts")
+    }
+    settings |= {"graph": options.family, "seed": options.seed}
+    model = tscm.random_model(**{name: value for name, value in settings.items() if value is not None})
+    rows = model.sample(options.rows, options.seed)
+    if options.graph_out:
+        tscm.write_graph(model.graph, options.graph_out)
+    if options.model_out:
+        model.save(options.model_out)
+    _write(rows, options)
+
+
+def direction(options: Namespace) -> None:
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    types, pair = arguments.types(options, names), [spelled(word, names) for word in options.pair]
+    if pair and (len(pair) != 2 or pair[0] == pair[1]):
+        raise InputError("Name two different columns, or none for every pair. Quote a name that has spaces.")
+    for name in pair:
+        if name not in names:
+            raise unknown_name("The pair", name, names)
+    pair = pair or names
+    table = prepare(frame[pair], {name: kind for name, kind in types.items() if name in pair})
+    if len(pair) == 2:
+        answer = tscm.direction(table, method=options.method, seed=options.seed)
+        if options.json:
+            _print_json({"cause": answer.cause, **vars(answer)})
+        else:
+            print(terminal.printable(answer))
+        return
+    answers = tscm.directions(table, method=options.method, seed=options.seed)
+    for notice in table.notices:
+        terminal.notice(notice)
+    if options.json:
+        _print_json({"pairs": answers})
+    else:
+        terminal.show(answers[["lean", "other", "supported", "reason"]])
+
+
+def _typed(options: Namespace, frame: pd.DataFrame) -> Table:
+    names = frame.columns.tolist()
+    return prepare(frame, arguments.types(options, names), arguments.interventions(options, names))
+
+
+def _show_edges(edges: pd.DataFrame) -> None:
+    if edges.empty:
+        print("No edges were found.")
+        return
+    shown = edges.astype({"cause": str, "effect": str})
+    shown.insert(1, "", ["-?>" if mark == "uncertain" else "-->" for mark in edges["direction"]])
+    terminal.show(shown)
+    print("\nstrength: the log-likelihood that the edge gains, in nats a row")
+    print("evidence: the standard errors by which the reverse arrow fits worse")
+    for mark, meaning in _DIRECTIONS.items():
+        if mark in edges["direction"].values:
+            print(f"{mark}: {meaning}")
+
+
+def _write(table: pd.DataFrame, options: Namespace) -> None:
+    tscm.write_table(table, options.table_out or "-")
+
+
+def _print_json(content: Mapping[str, Any]) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, pd.DataFrame):
+            value = value.to_dict("records")
+        if isinstance(value, Mapping):
+            return {str(key): plain(entry) for key, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(entry) for entry in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(plain(content), indent=2, default=str))
+
+
+_COMMANDS = {
+    command.__name__: command for command in (discover, inspect, fit, sample, score, simulate, direction)
+}
