@@ -6,7 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from tscm.inference.scores import Scores, default_score
+from tscm.inference.protocols import Score
+from tscm.inference.scores import Scores
 from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, variable
 
@@ -61,7 +62,9 @@ class Moments:
             z = np.triu((rest * signs[a]) @ rest.T, 1) / np.sqrt(self.table.rows)
             others = apart[a, a + 1 :].astype(int)
             hidden = others[:, None] + others + apart[a + 1 :, a + 1 :] >= 2
-            triples += [(abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in np.argwhere(hidden & (abs(z) > limit))]
+            triples += [
+                (abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in np.argwhere(hidden & (abs(z) > limit))
+            ]
         return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
 
@@ -71,27 +74,35 @@ class MomentScores(Scores):
     With linear terms alone this is the degenerate Gaussian score of Andrews, Ramsey and Cooper.
     """
 
-    def __init__(self, moments: Moments, curved: bool) -> None:
-        super().__init__(moments.table, learner=None)  # type: ignore[arg-type]
-        self.moments, self.incomplete, self.curved = moments, set(), curved
+    def __init__(self, moments: Moments, score: Score) -> None:
+        super().__init__(moments.table, None, score)  # type: ignore[arg-type]
+        self.moments, self.incomplete = moments, set()
         spans = zip(moments.starts.tolist(), moments.linear, moments.sizes.tolist(), strict=True)
-        self.spans = [(range(start, start + linear), range(start, start + size)) for start, linear, size in spans]
+        self.spans = [
+            (range(start, start + linear), range(start, start + size)) for start, linear, size in spans
+        ]
 
     def fetch(self, families: Iterable[Family]) -> None:
         new = [family for family in dict.fromkeys(families) if family not in self.totals]
         if not new:
             return
-        self.before_batch()
-        gains = np.max([self._gains(new, span) for span in range(1 + self.curved)], axis=0)
+        if self.before_batch:
+            self.before_batch(self)
+        gains = np.max([self._gains(new, span) for span in range(2)], axis=0)
         for family, gain in zip(new, gains.tolist(), strict=True):
-            self.totals[family] = default_score(self.table, family, gain)
+            self.totals[family] = self.score(self.table, family, gain)
             self.families[family[0]].append(family)
 
     def _gains(self, families: list[Family], span: int) -> np.ndarray:
         given = [[term for parent in parents for term in self.spans[parent][span]] for _, parents in families]
         own = [[*self.spans[child][0]] for child, _ in families]
         width, depth = max(map(len, given)), max(map(len, own))
-        index = np.array([a + [-1] * (width - len(a)) + b + [-1] * (depth - len(b)) for a, b in zip(given, own, strict=True)])
+        index = np.array(
+            [
+                a + [-1] * (width - len(a)) + b + [-1] * (depth - len(b))
+                for a, b in zip(given, own, strict=True)
+            ]
+        )
         real = index >= 0
         blocks = self.matrix[index[:, :, None], index[:, None, :]] * (real[:, :, None] & real[:, None, :])
         blocks += np.eye(width + depth) * np.where(real, 1e-4, 1)[:, None]

@@ -25,6 +25,7 @@ class Regions:
         for parent, sides in zip(self.categories, self.sides, strict=True):
             base = base * sides + np.minimum(parent.classes.codes, sides - 1)
         ranks, orders = np.zeros((2, AXES, size), np.int32)
+        orders[0] = np.arange(size)
         start, combinations = np.full(CUTS, NO_CUT, np.int32), math.prod(self.sides)
         for axis, parent in enumerate(self.numbers):
             ranks[axis], orders[axis] = parent.rank, parent.order
@@ -38,7 +39,10 @@ class Regions:
         count = math.prod(self.sides)
         for parent, sides in zip(self.categories, self.sides, strict=True):
             levels = [parent.column.levels[code] for code in parent.classes.source]
-            boundaries[parent.column.name] = [*([level] for level in levels[: sides - 1]), levels[sides - 1 :]]
+            boundaries[parent.column.name] = [
+                *([level] for level in levels[: sides - 1]),
+                levels[sides - 1 :],
+            ]
         for axis, number in enumerate(self.numbers):
             if ranks := sorted(cut for cut in cuts[axis :: len(self.numbers)] if cut < NO_CUT):
                 boundaries[number.column.name] = [number.threshold(rank) for rank in ranks]

@@ -20,10 +20,6 @@ def default_score(table: Table, family: Family, log_likelihood: float) -> float:
     return log_likelihood - price * len(family[1])
 
 
-class OutOfTime(Exception):
-    """The deadline passed before a batch of fits."""
-
-
 class Scores:
     """The scores of one table's families, by child and sorted parents.
 
@@ -31,14 +27,9 @@ class Scores:
     roughly, and `gain` compares them on the rows that they share.
     """
 
-    def __init__(
-        self,
-        table: Table,
-        learner: Learner,
-        score: Score = default_score,
-        before_batch: Callable[[], None] = lambda: None,
-    ) -> None:
-        self.table, self.learner, self.score, self.before_batch = table, learner, score, before_batch
+    def __init__(self, table: Table, learner: Learner, score: Score = default_score) -> None:
+        self.table, self.learner, self.score = table, learner, score
+        self.before_batch: Callable[[Scores], None] | None = None  # may report progress, or raise to stop
         self.totals: dict[Family, float] = {}
         self.families: list[list[Family]] = [[] for _ in table.columns]  # of each child, as they were fitted
         self.observed = ~np.isnan(table.values)
@@ -49,9 +40,13 @@ class Scores:
         """Score those of the families that are new."""
         new = [family for family in dict.fromkeys(families) if family not in self.totals]
         if self.incomplete:
-            new = [*dict.fromkeys((c, ()) for c, _ in new if (c, ()) not in self.totals), *(f for f in new if f[1])]
+            new = [
+                *dict.fromkeys((c, ()) for c, _ in new if (c, ()) not in self.totals),
+                *(f for f in new if f[1]),
+            ]
         for start in range(0, len(new), BATCH):
-            self.before_batch()
+            if self.before_batch:
+                self.before_batch(self)
             batch = new[start : start + BATCH]
             for family, (rows, cost) in zip(batch, self._fit(batch), strict=True):
                 total = float(rows.sum())
@@ -68,6 +63,14 @@ class Scores:
         if not self.incomplete:
             return sum(map(self.totals.__getitem__, new)) - sum(map(self.totals.__getitem__, old))
         return self.contrast(old, new)[0]
+
+    def gain_a_row(self, old: Family, new: Family) -> float:
+        """The gain in log-likelihood alone, without what the score charges for parents."""
+        price = self.score(self.table, old, 0.0) - self.score(self.table, new, 0.0)
+        return (self.gain([old], [new]) + price) / self._rows(new)
+
+    def _rows(self, family: Family) -> int:
+        return max(int(self.table.usable(family).sum()), 1)
 
     def contrast(self, old: Sequence[Family], new: Sequence[Family]) -> tuple[float, np.ndarray]:
         """The gain, and each shared row's part in it."""

@@ -45,7 +45,9 @@ class OrderSearch:
     def state(self, order: Sequence[int]) -> State:
         """The best graph that agrees with `order`."""
         place = {node: index for index, node in enumerate(order)}
-        offers = [(n, frozenset(c for c in own if place[c] < place[n])) for n, own in enumerate(self.candidates)]
+        offers = [
+            (n, frozenset(c for c in own if place[c] < place[n])) for n, own in enumerate(self.candidates)
+        ]
         return State(tuple(order), tuple(self.sets.best(offers)))
 
     def gain(self, old: State, new: State) -> float:
@@ -79,7 +81,9 @@ class OrderSearch:
         early, late = [n for n in between if n not in after], [n for n in between if n in after]
         middle, late = [n for n in late if n in before], [n for n in late if n not in before]
         swaps = {(*middle, effect, cause), (effect, cause, *middle)}
-        orders = [(*state.order[:first], *early, *swap, *late, *state.order[last + 1 :]) for swap in sorted(swaps)]
+        orders = [
+            (*state.order[:first], *early, *swap, *late, *state.order[last + 1 :]) for swap in sorted(swaps)
+        ]
         rivals = [self.state(order) for order in orders if self._honours_required(order)]
         if not rivals:
             return None
@@ -101,12 +105,16 @@ class OrderSearch:
         fixed = [
             index
             for index, other in enumerate(others)
-            if {node, other} == set(pinned or ()) or other in self.sets.required[node] or node in self.sets.required[other]
+            if {node, other} == set(pinned or ())
+            or other in self.sets.required[node]
+            or node in self.sets.required[other]
         ]
         low = max((index + 1 for index in fixed if index < current), default=0)
         high = min((index for index in fixed if index >= current), default=len(others))
         passed = others[low:high]
-        earlier = [frozenset(c for c in self.candidates[other] if place[c] < place[other]) for other in passed]
+        earlier = [
+            frozenset(c for c in self.candidates[other] if place[c] < place[other]) for other in passed
+        ]
         found = self.sets.best(
             [
                 *((node, frozenset(others[:gap])) for gap in range(low, high + 1)),
@@ -127,5 +135,7 @@ class OrderSearch:
         order = list(state.order)
         if gap + low != current:
             order.remove(node)
-            order.insert(order.index(passed[gap]) if gap + low < current else order.index(passed[gap - 1]) + 1, node)
+            order.insert(
+                order.index(passed[gap]) if gap + low < current else order.index(passed[gap - 1]) + 1, node
+            )
         return State(tuple(order), tuple(families))

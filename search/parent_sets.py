@@ -8,6 +8,7 @@ import numpy as np
 from tscm.inference.scores import Scores
 from tscm.inference.table import Family
 from tscm.search.knowledge import Constraints
+from tscm.search.tracer import parents_in
 
 MAX_PARENTS = 16
 Offer = tuple[int, frozenset[int]]
@@ -17,8 +18,8 @@ Offer = tuple[int, frozenset[int]]
 class ParentSets:
     def __init__(self, scores: Scores, constraints: Constraints) -> None:
         self.scores, self.limit = scores, min(constraints.max_parents, MAX_PARENTS)
-        self.allowed = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.allowed.T]
-        self.required = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.required.T]
+        self.allowed = list(map(frozenset, parents_in(constraints.allowed)))
+        self.required = list(map(frozenset, parents_in(constraints.required)))
         self._ranked: list[list[tuple[float, Family, frozenset[int]]]] = [[] for _ in self.allowed]
         self._climbed: dict[tuple[Family, frozenset[int]], Family] = {}
         scores.fetch((child, tuple(sorted(required))) for child, required in enumerate(self.required))
@@ -44,11 +45,16 @@ class ParentSets:
     def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
         child, parents = family
         toggled = offered if len(parents) < self.limit else frozenset(parents)
-        return [(child, tuple(sorted({column}.symmetric_difference(parents)))) for column in sorted(toggled - self.required[child])]
+        return [
+            (child, tuple(sorted({column}.symmetric_difference(parents))))
+            for column in sorted(toggled - self.required[child])
+        ]
 
     def _best_known(self, child: int, offered: frozenset[int]) -> Family:
         ranked, required = self._ranked[child], self.required[child]
         for family in self.scores.families[child][len(ranked) :]:
             valid = len(family[1]) <= max(self.limit, len(required)) and required.issubset(family[1])
-            bisect.insort(ranked, (-self.scores.totals[family] if valid else np.inf, family, frozenset(family[1])))
+            bisect.insort(
+                ranked, (-self.scores.totals[family] if valid else np.inf, family, frozenset(family[1]))
+            )
         return next(family for _, family, parents in ranked if parents <= offered)

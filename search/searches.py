@@ -11,7 +11,7 @@ from tscm.inference.table import Family, Table
 from tscm.search.knowledge import Constraints
 from tscm.search.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.parent_sets import ParentSets
-from tscm.search.tracer import Edge, Parents, as_graph, edges_of, tracer
+from tscm.search.tracer import Edge, Parents, as_graph, edges_of, order_of, parents_in, tracer
 
 DEPENDENT = 3.0  # standard errors, from which a pair is worth a fit
 JOINT = 4.0  # the same for a triple
@@ -19,51 +19,54 @@ NEAREST = 10  # the most dependent columns that a child is first offered
 WIDEST = 40  # and those that it is offered once it has parents
 ROUNDS = 4
 import os
+
 X = os.environ.get("X", "")
 
 
 def nearest(moments: Moments, count: int, least: float = -np.inf) -> list[frozenset[int]]:
     """For each column, up to `count` others that depend on it the most."""
     ranked = np.argsort(-moments.dependence, axis=1, kind="stable")[:, :count]
-    return [frozenset(own[z[own] > least].tolist()) for own, z in zip(ranked, moments.dependence, strict=True)]
+    return [
+        frozenset(own[z[own] > least].tolist()) for own, z in zip(ranked, moments.dependence, strict=True)
+    ]
 
 
-def rough_search(moments: Moments, constraints: Constraints, curved: bool) -> Parents:
+def rough_search(scores: MomentScores, constraints: Constraints) -> Iterator[Parents]:
     """An order search on second moments alone."""
-    near = nearest(moments, WIDEST, least=-np.inf if len(moments.sizes) <= WIDEST else 2.0)
+    near = nearest(scores.moments, WIDEST, least=-np.inf if len(constraints.allowed) <= WIDEST else 2.0)
     pairs = [(other, node) for node, others in enumerate(near) for other in others]
-    search = OrderSearch(ParentSets(MomentScores(moments, curved), constraints), pairs)
-    order = order_of([tuple(required) for required in search.sets.required])
-    return search.descend(search.state(order), order).parents
+    search = OrderSearch(ParentSets(scores, constraints), pairs)
+    state = search.state(order_of(parents_in(constraints.required)))
+    yield state.parents
+    yield search.descend(state, state.order).parents
 
 
-def order_of(parents: Parents) -> list[int]:
-    return list(nx.lexicographical_topological_sort(as_graph(parents)))
+class Refinement:
+    """TRACER's phases, then a search over orders from their result and from a rough graph.
 
+    Iterating runs it, and gives the work at hand with the best graph so far. At the end, `rivals` holds
+    for each edge the best graph found with that edge reversed.
+    """
 
-class FullSearch:
-    """TRACER's phases, then a search over orders from their result and from that of the rough search."""
+    def __init__(self, scores: Scores, constraints: Constraints, moments: Moments, rough: Parents) -> None:
+        self.scores, self.constraints, self.moments, self.rough = scores, constraints, moments, rough
+        self.sets = ParentSets(scores, constraints)
+        self.search = OrderSearch(self.sets, edges_of(rough))
+        self.near = nearest(moments, NEAREST, DEPENDENT)
+        self.rivals: dict[Edge, Parents] = {}
 
-    def __init__(self, scores: Scores, constraints: Constraints, moments: Moments) -> None:
-        self.scores, self.constraints, self.moments = scores, constraints, moments
-        self.rivals: dict[Edge, State | None] = {}
-
-    def __iter__(self) -> Iterator[Parents]:
-        starts = [rough_search(self.moments, self.constraints, curved="L" not in X)]
-        yield starts[0]
-        self.sets = ParentSets(self.scores, self.constraints)
-        self.search = search = OrderSearch(self.sets, edges_of(starts[0]))
-        self.near = nearest(self.moments, NEAREST, DEPENDENT)
+    def __iter__(self) -> Iterator[tuple[str, Parents]]:
+        search = self.search
+        yield "Running TRACER's phases", self.rough
         for triple in self.moments.joint_effects(JOINT):
             self.scores.fetch((child, tuple(n for n in triple if n != child)) for child in triple)
             for child in triple:
                 self.near[child] |= set(triple) - {child}
-        if "2" in X:
-            starts.append(rough_search(self.moments, self.constraints, curved=False))
-            search.offer(edges_of(starts[-1]))
+        starts = [self.rough]
         if "T" not in X:
             starts.append(tracer(self.scores, self.constraints, self._select))
-        if "R" in X: starts = starts[1:]
+        if "R" in X:
+            starts = starts[1:]
 
         state = None
         for start in starts:
@@ -71,24 +74,27 @@ class FullSearch:
             found = search.descend(search.state(order), order)
             if state is None or search.gain(state, found) > 0:
                 state = found
-            yield state.parents
+            yield "Searching over orders", state.parents
         assert state is not None
         for _ in range(ROUNDS):
-            state = self._widen(state)
-            yield state.parents
-            self.state, self.rivals = state, {}
+            state = before = self._widen(state)
+            yield "Trying each arrow in reverse", state.parents
+            self.rivals = {}
             for edge in edges_of(state.parents):
-                if edge[0] in state.families[edge[1]][1] and "V" not in X:
-                    self.rivals[edge] = rival = search.reverse(state, edge)
-                    if rival and search.gain(state, rival) > MIN_GAIN:
+                if edge[0] in state.families[edge[1]][1] and (rival := search.reverse(state, edge)):
+                    self.rivals[edge] = rival.parents
+                    if search.gain(state, rival) > MIN_GAIN:
                         state = search.descend(rival, state.changed(rival))
-                        yield state.parents
-            if state.families == self.state.families:
+                        yield "Trying each arrow in reverse", state.parents
+            if state.families == before.families:
                 break
 
     def _select(self, table: Table, families: Sequence[Family]) -> Parents:
         """The parents that the ladder's trees and curves make use of, among the nearest columns."""
-        offers = [(child, (self.near[child] | self.search.candidates[child]).intersection(offered)) for child, offered in families]
+        offers = [
+            (child, (self.near[child] | self.search.candidates[child]).intersection(offered))
+            for child, offered in families
+        ]
         selected = [parents for _, parents in self.sets.best(offers)]
         self.search.offer(edges_of(selected))
         return selected

@@ -1,6 +1,7 @@
 """TRACER's three phases: candidate parents from a selector, breaking cycles by score, and pruning."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import networkx as nx
 import numpy as np
@@ -17,13 +18,11 @@ Edge = tuple[int, int]
 def tracer(scores: Scores, constraints: Constraints, select: Selector) -> Parents:
     """An acyclic graph. With two columns there is nothing to select, and the score alone decides."""
     table = scores.table
-    parents = [tuple(np.flatnonzero(column).tolist()) for column in constraints.allowed.T]
+    parents = parents_in(constraints.allowed)
     if len(parents) > 2:
         selected = select(table, list(enumerate(parents)))
-        parents = [
-            tuple(sorted({*chosen, *np.flatnonzero(required).tolist()}))
-            for chosen, required in zip(selected, constraints.required.T, strict=True)
-        ]
+        both = zip(selected, parents_in(constraints.required), strict=True)
+        parents = [tuple(sorted({*chosen, *required})) for chosen, required in both]
     parents = break_cycles(scores, constraints, parents)
     selected = select(table, list(enumerate(parents))) if len(parents) > 2 else [(), ()]
     return prune(scores, constraints, parents, selected)
@@ -54,7 +53,11 @@ def prune(scores: Scores, constraints: Constraints, parents: Parents, selected: 
 
 
 def _remove(
-    scores: Scores, constraints: Constraints, parents: Parents, offer: Callable[[Parents], list[Edge]], least: float
+    scores: Scores,
+    constraints: Constraints,
+    parents: Parents,
+    offer: Callable[[Parents], list[Edge]],
+    least: float,
 ) -> Parents:
     """Remove the best of the edges on offer, again and again, while that gains more than `least`."""
     parents = list(parents)
@@ -67,6 +70,14 @@ def _remove(
         child, parents_left = changes[int(np.argmax(gains))][1]
         parents[child] = parents_left
     return parents
+
+
+def parents_in(adjacency: Annotated[np.ndarray, "cause effect"]) -> Parents:
+    return [tuple(np.flatnonzero(column).tolist()) for column in adjacency.T]
+
+
+def order_of(parents: Parents) -> list[int]:
+    return list(nx.lexicographical_topological_sort(as_graph(parents)))
 
 
 def edges_of(parents: Parents) -> list[Edge]:

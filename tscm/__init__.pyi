@@ -37,9 +37,9 @@ from .search.checking import check_model as check_model
 from .search.direction import Direction as Direction
 from .search.direction import direction as direction
 from .search.direction import directions as directions
-from .search.discovery import Discovery as Discovery
 from .search.discovery import discover as discover
 from .search.estimator import TRACER as TRACER
 from .search.knowledge import Knowledge as Knowledge
 from .search.metrics import compare as compare
+from .search.result import Discovery as Discovery
 from .search.stability import stability as stability

@@ -1,0 +1,109 @@
+"""From a table to a causal graph."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+from numbers import Integral, Real
+from typing import Any
+
+import networkx as nx
+from threadpoolctl import ThreadpoolController
+
+from tscm.inference.canonical import canonical
+from tscm.inference.experiments import Interventions
+from tscm.inference.preparing import Types, prepare
+from tscm.inference.protocols import Learner, Score
+from tscm.inference.table import Table
+from tscm.model.errors import InputError
+from tscm.search.knowledge import Knowledge
+from tscm.search.presets import PRESETS, Search
+from tscm.search.result import Discovery
+from tscm.search.support import label
+
+MIN_ROWS = 10
+
+
+def discover(
+    table: Any,
+    types: Types | None = None,
+    knowledge: Knowledge | None = None,
+    preset: str = "default",
+    seed: int = 0,
+    *,
+    interventions: Interventions = None,
+    time_budget: float | None = None,
+    learner: Callable[[Table], Learner] | None = None,
+    score: Score | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Discovery:
+    """Learn a causal graph from a table, and say which of its arrows the data supports.
+
+    Args:
+        table: A pandas, Polars or Arrow table, a 2-D array or a mapping of columns.
+        types: The types of any columns that should not be inferred, or "ignore".
+        knowledge: Tiers, required and forbidden edges, and a limit on parents.
+        preset: "default"; "fast", a rough graph from second moments; or "paper", TRACER as published.
+        seed: Chooses the rows of a long table, and seeds the paper's forests.
+        interventions: `{name: mask}` of the rows in which an experiment set each variable, or the name of
+            a column that holds each row's targets.
+        time_budget: Seconds after which the best graph so far is returned.
+        learner: Builds a `Learner` from the typed table, in place of the preset's.
+        score: Turns a family's log-likelihood into its score, in place of the preset's.
+        progress: Called with a line of text as the search goes on.
+    """
+    _check(knowledge, preset, seed, time_budget)
+    deadline = time.monotonic() + (math.inf if time_budget is None else time_budget)
+    typed = prepare(table, types, interventions)
+    if typed.rows < MIN_ROWS:
+        raise InputError(f"The table has {typed.rows} rows, which is too few. A search needs {MIN_ROWS}.")
+    if len(typed.all_names) < 2:
+        raise InputError("The table has only one column, which is too few. A graph needs two or more.")
+
+    kind = PRESETS[preset]
+    sample = canonical(typed, seed, kind.max_rows)
+    constraints = (knowledge or Knowledge()).constraints(sample)
+    with _blas().limit(limits=1, user_api="blas"):  # its idle threads would spin against the search's own
+        search = kind(sample, constraints, seed, learner, score)
+        search.run(deadline, progress)
+        graph = _graph(search, typed)
+
+    notices = sample.notices
+    if search.stopped_early:
+        notices += (f"The search stopped early, after {time_budget:g} s. This is the best graph so far.",)
+    settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": sample.rows}
+    given = {"knowledge": knowledge, "time budget": time_budget}
+    settings |= {name: value for name, value in given.items() if value is not None}
+    return Discovery(graph, typed, notices, settings, search.stopped_early, search.learner)
+
+
+def _check(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> None:
+    if not isinstance(knowledge, Knowledge | None):
+        raise InputError(f"`knowledge` must be a tscm.Knowledge, not {knowledge!r:.60}.")
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise InputError(f"The preset is {preset!r}. Choose from: {', '.join(PRESETS)}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    if time_budget is not None and not (isinstance(time_budget, Real) and float(time_budget) > 0):
+        raise InputError(f"The time budget must be a positive number of seconds, not {time_budget!r}.")
+
+
+def _graph(search: Search, typed: Table) -> nx.DiGraph:
+    graph, names = nx.DiGraph(), search.table.names
+    kinds = {column.name: column.kind for column in typed.columns}
+    graph.add_nodes_from((name, {"type": kinds.get(name, "set aside")}) for name in typed.all_names)
+    for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
+        z = search.evidence.get(edge, math.nan)
+        direction = label(edge, z, search.table, search.constraints)
+        evidence = math.nan if direction == "given" else z
+        graph.add_edge(
+            names[edge[0]], names[edge[1]], strength=strength, direction=direction, evidence=evidence
+        )
+    return graph
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,117 @@
+"""The searches that `discover` can run."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from tscm.inference.moments import Moments, MomentScores
+from tscm.inference.protocols import Learner, Score
+from tscm.inference.scores import Scores, default_score
+from tscm.inference.table import Table
+from tscm.model.errors import InputError
+from tscm.search import support
+from tscm.search.knowledge import Constraints
+from tscm.search.searches import Refinement, rough_search
+from tscm.search.tracer import Edge, Parents, parents_in, tracer
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Search:
+    """What the presets share: a rough graph first, so that there is always one to return."""
+
+    max_rows = 131_072
+
+    def __init__(
+        self,
+        table: Table,
+        constraints: Constraints,
+        seed: int,
+        learner: Callable[[Table], Learner] | None,
+        score: Score | None,
+    ) -> None:
+        self.table, self.constraints, self.seed, self.learner, self.score = (
+            table,
+            constraints,
+            seed,
+            learner,
+            score,
+        )
+        self.moments = Moments(table)
+        self.rough = MomentScores(self.moments, score or default_score)
+        self.parents: Parents = parents_in(constraints.required)
+        self.strengths: dict[Edge, float] = {}
+        self.evidence: dict[Edge, float] = {}
+        self.stopped_early, self.phase = False, "Finding a rough graph"
+
+    def run(self, deadline: float, progress: Callable[[str], None] | None) -> None:
+        def check_in(scores: Scores) -> None:
+            if time.monotonic() > deadline:
+                raise OutOfTime
+            if progress:
+                progress(f"{self.phase}: {len(scores.totals):,} parent sets scored")
+
+        self.rough.before_batch = check_in
+        try:
+            self.search()
+        except OutOfTime:
+            self.stopped_early, self.rough.before_batch = True, None
+            self.strengths = support.strengths(self.rough, self.parents)
+
+    def search(self) -> None:
+        raise NotImplementedError
+
+    def sketch(self) -> None:
+        for self.parents in rough_search(self.rough, self.constraints):  # noqa: B020
+            pass
+
+    def scores(self, learner: Callable[[Table], Learner], score: Score) -> Scores:
+        self.learner = self.learner or learner
+        scores = Scores(self.table, self.learner(self.table), self.score or score)
+        scores.before_batch = self.rough.before_batch
+        return scores
+
+
+class Fast(Search):
+    """The rough graph alone. It tests no direction."""
+
+    def search(self) -> None:
+        if self.learner:
+            raise InputError('The preset "fast" fits no mechanisms, so it takes no learner.')
+        self.sketch()
+        self.strengths = support.strengths(self.rough, self.parents)
+
+
+class Default(Search):
+    """TRACER with the ladder of mechanisms, then a search over orders."""
+
+    max_rows = 8192
+
+    def search(self) -> None:
+        from tscm.inference.ladder import Ladder
+
+        self.sketch()
+        scores = self.scores(Ladder, default_score)
+        refinement = Refinement(scores, self.constraints, self.moments, self.parents)
+        for self.phase, self.parents in refinement:  # noqa: B020
+            pass
+        self.strengths = support.strengths(scores, self.parents)
+        self.evidence = support.evidence(scores, self.parents, refinement.rivals)
+
+
+class Paper(Search):
+    """TRACER's three phases with the paper's parts. It tests no direction."""
+
+    def search(self) -> None:
+        from tscm.inference.paper import PaperLearner, paper_score, tree_selector
+
+        self.sketch()
+        self.phase = "Running TRACER's phases"
+        scores = self.scores(partial(PaperLearner, seed=self.seed), paper_score)
+        self.parents = tracer(scores, self.constraints, tree_selector)
+        self.strengths = support.strengths(scores, self.parents)
+
+
+PRESETS: dict[str, type[Search]] = {"default": Default, "fast": Fast, "paper": Paper}
