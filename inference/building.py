@@ -17,6 +17,7 @@ from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
 from tscm.model.partitions import Grid
 from tscm.model.smooth import Smooth
 
+FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
 Variables = Sequence[Category | Number]
 
 
@@ -74,11 +75,14 @@ def _noise(fit: noise.Noise, unit: float, rounding: float) -> dist.Distribution:
     """`rounding` is the variance that the mechanism will add to the noise, and the residuals already hold."""
     if fit.gaussian:
         return dist.Normal(0.0, math.sqrt(float(fit.sd * unit) ** 2 - rounding))
-    counts = fit.counts.astype(float) + 1e-9 * (np.arange(noise.BINS) == noise.BINS // 2)
+    # The score's Cauchy floor is kept only near the residuals. Whole, it would leave samples with no mean.
+    seen = noise.CENTRES[fit.counts > 0]
+    near = (seen.min(initial=0) - 0.3 < noise.CENTRES) & (seen.max(initial=0) + 0.3 > noise.CENTRES)
+    counts = fit.counts + near * noise.FLOOR * noise.STEP / (np.pi * np.cosh(noise.CENTRES))
     stretch = float(fit.stretch * unit)
-    floor = noise.FLOOR / (counts.sum() + noise.FLOOR)
-    points = stretch * np.sinh(noise.CENTRES)
-    return KDE(points, float(fit.bandwidth), counts, stretch=stretch, floor=floor)
+    return KDE(
+        stretch * np.sinh(noise.CENTRES), float(fit.bandwidth), counts, stretch=stretch, floor=FAR_FLOOR
+    )
 
 
 def _grid(regions: Regions, fit: grids.GridFit, leaf: Callable[[np.ndarray], Any]) -> Any:
@@ -116,7 +120,9 @@ def _smooth(parents: Variables, design: Design, coefficients: np.ndarray) -> Smo
     kept = np.flatnonzero(coefficients.reshape(len(coefficients), -1)[: len(design.left)].any(axis=1))
     used = np.union1d(0, [design.left[kept], design.right[kept]])
     weights = np.zeros((len(used), len(used), *coefficients.shape[1:]))
-    weights[np.searchsorted(used, design.left[kept]), np.searchsorted(used, design.right[kept])] = coefficients[kept]
+    weights[np.searchsorted(used, design.left[kept]), np.searchsorted(used, design.right[kept])] = (
+        coefficients[kept]
+    )
     names, knots, curves, start = [], [], [], 1
     for parent in parents:
         points, table = parent.curves

@@ -12,11 +12,14 @@ import pandas as pd
 from tscm.inference.table import Table
 
 RICH = 50  # distinct values, from which a column can show that a repeated row is a copy
+MAX_COPIES = 20
 
 
 def canonical(table: Table, seed: int, max_rows: int) -> Table:
     """`table` in its canonical order, without copied rows, and sampled down to `max_rows`."""
-    ranks = [_ranks(row, bool(column.levels)) for column, row in zip(table.columns, table.values, strict=True)]
+    ranks = [
+        _ranks(row, bool(column.levels)) for column, row in zip(table.columns, table.values, strict=True)
+    ]
     columns = sorted(range(len(ranks)), key=lambda i: _signature(table, i, ranks[i]))
     weights = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
     keys = np.zeros(table.rows, np.uint64)
@@ -62,16 +65,23 @@ def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, f
 def _copies(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "rows"]:
     """The rows that repeat an earlier one, if chance cannot explain that.
 
-    A copy would vouch for its original in a leave-one-out score. Were the repeats chance, far more rows
-    would agree once the column with the most values was left out.
+    A copy would vouch for its original in a leave-one-out score. Were the repeats chance, most pairs of
+    rows that agree in the other columns would differ in the one with the most values.
     """
     distinct = [0 if column.levels else rank.max() for column, rank in zip(table.columns, ranks, strict=True)]
     richest = int(np.argmax(distinct))
-    if not RICH <= distinct[richest] < table.rows:
+    if len(ranks) == 1 or not RICH <= distinct[richest] < table.rows:
         return np.zeros(table.rows, bool)
-    frame = pd.DataFrame(table.values.T, copy=False)
-    repeated = frame.duplicated().to_numpy()
-    if not repeated.any() or len(ranks) == 1:
+    others = _patterns(np.delete(table.values, richest, axis=0))
+    whole = _patterns(np.array([others, table.values[richest]]))
+    repeats = np.bincount(whole)[whole]
+    few = repeats <= MAX_COPIES  # a very common row, such as all zeros, is real
+    alike = np.bincount(others, few)[others]
+    if (repeats - 1)[few].sum() <= 0.8 * (alike - 1)[few].sum():
         return np.zeros(table.rows, bool)
-    near = frame[~repeated].drop(columns=richest).duplicated().sum()
-    return repeated & (near <= 0.2 * repeated.sum())
+    return few & pd.Series(whole).duplicated().to_numpy()
+
+
+def _patterns(cells: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "rows"]:
+    """A number for each distinct row."""
+    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(cells.T), index=False))[0]
