@@ -40,21 +40,23 @@ def inspect(table: Any, types: Types | None = None, *, interventions: Interventi
     columns = {column.name: column for column in typed.columns}
     rows = []
     for name in typed.all_names:
-        cells = Cells(frame[name])
-        column = columns.get(name)
-        if column and not column.levels:
-            numbers = cells.numbers()
-            missing, distinct = np.isnan(numbers).sum(), pd.Series(numbers).nunique()
-            values = f"{np.nanmin(numbers):.12g} to {np.nanmax(numbers):.12g}"
-        else:
-            missing, distinct = (cells.labels.codes < 0).sum(), len(cells.labels.levels)
-            values = ", ".join(f"{level!s:.20}" for level in cells.labels.levels[:4]) + ", ..." * (
-                distinct > 4
-            )
-        note = typed.set_aside.get(name) or notes.get(name, "")
-        rows.append((column.kind if column else "set aside", missing, distinct, values, note))
+        column, note = columns.get(name), typed.set_aside.get(name) or notes.get(name, "")
+        summary = _summary(Cells(frame[name]), numeric=bool(column and not column.levels))
+        rows.append((column.kind if column else "set aside", *summary, note))
     index = pd.Index(typed.all_names, name="column", tupleize_cols=False)
     return pd.DataFrame(rows, index, ["type", "missing", "distinct", "values", "note"])
+
+
+def _summary(cells: Cells, numeric: bool) -> tuple[int, int, str]:
+    """The numbers of missing cells and of distinct values, and the range or the first levels."""
+    if numeric:
+        numbers = pd.Series(cells.numbers())
+        ends = cells.series.iloc[[numbers.argmin(), numbers.argmax()]]
+        shown = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in ends]
+        return numbers.isna().sum(), numbers.nunique(), " to ".join(shown)
+    levels = cells.labels.levels
+    shown = [f"{level!s:.16}" for level in levels[:3]] + ["..."] * (len(levels) > 3)
+    return int((cells.labels.codes < 0).sum()), len(levels), ", ".join(shown)
 
 
 def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple[Table, dict[Name, str]]:

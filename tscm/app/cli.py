@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tscm.app import terminal
-from tscm.app.options import parser
+from tscm.app.options import parse
 from tscm.model.errors import InputError
 
 BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     notices = terminal.NoticeHandler()
     logging.getLogger("tscm").addHandler(notices)
     try:
-        options = parser().parse_args(argv)
+        options = parse(argv)
         from tscm.app import commands
 
         commands.run(options)

@@ -1,7 +1,8 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from typing import NoReturn
 
 from tscm.model.errors import InputError
@@ -16,8 +17,18 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message[0].upper()}{message[1:]}. See '{self.prog} --help'.")
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    options, rest = _parser().parse_known_args(argv)
+    if "pair" in options and not any(word.startswith("-") for word in rest):
+        options.pair += rest  # argparse leaves the names that come after a flag
+    elif rest:
+        raise InputError(f"Unrecognised arguments: {' '.join(rest)}. See 'tscm {options.command} --help'.")
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
     top = _Parser(prog="tscm", description="Causal discovery and generative models for mixed tables.")
+    top.add_argument("--version", action="version", version=f"tscm {version('tscm')}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *groups: _Flags) -> argparse.ArgumentParser:
