@@ -50,14 +50,14 @@ class Parents(Mapping[Name, Array]):
         output = leaf(self)
         return output.reshape(self.shape + output.shape[1:])
 
-    def each_row(self, function: Callable[[Any, "Parents"], Array], per_row: Any) -> Array:
-        """Apply `function` to one row at a time, with that row's slice of the pytree `per_row`."""
+    def each_row(self, leaves: Callable[["Parents"], Array]) -> Array:
+        """The output of a leaf whose arrays have a leading axis, with an entry for each row."""
 
-        def one(argument: Any, cells: list[Array]) -> Array:
+        def one(leaf: Callable[[Parents], Array], cells: list[Array]) -> Array:
             row = {name: cell[None] for name, cell in zip(self, cells, strict=True)}
-            return function(argument, replace(self, arrays=row, shape=(1,)))[0]
+            return leaf(replace(self, arrays=row, shape=(1,)))[0]
 
-        return jax.vmap(one, axis_size=self.rows)(per_row, list(self.values()))
+        return jax.vmap(one, axis_size=self.rows)(leaves, list(self.values()))
 
     def below(self, name: Name, cut: Any) -> Array:
         """1 where a parent is at most `cut` and 0 above it, with a gradual step under `softness`."""

@@ -167,9 +167,9 @@ class Split(Partition):
                 require_levels(columns[parent], levels)
 
     def __call__(self, parents: Parents) -> Array:
-        if parents.softness or not self.leaves.few_and_cheap(parents.rows):
+        if parents.softness or not self.leaves.few_and_cheap():
             return super().__call__(parents)
-        return select(self.root, self.thresholds, parents, lambda index: self.leaves[index](parents))
+        return select(self.root, self.thresholds, parents, [leaf(parents) for leaf in self.leaves])
 
     def region(self, parents: Parents) -> Array:
         return route(self.root, self.thresholds, parents)

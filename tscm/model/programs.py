@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -39,7 +39,7 @@ def stream(seed: int, *counters: int) -> np.ndarray:
 
 
 def key_for(key: Array, name: Name) -> Array:
-    """A variable's own key. It depends on the name alone, so an intervention leaves other draws as they were."""
+    """A variable's key depends on its name alone, so an intervention leaves other draws as they were."""
     key = key if jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) else _wrap(key)
     return jax.random.fold_in(
         key, np.uint32(zlib.crc32(repr(getattr(name, "item", lambda: name)()).encode()))
@@ -84,16 +84,18 @@ def draw(model: TSCM, key: Array, rows: int = BLOCK) -> list[Array]:
 
 @jax.jit
 def terms(model: TSCM, arrays: Sequence[Array]) -> list[Array]:
-    """Each variable's log-probability given its parents. A NaN stays NaN."""
+    """Each variable's log-probability given its parents."""
     values = dict(zip(model.names, arrays, strict=True))
-    scores = (law(model, name, parents_for(model, name, values)).log_prob(x) for name, x in values.items())
-    return [jnp.where(jnp.isnan(x), jnp.nan, score) for x, score in zip(arrays, scores, strict=True)]
+    return [law(model, name, parents_for(model, name, values)).log_prob(x) for name, x in values.items()]
 
 
 @jax.jit
 def total(model: TSCM, arrays: Sequence[Array]) -> Array:
+    """Each row's log-probability, or NaN if the row holds one."""
+
     def add(arrays: Sequence[Array]) -> Array:
-        return jax.tree.reduce(operator.add, terms(model, arrays))
+        incomplete = reduce(operator.or_, map(jnp.isnan, arrays))
+        return jnp.where(incomplete, jnp.nan, reduce(operator.add, terms(model, arrays)))
 
     arrays = jnp.broadcast_arrays(*arrays)
     if arrays[0].ndim != 1 or len(arrays[0]) <= _LONG:

@@ -65,13 +65,13 @@ class Stack(Sequence[Leaf]):
         assign(part, groups=groups, slots=tuple(slots))
         return part
 
-    def few_and_cheap(self, rows: int) -> bool:
-        """Whether to run every leaf on every row. That is fastest on long inputs, but slow to compile."""
-        return len(self) <= (32 if rows > 20_000 else 4) and all(map(_cheap, self.groups))
+    def few_and_cheap(self) -> bool:
+        """Whether running every leaf on every row is faster than looking up each row's parameters."""
+        return len(self) <= 8 and all(map(_cheap, self.groups))
 
     def pick(self, region: Annotated[Array, "rows"], parents: Parents) -> Array:
         """For each row, the output of the leaf at position `region`."""
-        if self.few_and_cheap(parents.rows):
+        if self.few_and_cheap():
             return _merge(region, [leaf(parents) for leaf in self])
         homes, positions = np.array(self.slots, np.int32).T
         region = _stored(region)
@@ -83,7 +83,7 @@ class Stack(Sequence[Leaf]):
         return _merge(home, outputs)
 
     def blend(self, shares: Annotated[Array, "leaves rows"], parents: Parents) -> Array:
-        """The average of the leaves' outputs. Where a leaf is undefined, it takes a value from another row."""
+        """The average of the leaves' outputs. Where one is undefined, another row's stands in."""
         homes = np.array(self.slots)[:, 0]
 
         def weighted(leaf: Leaf, share: Array) -> Array:
@@ -129,8 +129,7 @@ def _apply(group: Leaf, size: int, here: Array, position: Array, parents: Parent
     if _cheap(group):
         if size == 1:
             return _member(group, 0)(parents)
-        own = jax.tree.map(lambda array: look_up(array, position), group)
-        return parents.each_row(lambda leaf, row: leaf(row), own)
+        return parents.each_row(jax.tree.map(lambda array: look_up(array, position), group))
     if size == 1 or not jax.tree.leaves(group):
         return _within(_member(group, 0), here, parents)
 

@@ -14,6 +14,7 @@ from tscm.model.nodes import Numbers
 from tscm.model.parents import Parents
 from tscm.model.stacks import choose, look_up
 
+_MANY_ROWS = 20_000  # past this, the time to run matters more than the time to compile
 T = TypeVar("T")
 Levels = tuple[Hashable, ...]
 
@@ -50,44 +51,51 @@ def tests_of(root: Fork | None) -> list[tuple[Name, Levels | None]]:
     return list(dict.fromkeys([(root.parent, root.levels), *tests_of(root.left), *tests_of(root.right)]))
 
 
-def select(root: Fork, thresholds: Numbers, parents: Parents, on_leaf: Callable[[int], Array]) -> Array:
-    """Each row's leaf's value, by a select at every fork: fast to run, but the program grows with the tree."""
-    return fold(root, on_leaf, lambda at, fork, a, b: choose(_goes_left(fork, thresholds, at, parents), a, b))
+def select(root: Fork, thresholds: Numbers, parents: Parents, values: list[Array]) -> Array:
+    """Each row's leaf's value, by a select at every fork: fast to run, but slow to compile."""
+
+    def on_fork(at: int, fork: Fork, left: Array, right: Array) -> Array:
+        return choose(_goes_left(fork, thresholds, at, parents), left, right)
+
+    return fold(root, values.__getitem__, on_fork)
 
 
 def route(root: Fork, thresholds: Numbers, parents: Parents) -> Annotated[Array, "rows"]:
-    """Each row's leaf: by selects near the root, and from there by a loop of look-ups."""
-    forks, tests = len(thresholds), tests_of(root)
-    # Nodes are numbered forks first. A leaf is its own child.
-    children = np.repeat(np.arange(2 * forks + 1, dtype=np.int32), 2).reshape(-1, 2)
-    test = np.zeros(2 * forks + 1, np.int32)
-    found: dict[int, Fork] = {}
+    """Each row's leaf: by selects near the root, and from there by a loop of look-ups.
+
+    Nodes are numbered forks first, and a leaf is its own child. A node's code is its number followed by
+    the bits of its test's position, which saves a look-up.
+    """
+    count, tests = len(thresholds), tests_of(root)
+    bits, forks = len(tests).bit_length(), {}
+    children = np.repeat(np.arange(2 * count + 1, dtype=np.int32) << bits, 2).reshape(-1, 2)
 
     def record(at: int, fork: Fork, left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
-        children[at], test[at], found[at] = (left[0], right[0]), tests.index(fork[:2]), fork
-        return at, 1 + max(left[1], right[1])
+        children[at], forks[at] = (left[0], right[0]), fork
+        return at << bits | tests.index(fork[:2]), 1 + max(left[1], right[1])
 
-    def top(at: int, levels: int) -> Any:
-        if at >= forks or not levels:
-            return at
+    def top(code: int, levels: int) -> Any:
+        if (at := code >> bits) >= count or not levels:
+            return np.int32(code)
         sides = (top(int(child), levels - 1) for child in children[at])
-        return jnp.where(_goes_left(found[at], thresholds, at, parents), *sides)
+        return jnp.where(_goes_left(forks[at], thresholds, at, parents), *sides)
 
-    depth = fold(root, lambda leaf: (forks + leaf, 0), record)[1]
-    selected = 6 if parents.rows > 20_000 else 3
+    start, depth = fold(root, lambda leaf: (count + leaf << bits, 0), record)
+    cuts = jax.lax.stop_gradient(thresholds)
+
+    def descend(_: int, code: Array) -> Array:
+        at, right = code >> bits, jnp.zeros(parents.rows, bool)
+        cut = look_up(cuts, jnp.minimum(at, count - 1))
+        for index, (name, levels) in enumerate(tests):
+            beyond = parents[name] > cut if levels is None else parents.group(name, [levels]) > 0
+            right |= (code - (at << bits) == index) & beyond
+        return look_up(children.ravel(), 2 * at + right)
+
+    selected = 7 if parents.rows > _MANY_ROWS else 3
     if depth <= selected:
-        return top(0, depth) - forks
-
-    cuts = jnp.pad(jax.lax.stop_gradient(thresholds), (0, forks + 1))
-    values = [parents[name] if levels is None else parents.group(name, [levels]) for name, levels in tests]
-
-    def descend(at: Array) -> Array:
-        which, cut, right = look_up(test, at), look_up(cuts, at), jnp.zeros(parents.rows, bool)
-        for index, ((_, levels), value) in enumerate(zip(tests, values, strict=True)):
-            right |= (which == index) & (value > (cut if levels is None else 0))
-        return look_up(children.ravel(), 2 * at + right).astype(at.dtype)
-
-    return jax.lax.while_loop(lambda at: (at < forks).any(), descend, top(0, selected).astype(int)) - forks
+        return (top(start, depth) >> bits) - count
+    selected -= 1  # XLA would inline a loop of one turn, and then repeat its work
+    return (jax.lax.fori_loop(selected, depth, descend, top(start, selected)) >> bits) - count
 
 
 def _goes_left(fork: Fork, thresholds: Numbers, at: int, parents: Parents) -> Array:

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 import numpyro
 import pandas as pd
 from jax import Array
+from jax.tree_util import GetAttrKey, keystr
 
 from tscm.model import effects, encoding, evidence, programs, tables
 from tscm.model.assembly import Edge, checked_columns, checked_graph
@@ -22,7 +23,7 @@ from tscm.model.errors import InputError
 from tscm.model.identifiability import identifiability
 from tscm.model.interventions import Fixed, Shift, intervened
 from tscm.model.mechanisms import Mechanism
-from tscm.model.nodes import assign, node, static, traced
+from tscm.model.nodes import assign, traced
 from tscm.model.probing import probe
 from tscm.model.programs import whole_number
 from tscm.model.saving import save
@@ -35,7 +36,7 @@ class Conditional(NamedTuple):
     effective_size: float
 
 
-@node
+@jax.tree_util.register_pytree_with_keys_class
 class TSCM:
     """A tree-structured causal model: an immutable pytree, and a NumPyro model with one site a variable.
 
@@ -43,10 +44,11 @@ class TSCM:
     `uncertain` lists edges whose direction is in doubt, and `columns` says how values are encoded.
     """
 
-    parts: tuple[Mechanism, ...]
-    columns: tuple[Column, ...] = static()
-    edges: tuple[Edge, ...] = static()
-    uncertain: tuple[Edge, ...] = static()
+    columns: tuple[Column, ...]
+    edges: tuple[Edge, ...]
+    uncertain: tuple[Edge, ...]
+    _arrays: list[Any]  # kept flat, so that passing a model to a jitted function costs next to nothing
+    _structure: Any
 
     def __init__(
         self,
@@ -56,11 +58,42 @@ class TSCM:
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         uncertain: Iterable[Edge] = (),
     ) -> None:
-        columns, graph = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph)
-        doubted = {tuple(edge) for edge in uncertain}
-        assign(self, parts=tuple(mechanisms.values()), columns=columns, edges=tuple(graph.edges))
-        assign(self, uncertain=tuple(edge for edge in self.edges if edge in doubted))
+        columns, edges = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph).edges
+        doubted, parts = {tuple(edge) for edge in uncertain}, tuple(mechanisms.values())
+        arrays, structure = jax.tree.flatten(parts)
+        assign(self, columns=columns, edges=tuple(edges), uncertain=tuple(e for e in edges if e in doubted))
+        assign(self, _arrays=arrays, _structure=structure, _parts=parts)
         probe(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A model cannot be changed. Use `do`, or build a new one from its `mechanisms`.")
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        return self._arrays, (self.columns, self.edges, self.uncertain, self._structure)
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[Any, ...]]:
+        """Each array's key reads like `pressure.mean.thresholds`."""
+        places = self._structure.unflatten(range(len(self._arrays)))
+        paths = [path for path, _ in jax.tree.leaves_with_path(places)]
+        keys = [GetAttrKey(f"{self.names[first.idx]}{keystr(tuple(rest))}") for first, *rest in paths]
+        return list(zip(keys, self._arrays, strict=True)), self.tree_flatten()[1]
+
+    @classmethod
+    def tree_unflatten(cls, fixed: tuple[Any, ...], arrays: Iterable[Any]) -> "TSCM":
+        model, (columns, edges, uncertain, structure) = object.__new__(cls), fixed
+        assign(
+            model, columns=columns, edges=edges, uncertain=uncertain, _structure=structure, _arrays=[*arrays]
+        )
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(TSCM, columns=self.columns, graph=self.edges, uncertain=self.uncertain), (
+            self.mechanisms,
+        )
+
+    @cached_property
+    def _parts(self) -> tuple[Mechanism, ...]:
+        return self._structure.unflatten(self._arrays)
 
     @cached_property
     def names(self) -> tuple[Name, ...]:
@@ -73,7 +106,7 @@ class TSCM:
 
     @property
     def mechanisms(self) -> dict[Name, Mechanism]:
-        return dict(zip(self.names, self.parts, strict=True))
+        return dict(zip(self.names, self._parts, strict=True))
 
     @property
     def types(self) -> dict[Name, Kind]:
@@ -93,7 +126,7 @@ class TSCM:
 
     def __getitem__(self, name: Name) -> Any:
         """A variable's mechanism."""
-        return self.parts[self.names.index(self.column(name).name)]
+        return self._parts[self.names.index(self.column(name).name)]
 
     def encode(self, data: Any) -> dict[Name, Array]:
         """The variables that a table holds, as JAX arrays. A column with missing cells is floats with NaN."""
@@ -218,7 +251,7 @@ class TSCM:
                 values[name] = numpyro.sample(str(name), law, obs=observed.get(name))
         return {name: values[name] for name in self.names}
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         def heading(c: Column) -> str:
             scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
             return f"{c.name} ({c.kind}{scaled if (c.offset, c.unit) != (0, 1) else ''})"
