@@ -54,7 +54,7 @@ def discover(
         score: Turns a family's log-likelihood into its score, in place of the preset's.
         progress: Called with a line of text as the search goes on.
     """
-    _check(knowledge, preset, seed, time_budget)
+    check_settings(knowledge, preset, seed, time_budget)
     deadline = time.monotonic() + (math.inf if time_budget is None else time_budget)
     typed = prepare(table, types, interventions)
     if typed.rows < MIN_ROWS:
@@ -79,7 +79,7 @@ def discover(
     return Discovery(graph, typed, notices, settings, search.stopped_early, search.learner)
 
 
-def _check(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> None:
+def check_settings(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> None:
     if not isinstance(knowledge, Knowledge | None):
         raise InputError(f"`knowledge` must be a tscm.Knowledge, not {knowledge!r:.60}.")
     if not isinstance(preset, str) or preset not in PRESETS:

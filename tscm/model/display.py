@@ -1,0 +1,10 @@
+"""The hook by which a notebook shows a model or a result."""
+
+
+class Displayed:
+    """The drawing is the app's work. It is reached by its public name, so it loads only when a notebook asks."""
+
+    def _repr_html_(self) -> str:
+        from tscm import as_html
+
+        return as_html(self)
