@@ -18,7 +18,7 @@ from tscm.model.text import spelled
 
 _DIRECTIONS = {
     "supported": "the data favour this direction",
-    "uncertain": "the two are linked, but the reverse arrow fits about as well",
+    "uncertain": "the two are linked, but the arrow may point the other way",
     "given": "the direction follows from what is known",
 }
 
