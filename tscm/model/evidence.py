@@ -80,7 +80,7 @@ def _batches(model: TSCM, cells: Cells, draws: int, seed: int, part: int) -> Ite
 
 
 def _clusters(families: list[list[int]], unknown: np.ndarray) -> Annotated[np.ndarray, "variables rows"]:
-    """Label mechanisms that are linked by unknown cells. Clusters are independent, so each is weighed alone."""
+    """Label mechanisms that unknown cells link. Clusters are independent, so each is weighed alone."""
     own = np.broadcast_to(np.arange(len(unknown))[:, None], unknown.shape)
     labels, before = np.where(unknown, own, len(unknown)), None
     while not np.array_equal(labels, before):  # type: ignore[arg-type]

@@ -95,7 +95,7 @@ def intervened(column: Column, old: Mechanism, change: Any, columns: Mapping[Nam
     for used in (column, *(columns[name] for name in change.parents if name in columns)):
         if (used.offset, used.unit) != (0, 1):
             raise InputError(
-                f"Mechanisms see {used.name!r} as (value - {used.offset!r}) / {used.unit!r}. Write the new one "
+                f"Rules see {used.name!r} as (value - {used.offset!r}) / {used.unit!r}. Write a new one "
                 "on that scale, and build TSCM(model.mechanisms | {name: new}, columns=model.columns)."
             )
     return change

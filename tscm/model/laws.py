@@ -1,6 +1,7 @@
 """The laws that every mechanism obeys, as a check that users can run on classes of their own."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -75,6 +76,11 @@ class _Trial:
 
         return jax.jit(run)
 
+    def _density(self, context: list[np.ndarray], x: np.ndarray) -> np.ndarray:
+        padded = np.resize(x, 2 ** max(13, x.size.bit_length())).astype(self.values.dtype)
+        scores = np.asarray(self.log_prob(self.model, context, padded), float)
+        return np.exp(scores[: x.size]).reshape(x.shape)
+
     def scores(self) -> str:
         scores = self.log_prob(self.model, self.arrays, self.values)
         if scores.shape != self.values.shape or not np.isfinite(scores).all():
@@ -104,12 +110,7 @@ class _Trial:
                 dtype_of(column)
             )
 
-            def density(x: np.ndarray, context: list[np.ndarray] = context) -> np.ndarray:
-                padded = np.resize(x, 2 ** max(13, x.size.bit_length())).astype(draws.dtype)
-                return np.exp(np.asarray(self.log_prob(self.model, context, padded), float))[
-                    : x.size
-                ].reshape(x.shape)
-
+            density = partial(self._density, context)
             if column.kind == "continuous":
                 atoms = np.asarray(mechanism.values if isinstance(mechanism, Atoms) else [], draws.dtype)
                 ends, masses = _integrate(density, draws, atoms, column.unit)

@@ -1,6 +1,7 @@
 """Leaves: the functions of the parents that a mechanism applies within one region."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Protocol, runtime_checkable
 
@@ -11,7 +12,7 @@ from jax import Array
 
 from tscm.model.columns import Column, Name
 from tscm.model.errors import InputError
-from tscm.model.nodes import Numbers, assign, namespace, node, parameter, show, static
+from tscm.model.nodes import Numbers, assign, namespace, node, parameter, show, static, traced
 from tscm.model.parents import Parents, require_levels, require_number
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -124,13 +125,14 @@ class Linear:
         return total
 
     def __str__(self) -> str:
-        parts = [show(self.intercept)]
+        terms = [(self.intercept, "")]
         for name, weight in self.weights.items():
             if isinstance(weight, dict):
-                parts += [f"{show(w)} * ({name} is {level!r})" for level, w in weight.items()]
+                terms += [(w, f" * ({name} is {level!r})") for level, w in weight.items()]
             else:
-                parts.append(f"{show(weight)} * {name}")
-        return parts[0] + "".join(f" - {p[1:]}" if p[0] == "-" else f" + {p}" for p in parts[1:])
+                terms.append((weight, f" * {name}"))
+        first, *rest = [show(w) + factor for w, factor in terms if traced(w) or np.any(w)] or ["0"]
+        return first + "".join(f" - {term[1:]}" if term[0] == "-" else f" + {term}" for term in rest)
 
 
 @node
@@ -164,7 +166,7 @@ class MLP:
     ) -> "MLP":
         """A tanh network with small random weights, as a start for `tscm.optimize`."""
         rng, widths = np.random.default_rng(seed), [len(parents), *hidden, outputs]
-        shapes = zip(widths, widths[1:], strict=False)  # noqa: RUF007
+        shapes = itertools.pairwise(widths)
         return cls(tuple(parents), [(rng.normal(0, m**-0.5, (m, n)), np.zeros(n)) for m, n in shapes], "tanh")
 
     def check(self, columns: Mapping[Name, Column]) -> None:

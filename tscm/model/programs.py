@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
@@ -39,14 +39,20 @@ def stream(seed: int, *counters: int) -> np.ndarray:
 
 
 def key_for(key: Array, name: Name) -> Array:
-    """A variable's key depends on its name alone, so an intervention leaves other draws as they were."""
-    key = key if jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) else _wrap(key)
-    return jax.random.fold_in(
-        key, np.uint32(zlib.crc32(repr(getattr(name, "item", lambda: name)()).encode()))
-    )
+    """A variable's key depends on its name alone, so an intervention leaves other draws as they were.
+
+    A hash of the name is mixed into the key's bits, since each `fold_in` would compile a loop.
+    """
+    key = _typed(key)
+    bits, text = jax.random.key_data(key), repr(name.item() if isinstance(name, np.generic) else name)
+    digest = np.frombuffer(hashlib.shake_128(text.encode()).digest(4 * bits.size), "<u4")
+    return jax.random.wrap_key_data(bits ^ digest, impl=jax.random.key_impl(key))
 
 
-_wrap = partial(jax.random.wrap_key_data, impl="threefry2x32")
+def _typed(key: Array) -> Array:
+    if jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+        return key
+    return jax.random.wrap_key_data(key, impl="threefry2x32" if len(key) == 2 else None)
 
 
 def parents_for(model: TSCM, name: Name, values: Mapping[Name, Any], shape: tuple[int, ...] = ()) -> Parents:
@@ -79,7 +85,7 @@ def draw_rows(model: TSCM, key: Array, rows: int) -> list[Array]:
 def draw(model: TSCM, key: Array, rows: int = BLOCK) -> list[Array]:
     if rows <= _LONG:
         return draw_rows(model, key, rows)
-    return _in_pieces(lambda start: draw_rows(model, jax.random.fold_in(key, start), _LONG), rows)
+    return _in_pieces(lambda start: draw_rows(model, jax.random.fold_in(_typed(key), start), _LONG), rows)
 
 
 @jax.jit

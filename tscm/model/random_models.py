@@ -103,7 +103,7 @@ def _kinds(mix: Sequence[float], count: int) -> np.ndarray:
 
 @dataclass
 class _Maker:
-    """Makes mechanisms in causal order, and simulates each on the pilot rows in NumPy, so nothing compiles."""
+    """Makes mechanisms in causal order, and runs each on the pilot rows in NumPy, so nothing compiles."""
 
     rng: np.random.Generator
     cuts: int
@@ -166,7 +166,7 @@ class _Maker:
         return axes, region, size
 
     def _network(self, inputs: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """One layer for a linear leaf, or three. The first standardises the parents, or scales would snowball."""
+        """One layer for a linear leaf, or three. The first standardises the parents, to keep scales alike."""
         deep = inputs.size and (self.leaves == "mlp" or (self.leaves == "mixed" and self.rng.random() < 0.5))
         widths = [inputs.shape[1], *[_HIDDEN] * (2 if deep else 0), 1]
         (weights, biases), *rest = [(self._weights(m, n), self._weights(n)) for m, n in pairwise(widths)]

@@ -129,7 +129,7 @@ def _written(value: Any) -> Any:
         return {"tuple" if isinstance(value, tuple) else "list": [_written(item) for item in value]}
     if isinstance(value, Function) or inspect.isroutine(value):
         raise InputError(
-            f"{value} is a Python function, which a model file cannot hold. Write it with the built-in leaves "
+            f"{value} is a Python function, which a model file cannot hold. Write it with built-in leaves "
             "or as a @tscm.node class, or keep the code that builds the model instead of a file."
         )
     cls = type(value)
@@ -137,7 +137,7 @@ def _written(value: Any) -> Any:
     if name not in _OTHERS and name not in NODES:
         raise InputError(
             f"A model file cannot hold a {cls.__name__}. Use a built-in class or a @tscm.node class; "
-            "a KDE of its samples can stand in for a noise. Names and levels must be text, numbers or booleans."
+            "a KDE of its samples can stand in for a noise. Names and levels must be text or numbers."
         )
     arguments = {key: _written(getattr(value, key)) for key in arguments_of(cls)}
     return {name: arguments}

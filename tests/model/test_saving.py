@@ -1,0 +1,143 @@
+import gzip
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import tscm
+from tscm import (
+    KDE,
+    MLP,
+    Atoms,
+    Categorical,
+    Continuous,
+    Discrete,
+    Exp,
+    Grid,
+    InputError,
+    Linear,
+    Softmax,
+    Split,
+)
+from tscm.model import saving
+from tscm.model.columns import Column
+from tscm.model.forest import Forest
+from tscm.model.nodes import NODES
+from tscm.model.smooth import Smooth
+
+FORMAT_1 = Path(__file__).with_name("format-1.tscm")
+
+
+def everything():
+    """The model in `format-1.tscm`."""
+    smooth = Smooth(("x",), [[-1.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 0.5], [0.0, 0.2]])
+    forest = Forest((("x", None),), 1, [[0, 0, 0]], [[0, 0, 0]], [[[1, 2], [1, 1], [2, 2]]], [[0, -1, 1]])
+    network = MLP(("x",), [([[1.0, -1.0]], [0.0, 0.5]), ([[0.5], [2.0]], [0.1])])
+    nested = Split("flag", {True}, Split("x", 0.3, network, Linear({7: {2: 1.0}}, 0.5)), forest)
+    mechanisms = {
+        "x": Continuous(noise=dist.Laplace(0.0, 1.0)),
+        "flag": Categorical([False, True], Softmax(Linear({"x": [0.0, 1.0]}))),
+        7: Categorical([1, 2, "3"], Grid({"flag": [[False], [True]]}, [[0.2, 0.3, 0.5], [0.6, 0.2, 0.2]])),
+        "=y": Continuous(nested, KDE([-1.0, 0.0, 2.0], 0.3, [1, 2, 1], stretch=1.0, floor=0.01), Exp(smooth)),
+        "n": Atoms([0], [0.3, 0.7], Discrete(tscm.Where(Linear({7: {1: 1.0}}), 3, 5), bounds=(0, None))),
+        "set": Continuous(),
+    }
+    columns = [Column("=y", "continuous", offset=1e9, unit=2.0)]
+    model = tscm.TSCM(mechanisms, columns=columns, uncertain=[("x", "flag")])
+    return model.do({"set": 0.1, "x": tscm.Shift(0.25)})
+
+
+def rewritten(path, change):
+    document = json.loads(gzip.decompress(FORMAT_1.read_bytes()))
+    change(document)
+    path.write_bytes(gzip.compress(json.dumps(document).encode(), 1))
+    return path
+
+
+def test_saved_and_old_files_give_the_same_model(tmp_path):
+    model = everything()
+    model.save(tmp_path / "model")
+    frame = model.sample(200)
+    for loaded in tscm.load(tmp_path / "model"), tscm.load(FORMAT_1):
+        assert (repr(loaded.columns), loaded.edges, loaded.uncertain) == (
+            repr(model.columns),
+            model.edges,
+            model.uncertain,
+        )
+        pd.testing.assert_frame_equal(loaded.sample(200), frame, check_exact=True)
+        np.testing.assert_array_equal(loaded.log_prob(frame), model.log_prob(frame))
+
+
+def test_the_old_file_holds_every_class():
+    text = gzip.decompress(FORMAT_1.read_bytes()).decode()
+    assert {name for name in NODES if "." not in name and f'"{name}"' not in text} == {"Function", "Stack"}
+
+
+def test_a_random_model_saves(tmp_path):
+    model = tscm.random_model(12, 20, noise="student")
+    model.save(tmp_path / "model")
+    assert str(tscm.load(tmp_path / "model")) == str(model)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        dist.Poisson(2.0),
+        dist.NegativeBinomial2(3.0, 2.0),
+        dist.TruncatedNormal(0.0, 1.0, low=-1.0),
+        dist.MixtureSameFamily(dist.Categorical(np.array([0.3, 0.7])), dist.Normal(np.array([0.0, 2.0]))),
+    ],
+)
+def test_other_noises_save(tmp_path, noise):
+    tscm.TSCM({"x": (Discrete if noise.is_discrete else Continuous)(noise=noise)}).save(tmp_path / "model")
+    assert tscm.load(tmp_path / "model")["x"].noise.log_prob(1) == pytest.approx(noise.log_prob(1))
+
+
+def test_a_function_is_refused_and_the_old_file_stays(tmp_path, clinic):
+    (path := tmp_path / "model").write_text("before")
+    with pytest.raises(InputError, match=r"'pressure'.*Python function.*built-in leaves"):
+        clinic.save(path)
+    assert path.read_text() == "before"
+
+
+def test_unusable_files_get_clear_errors(tmp_path, monkeypatch):
+    (tmp_path / "cut").write_bytes(FORMAT_1.read_bytes()[:-20])
+    (tmp_path / "table").write_text("a,b\n1,2\n")
+    for path, message in [
+        (tmp_path / "absent", "Cannot read"),
+        (tmp_path / "cut", "damaged"),
+        (tmp_path / "table", "not a tscm model"),
+        (rewritten(tmp_path / "new", lambda d: d.update(version=2)), "Upgrade"),
+        (rewritten(tmp_path / "own", lambda d: d.update(edges={"my.Leaf": {}})), "import its module"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            tscm.load(path)
+    monkeypatch.setattr(saving, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="too large"):
+        tscm.load(FORMAT_1)
+
+
+def test_a_garbled_file_gives_a_working_model_or_a_clear_error(tmp_path):
+    rng, refused = random.Random(0), 0
+
+    def places(value):
+        for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+            yield value, key
+            yield from places(value[key])
+
+    def garble(document):
+        holder, key = rng.choice(list(places(document)))
+        holder[key] = rng.choice([None, -1, 0, 2.5, 10**30, float("inf"), "x", [], {}, {"list": []}, [[1]]])
+
+    for _ in range(300):
+        try:
+            model = tscm.load(rewritten(tmp_path / "model", garble))
+        except InputError:
+            refused += 1
+        else:
+            assert str(model)
+    assert refused > 150
