@@ -61,21 +61,21 @@ def _summary(cells: Cells, numeric: bool) -> tuple[int, int, str]:
 
 def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple[Table, dict[Name, str]]:
     frame, targets = split_targets(as_frame(data), interventions)
-    names, types = frame.columns.tolist(), _checked_types(types, frame)
-    _check_size(frame, types)
+    names, kinds = frame.columns.tolist(), _checked_types(types, frame)
+    _check_size(frame, kinds)
 
     readings: dict[Name, Reading] = {}
     set_aside: dict[Name, str] = {}
     for name, (_, series) in zip(names, frame.items(), strict=True):
         try:
-            if types.get(name) == "ignore":
+            if kinds.get(name) == "ignore":
                 raise Unusable("its type is 'ignore'")
-            readings[name] = read_column(name, Cells(series), types.get(name))
+            readings[name] = read_column(name, Cells(series), kinds.get(name))
         except Unusable as reason:
             set_aside[name] = str(reason)
 
     values = np.array([reading.values for reading in readings.values()]).reshape(len(readings), len(frame))
-    duplicates, dependent = _redundant(list(readings.values()), values, {*types, *targets})
+    duplicates, dependent = _redundant(list(readings.values()), values, {*kinds, *targets})
     if duplicates:
         values = values[[name not in duplicates for name in readings]]
         readings = {name: reading for name, reading in readings.items() if name not in duplicates}

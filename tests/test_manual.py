@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ def run(script, folder, monkeypatch):
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example(script, tmp_path, monkeypatch):
+    if script.name.startswith("dowhy") and not find_spec("dowhy"):
+        pytest.skip("DoWhy holds SciPy back, so CI runs this example in another environment")
     run(script, tmp_path, monkeypatch)
 
 

@@ -94,6 +94,28 @@ def test_fit_then_sample_and_score(command):
     assert "'drug' cannot be 'double'" in command("sample", "m.tscm", "--do", "drug=double", code=2).err
 
 
+def test_check_finds_a_missing_edge(command, tmp_path):
+    (tmp_path / "short.txt").write_text('age -> "heart rate"')
+    command("fit", "table.csv", "--graph", "short.txt", "--save", "m.tscm")
+    assert "'drug' and 'heart rate' are dependent" in command("check", "m.tscm", "table.csv").out
+    assert json.loads(command("check", "m.tscm", "table.csv", "--json").out)["passed"] is False
+
+
+def test_stability_resumes_and_runs_on_a_cluster(command):
+    from distributed import LocalCluster
+
+    words = ["stability", "table.csv", "--preset", "fast", "--json", "--resamples"]
+    command(*words, "2", "--workers", "1", "--checkpoint", "runs.jsonl")
+    resumed = command(*words, "4", "--workers", "1", "--checkpoint", "runs.jsonl")
+    with LocalCluster(
+        n_workers=1, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
+    ) as cluster:
+        assert command(*words, "4", "--scheduler", cluster.scheduler_address).out == resumed.out
+    assert {frozenset(pair) for pair in pairs(resumed)} == {
+        frozenset([n, "heart rate"]) for n in ("age", "drug")
+    }
+
+
 def test_simulate_writes_rows_of_the_model_that_it_saves(command):
     command(
         "simulate",
@@ -191,4 +213,4 @@ def test_ctrl_c_stops_a_search_and_leaves_no_file(command, monkeypatch):
 
 def interrupting_once(notice):
     calls = iter([lambda _: signal.default_int_handler(signal.SIGINT, None)])
-    return lambda text: next(calls, notice)(text)
+    return lambda *texts: next(calls, notice)(*texts)

@@ -6,6 +6,7 @@ import re
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,20 @@ def knowledge(options: Namespace, names: Sequence[Name]) -> "tscm.Knowledge":
         forbidden=[*filed.forbidden, *named(options.forbid)],
         max_parents=options.max_parents,
     )
+
+
+def client(options: Namespace) -> AbstractContextManager[Any]:
+    """The connection to the Dask scheduler, or None without one."""
+    if options.scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+
+        return Client(options.scheduler)
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {options.scheduler}: {error}") from error
 
 
 def _assignments(

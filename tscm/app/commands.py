@@ -3,7 +3,7 @@
 import json
 import math
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -27,26 +27,12 @@ def run(options: Namespace) -> None:
     if getattr(options, "seed", 0) not in range(2**31):
         raise InputError(f"The seed must be from 0 to {2**31 - 1}, not {options.seed}.")
     arguments.check_outputs(options)
-    _COMMANDS[options.command](options)
+    commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction)
+    {command.__name__: command for command in commands}[options.command](options)
 
 
 def discover(options: Namespace) -> None:
-    table = _typed(options, arguments.table(options))
-    knowledge = arguments.knowledge(options, table.all_names)
-    arguments.check_graph_format(options.graph_out, table.all_names)
-    with terminal.progress() as report:
-        found = tscm.discover(
-            table,
-            knowledge=knowledge,
-            preset=options.preset,
-            seed=options.seed,
-            time_budget=options.time_budget,
-            progress=report,
-        )
-    for notice in found.notices:
-        terminal.notice(notice)
-    if options.graph_out:
-        tscm.write_graph(found.graph, options.graph_out)
+    found = _search(tscm.discover, options, time_budget=options.time_budget)
     if options.model_out:
         found.model.save(options.model_out)
     if options.report_out:
@@ -58,10 +44,24 @@ def discover(options: Namespace) -> None:
         fields = ("types", "edges", "set_aside", "notices", "stopped_early")
         _print_json({field: getattr(found, field) for field in fields})
         return
-    kinds = {name: found.types.get(name, "set aside") for name in table.all_names}
+    kinds = dict(found.graph.nodes.data("type"))
     terminal.show(pd.DataFrame({"column": list(map(str, kinds)), "type": list(kinds.values())}))
     print()
     _show_edges(found.edges)
+
+
+def stability(options: Namespace) -> None:
+    settings = {"resamples": options.resamples, "workers": options.workers}
+    with arguments.client(options) as client:
+        found = _search(tscm.stability, options, client=client, checkpoint=options.checkpoint_out, **settings)
+    if options.json:
+        consensus = [{"cause": a, "effect": b, **data} for a, b, data in found.graph.edges.data()]
+        _print_json({"resamples": found.resamples, "pairs": found.edges, "edges": consensus})
+    else:
+        terminal.show(found.edges)
+        print(
+            f"\nShares of {found.resamples} searches. Forward is cause -> effect, and frequency is either way."
+        )
 
 
 def inspect(options: Namespace) -> None:
@@ -85,8 +85,7 @@ def fit(options: Namespace) -> None:
                 f"{options.graph} gives no direction between {cause!r} and {effect!r}. Choose one."
             )
     model = tscm.fit(table, graph, seed=options.seed)
-    for notice in table.notices:
-        terminal.notice(notice)
+    terminal.notice(*table.notices)
     if options.model_out:
         model.save(options.model_out)
         terminal.notice(
@@ -103,8 +102,7 @@ def sample(options: Namespace) -> None:
 
 
 def score(options: Namespace) -> None:
-    model, frame = tscm.load(options.model), arguments.table(options)
-    frame = frame.rename(columns=lambda name: spelled(str(name), model.names))
+    model, frame = _model_and_table(options)
     scores = pd.DataFrame({"log_prob": model.log_prob(frame, seed=options.seed)}, frame.index)
     if options.by_variable:
         scores = scores.join(model.contributions(frame).rename(columns="log_prob({})".format))
@@ -112,6 +110,20 @@ def score(options: Namespace) -> None:
     terminal.notice(
         f"The mean log-likelihood of {len(scores):,} rows is {scores['log_prob'].mean():.4f} nats."
     )
+
+
+def check(options: Namespace) -> None:
+    model, frame = _model_and_table(options)
+    interventions = arguments.interventions(options, frame.columns.tolist())
+    found = tscm.check_model(model, frame, interventions=interventions, seed=options.seed)
+    variables, problems = found.variables.reset_index(), [problem.text for problem in found.problems]
+    if options.json:
+        _print_json(
+            {"passed": found.passed, "problems": problems, "variables": variables, "pairs": found.pairs}
+        )
+    else:
+        terminal.show(variables)
+        print("", *map(terminal.printable, problems or ["No problem was found."]), sep="\n")
 
 
 def simulate(options: Namespace) -> None:
@@ -147,12 +159,29 @@ def direction(options: Namespace) -> None:
             print(terminal.printable(answer))
         return
     answers = tscm.directions(table, method=options.method, seed=options.seed)
-    for notice in table.notices:
-        terminal.notice(notice)
+    terminal.notice(*table.notices)
     if options.json:
         _print_json({"pairs": answers})
     else:
         terminal.show(answers[["lean", "other", "supported", "reason"]])
+
+
+def _search(search: Callable[..., Any], options: Namespace, **settings: Any) -> Any:
+    """Run `discover` or `stability`, show its progress and notices, and write its graph."""
+    table = _typed(options, arguments.table(options))
+    knowledge = arguments.knowledge(options, table.all_names)
+    arguments.check_graph_format(options.graph_out, table.all_names)
+    with terminal.progress() as report:
+        found = search(table, None, knowledge, options.preset, options.seed, progress=report, **settings)
+    terminal.notice(*found.notices)
+    if options.graph_out:
+        tscm.write_graph(found.graph, options.graph_out)
+    return found
+
+
+def _model_and_table(options: Namespace) -> tuple["tscm.TSCM", pd.DataFrame]:
+    model = tscm.load(options.model)
+    return model, arguments.table(options).rename(columns=lambda name: spelled(str(name), model.names))
 
 
 def _typed(options: Namespace, frame: pd.DataFrame) -> Table:
@@ -189,8 +218,3 @@ def _print_json(content: Mapping[str, Any]) -> None:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(plain(content), indent=2, default=str))
-
-
-_COMMANDS = {
-    command.__name__: command for command in (discover, inspect, fit, sample, score, simulate, direction)
-}

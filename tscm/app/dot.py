@@ -90,7 +90,7 @@ class _Parser:
         return [name]
 
     def _attributes(self) -> dict[str, str]:
-        attributes = {}
+        attributes: dict[str, str] = {}
         while self._accept("["):
             while not self._accept("]"):
                 attributes |= self._attribute()

@@ -72,6 +72,16 @@ def _parser() -> argparse.ArgumentParser:
     add = command("direction", "tell cause from effect in a pair", _table, _types, _json, _seed).add_argument
     add("pair", nargs="*", metavar="X Y", help="two columns; without them, every pair")
     add("--method", choices=["auto", "tracer", "dc"], default="auto", help="default auto")
+
+    summary = "count how often each edge comes back in halves of the rows"
+    add = command("stability", summary, _table, _types, _search, _json, _seed).add_argument
+    add("--resamples", type=int, default=50, metavar="N", help="default 50")
+    add("--workers", type=int, metavar="N", help="local processes; by default one a core")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+    add("--checkpoint", dest="checkpoint_out", metavar="FILE", help="keep finished searches here, and resume")
+    add("--graph", dest="graph_out", metavar="OUT", help=f"write the consensus graph: {_GRAPHS}")
+
+    command("check", "test whether a model fits a table", _model, _table, _experiments, _json, _seed)
     return top
 
 

@@ -24,8 +24,9 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
-def notice(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+def notice(*texts: str) -> None:
+    for text in texts:
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 class NoticeHandler(logging.Handler):
