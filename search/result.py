@@ -13,6 +13,7 @@ import pandas as pd
 from tscm.inference.protocols import Learner
 from tscm.inference.table import Table
 from tscm.model.columns import Kind, Name
+from tscm.model.display import Displayed
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
@@ -21,7 +22,7 @@ EDGE_COLUMNS = ["cause", "effect", "strength", "direction", "evidence"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Discovery:
+class Discovery(Displayed):
     """A causal graph, the evidence for it, and the model that it gives.
 
     Attributes:

@@ -1,6 +1,14 @@
 from .app.graph_reading import read_graph as read_graph
 from .app.graph_writing import write_graph as write_graph
+from .app.notebook import as_html as as_html
+from .app.plots import plot_graph as plot_graph
+from .app.plots import plot_tree as plot_tree
+from .app.plots_data import plot_noise as plot_noise
+from .app.plots_data import plot_pair as plot_pair
+from .app.plots_data import plot_samples as plot_samples
+from .app.plots_regions import plot_regions as plot_regions
 from .app.reading import read_table as read_table
+from .app.report import write_report as write_report
 from .app.writing import write_table as write_table
 from .inference.fitting import fit as fit
 from .inference.gradient import optimize as optimize
@@ -33,6 +41,7 @@ from .model.random_models import random_model as random_model
 from .model.saving import load as load
 from .model.stacks import Stack as Stack
 from .model.tscm import TSCM as TSCM
+from .search.checking import Check as Check
 from .search.checking import check_model as check_model
 from .search.direction import Direction as Direction
 from .search.direction import direction as direction
@@ -42,4 +51,5 @@ from .search.estimator import TRACER as TRACER
 from .search.knowledge import Knowledge as Knowledge
 from .search.metrics import compare as compare
 from .search.result import Discovery as Discovery
+from .search.stability import Stability as Stability
 from .search.stability import stability as stability

@@ -19,6 +19,7 @@ from tscm.model import effects, encoding, evidence, programs, tables
 from tscm.model.assembly import Edge, checked_columns, checked_graph
 from tscm.model.cells import unknown_name
 from tscm.model.columns import Column, Kind, Name
+from tscm.model.display import Displayed
 from tscm.model.errors import InputError
 from tscm.model.identifiability import identifiability
 from tscm.model.interventions import Fixed, Shift, intervened
@@ -37,7 +38,7 @@ class Conditional(NamedTuple):
 
 
 @jax.tree_util.register_pytree_with_keys_class
-class TSCM:
+class TSCM(Displayed):
     """A tree-structured causal model: an immutable pytree, and a NumPyro model with one site a variable.
 
     A variable's parents are whatever its mechanism reads. `graph` may add edges that no mechanism reads,

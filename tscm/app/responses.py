@@ -1,0 +1,73 @@
+"""How a variable responds to its parents, worked out from its mechanism's draws."""
+
+from collections.abc import Mapping
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from tscm.app.style import SERIES, label
+from tscm.inference.table import Table
+from tscm.model.columns import Column, Name
+from tscm.model.tscm import TSCM
+from tscm.search.predictive import BLOCK, expect, family_rows
+
+POINTS = 16
+
+
+class Response(NamedTuple):
+    """The mean of an effect, or the probabilities of its commonest levels, along one cause."""
+
+    points: list[str] | np.ndarray  # the cause's levels, or its values
+    series: dict[str, np.ndarray]
+
+
+def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
+    """The other parents keep the values that they have in the table, and the result is averaged over them."""
+    (_, values), source, target = family_rows(model, effect, table), model.column(cause), model.column(effect)
+    points, others = span(source, values[cause], POINTS, trim=0.025), BLOCK // POINTS
+    chosen = np.random.default_rng(0).choice(len(values[cause]), others)
+    cells = {name: np.tile(x[chosen], len(points)) for name, x in values.items()}
+    outcomes = expect(model, effect, cells | {cause: points.repeat(others)})[1]
+    means = outcomes.reshape(len(points), others, -1).mean(axis=1, dtype=float)
+    if target.levels:
+        common = span(target, values[effect], len(SERIES))
+        series = dict(zip(levels(target, common), means.T[common.astype(int)], strict=True))
+    else:
+        series = {"mean": in_units(target, means.mean(axis=1))}
+    return Response(levels(source, points) if source.levels else in_units(source, points), series)
+
+
+def outcomes_at(
+    model: TSCM, name: Name, cells: Mapping[Name, np.ndarray], repeats: int
+) -> Annotated[np.ndarray, "points outcomes"]:
+    """At each point, a category's probabilities or many draws of a number, in its own units."""
+    column, points = model.column(name), np.broadcast(*cells.values()).size
+    repeats = 1 if column.levels else repeats
+    rows = {key: np.broadcast_to(x, points).repeat(repeats) for key, x in cells.items()}
+    outcomes = expect(model, name, rows)[1].reshape(points, -1)
+    return outcomes if column.levels else in_units(column, outcomes)
+
+
+def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
+    """Up to `count` encoded values in order: the commonest levels, or numbers over the range less its ends."""
+    distinct, sizes = np.unique(values, return_counts=True)
+    if column.levels or len(distinct) <= min(count, POINTS):
+        return np.sort(distinct[np.argsort(-sizes, kind="stable")[:count]])
+    even = np.linspace(*bulk(values, trim), count)
+    return np.unique(even.round()) if column.kind == "discrete" else even
+
+
+def bulk(values: np.ndarray, trim: float = 0.0) -> tuple[float, float]:
+    """The range of the values, less a share at each end and less any that lie far beyond the rest."""
+    low, first, last, high = np.quantile(values, [trim, 0.02, 0.98, 1 - trim])
+    if first < last:
+        low, high = max(low, 2 * first - last), min(high, 2 * last - first)
+    return (low, high) if low < high else (values.min() - 0.5, values.max() + 0.5)
+
+
+def in_units(column: Column, values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, float) * column.unit + column.offset
+
+
+def levels(column: Column, codes: np.ndarray) -> list[str]:
+    return [label(column.levels[int(code)]) for code in codes]

@@ -1,0 +1,74 @@
+"""A mechanism as rules that a person can read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpyro.distributions as dist
+
+from tscm.model.columns import Name
+from tscm.model.kde import KDE
+from tscm.model.leaves import Constant
+from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
+from tscm.model.nodes import show
+from tscm.model.partitions import Condition, regions
+from tscm.model.tscm import TSCM
+
+LISTED = 6  # the most outcomes whose probabilities a rule spells out
+
+
+class Rule(NamedTuple):
+    conditions: tuple[Condition, ...]
+    outcome: str
+
+
+def rules(model: TSCM, name: Name) -> dict[str, list[Rule]]:
+    """The rules of each part of a variable's mechanism, such as its mean and its noise."""
+    return dict(_parts(model[name]))
+
+
+def rescaled(model: TSCM, name: Name) -> list[str]:
+    """How to read the rules, where they do not use the columns' own units."""
+    columns = map(model.column, [name, *model[name].parents])
+    scaled = [c for c in columns if (c.offset, c.unit) != (0, 1)]
+    return [f"In these rules, {c.name} stands for ({c.name} - {c.offset!r}) / {c.unit!r}." for c in scaled]
+
+
+def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
+    if isinstance(mechanism, Categorical):
+        yield "probabilities", _leaves(mechanism.probabilities, mechanism.levels)
+    elif isinstance(mechanism, Atoms):
+        yield "exact values", _leaves(mechanism.probabilities, [*map(show, mechanism.values), "other"])
+        if mechanism.otherwise is not None:
+            yield from ((f"other values: {title}", own) for title, own in _parts(mechanism.otherwise))
+    elif isinstance(mechanism, Continuous | Discrete):
+        yield "mean", _leaves(mechanism.mean)
+        if mechanism.scale is not None:
+            yield "scale", _leaves(mechanism.scale)
+        yield "noise", [Rule((), _noise(mechanism.noise))]
+    else:
+        yield "mechanism", [Rule((), line) for line in str(mechanism).splitlines()]
+
+
+def _leaves(leaf: Any, outcomes: Sequence[Any] = ()) -> list[Rule]:
+    def text(inner: Any) -> str:
+        if not outcomes:
+            return str(inner)
+        if not isinstance(inner, Constant):
+            return (
+                f"{inner}, for {', '.join(map(str, outcomes[:LISTED]))}{', ...' * (len(outcomes) > LISTED)}"
+            )
+        likeliest = np.sort(np.argsort(-np.asarray(inner.value), kind="stable")[:LISTED])
+        shares = [f"{outcomes[index]}: {inner.value[index]:.0%}" for index in likeliest]
+        return ", ".join(shares + ["..."] * (len(outcomes) > LISTED))
+
+    return [Rule(conditions, text(inner)) for conditions, inner in regions(leaf)]
+
+
+def _noise(noise: dist.Distribution) -> str:
+    if isinstance(noise, KDE):
+        return "a kernel density estimate"
+    arguments = [
+        f"{name} {show(getattr(noise, name))}" for name in noise.arg_constraints if name in vars(noise)
+    ]
+    return f"{type(noise).__name__}({', '.join(arguments)})"
