@@ -59,7 +59,7 @@ def _infer_from_labels(name: Name, cells: Cells) -> Reading:
             row = int(np.append(words, False)[codes].argmax())
             note = f"{cells.place(row)}, so it is read as categorical although most cells are numbers."
     if len(levels) > 2 and cells.date_formats:
-        raise Unusable("its dates may have the day or the month first; to keep it, write them as 2024-01-31")
+        raise Unusable("its dates can be read in more than one order; to keep it, write them as 2024-01-31")
     if len(levels) > min(max(10, filled / 2), MAX_LEVELS) or 2 < len(levels) == filled:
         raise Unusable(f"it looks like names, IDs or free text ({len(levels):,} distinct values); {KEEP}")
     _require_filled(filled, len(codes))

@@ -1,6 +1,7 @@
 """From a user's table to a typed one. Every function and command that learns from data starts here."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -15,6 +16,7 @@ from tscm.model.columns import Kind, Name
 from tscm.model.errors import InputError
 
 MAX_COLUMNS = 1_000
+_LONG = 100_000  # rows from which threads pay
 TYPES = (*get_args(Kind), "ignore")
 Types = Mapping[Name, Kind | Literal["ignore"] | str]
 
@@ -64,15 +66,12 @@ def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple
     names, kinds = frame.columns.tolist(), _checked_types(types, frame)
     _check_size(frame, kinds)
 
-    readings: dict[Name, Reading] = {}
-    set_aside: dict[Name, str] = {}
-    for name, (_, series) in zip(names, frame.items(), strict=True):
-        try:
-            if kinds.get(name) == "ignore":
-                raise Unusable("its type is 'ignore'")
-            readings[name] = read_column(name, Cells(series), kinds.get(name))
-        except Unusable as reason:
-            set_aside[name] = str(reason)
+    columns = [Cells(series) for _, series in frame.items()]
+    with ThreadPoolExecutor() as pool:  # it starts no thread unless it is used
+        each = pool.map if len(frame) > _LONG else map
+        outcomes = dict(zip(names, each(_attempt, names, columns, map(kinds.get, names)), strict=True))
+    readings = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Reading)}
+    set_aside = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
 
     values = np.array([reading.values for reading in readings.values()]).reshape(len(readings), len(frame))
     duplicates, dependent = _redundant(list(readings.values()), values, {*kinds, *targets})
@@ -106,6 +105,14 @@ def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple
         order=tuple(names),
     )
     return table, notes
+
+
+def _attempt(name: Name, cells: Cells, kind: Any) -> Reading | str:
+    """A column's reading, or the reason to set it aside."""
+    try:
+        return "its type is 'ignore'" if kind == "ignore" else read_column(name, cells, kind)
+    except Unusable as reason:
+        return str(reason)
 
 
 def _checked_types(types: Types | None, frame: pd.DataFrame) -> Mapping[Name, Any]:

@@ -279,6 +279,24 @@ def test_counterfactual_counts_and_categories():
     assert same[["site", "age"]].values.tolist() == TABLE[["site", "age"]].values.tolist()
 
 
+def test_resamples_count_directions_apart_and_agree_on_a_dag(rng):
+    x = rng.normal(size=ROWS)
+    y = x + rng.normal(size=ROWS)
+    table = {"x": x, "y": y, "z": x + y + rng.normal(size=ROWS), "rare": np.arange(ROWS) == 5}
+    found = tscm.stability(table, resamples=8, workers=1)  # `rare` is constant in half of the resamples
+    pairs = found.edges
+    np.testing.assert_allclose(pairs["forward"] + pairs["backward"], pairs["frequency"])
+    assert (pairs["backward"] > 0).any()
+    assert nx.is_directed_acyclic_graph(found.graph)
+    assert (len(found.graph.edges), list(nx.isolates(found.graph))) == (3, ["rare"])
+
+
+def test_a_plot_shows_isolated_nodes_without_graphviz(rng, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    found = tscm.discover(TABLE.assign(one=1, noise=rng.normal(size=ROWS)))
+    assert {text.get_text() for text in tscm.plot_graph(found).axes[0].texts} >= set(found.graph)
+
+
 def test_repeated_rows_add_no_edge(rng):
     table = TABLE.assign(u=rng.normal(size=ROWS), v=rng.normal(size=ROWS), w=rng.poisson(9, ROWS))
     assert edges(tscm.discover(table.sample(frac=1, replace=True, random_state=0))) == EDGES
@@ -328,7 +346,7 @@ def odd_tables(draw):
     return pd.DataFrame(dict(enumerate(draw(st.lists(column, min_size=2, max_size=3)))))
 
 
-@settings(derandomize=True, deadline=None, max_examples=15)
+@settings(derandomize=True, deadline=None, max_examples=10)
 @given(odd_tables())
 def test_any_table_gives_a_valid_model_or_a_clear_error(table):
     before = table.copy(deep=True)

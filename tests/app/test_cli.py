@@ -111,9 +111,8 @@ def test_stability_resumes_and_runs_on_a_cluster(command):
         n_workers=1, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp"
     ) as cluster:
         assert command(*words, "4", "--scheduler", cluster.scheduler_address).out == resumed.out
-    assert {frozenset(pair) for pair in pairs(resumed)} == {
-        frozenset([n, "heart rate"]) for n in ("age", "drug")
-    }
+    expected = tscm.stability(pd.read_csv("table.csv"), preset="fast", resamples=4, workers=1)
+    assert json.loads(resumed.out)["pairs"] == expected.edges.to_dict("records")
 
 
 def test_simulate_writes_rows_of_the_model_that_it_saves(command):

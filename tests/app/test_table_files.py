@@ -98,7 +98,8 @@ def test_the_largest_sheet_is_read_below_its_title(tmp_path, caplog):
         ("", "empty"),
         (BODY, "--header 0"),
         ("a,b,a\n1,2,3\n", "Two columns are named 'a'"),
-        ('a,b\n"1,234",x\n"5,678",y\n', "'1,234' may mark decimals or thousands"),
+        ('a,b\n"1,234",x\n"5,678",y\n', "'1,234' may have decimals or thousands"),
+        ("a;b\n1.234;x\n5.678;y\n", "'1.234' may have decimals or thousands"),
         ("a,b\n1,x\n2,y,z\n3,x\n", "column 3 has no name"),
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302"),
         ('a,b\n1,"x\n2,y\n', "quote"),
@@ -126,6 +127,11 @@ def test_a_late_word_leaves_a_long_column_of_one_type(tmp_path):
     with pytest.raises(tscm.InputError, match="'oops' in row 300001"):
         prepare(table)
     assert table["b"].dtype == "str"
+
+
+def test_each_column_keeps_its_own_decimal_mark(tmp_path):
+    table = read(tmp_path, "a;b\n1,5;0.125\n2,5;1.250\n3,5;2.750\n")
+    assert table.values.tolist() == [[1.5, 0.125], [2.5, 1.25], [3.5, 2.75]]
 
 
 def test_counting_names_are_a_header(tmp_path):

@@ -63,7 +63,9 @@ def test_a_column_gets_a_sensible_type_and_scores_as_it_was_learned(case):
         np.testing.assert_array_equal(encode_cells(table.columns[0], frame["x"]), table.values[0])
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m/%d/%Y %I:%M %p", "%d %b %Y", "%B %d, %Y"]
+)
 def test_dates_as_text_are_the_same_times_and_have_no_cause(form):
     text, dates = prepare({"day": DAY.dt.strftime(form)}), prepare({"day": DAY})
     np.testing.assert_array_equal(text.values, dates.values)

@@ -59,9 +59,7 @@ def stability(options: Namespace) -> None:
         _print_json({"resamples": found.resamples, "pairs": found.edges, "edges": consensus})
     else:
         terminal.show(found.edges)
-        print(
-            f"\nShares of {found.resamples} searches. Forward is cause -> effect, and frequency is either way."
-        )
+        print(f"\nShares of {found.resamples} searches. Forward is cause -> effect; frequency is either way.")
 
 
 def inspect(options: Namespace) -> None:

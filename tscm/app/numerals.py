@@ -24,25 +24,30 @@ _NUMERAL = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str:
     """The decimal mark that a table's cells are written with."""
-    numerals = [cell for cell in cells if "," in cell or "." in cell]
-    points = [cell for cell in numerals if _NUMERAL["."].fullmatch(cell)]
-    commas = [cell for cell in numerals if _NUMERAL[","].fullmatch(cell)]
-    if len(points) != len(commas):
-        return "." if len(points) > len(commas) else ","
-    unclear = [cell for cell in commas if "," in cell]
-    if unclear and separator != ";":
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    if mark := _evident_mark(marked):
+        return mark
+    unclear = [cell for cell in marked if _NUMERAL["."].fullmatch(cell)]  # such as 1,234 and 1.234
+    usual = "," if separator == ";" else "."
+    if unclear and not any(usual in cell for cell in unclear):
         raise InputError(
-            f"the comma in {unclear[0]!r} may mark decimals or thousands. "
-            "Pass --decimal , for decimals or --decimal . for thousands"
+            f"{unclear[0]!r} may have decimals or thousands. Give its decimal mark (. or ,) with --decimal"
         )
-    return "," if unclear else "."
+    return usual if unclear else "."
+
+
+def _evident_mark(cells: Iterable[str]) -> str | None:
+    """The mark with which more of the cells are numbers."""
+    lead = sum(bool(_NUMERAL["."].fullmatch(cell)) - bool(_NUMERAL[","].fullmatch(cell)) for cell in cells)
+    return "." if lead > 0 else "," if lead < 0 else None
 
 
 def plain_numbers(column: pd.Series, decimal: str) -> pd.Series:
     """A text column as numbers, if most of its cells are formatted numbers. Any other cell stays."""
-    numeral = _NUMERAL[decimal]
     first = column.loc[column.first_valid_index() :].iloc[:1000].value_counts()
-    if 2 * sum(count for cell, count in first.items() if numeral.fullmatch(cell.strip())) <= first.sum():
+    decimal = _evident_mark(first.index) or decimal  # columns may come from different sources
+    numbers = sum(count for cell, count in first.items() if _NUMERAL[decimal].fullmatch(cell.strip()))
+    if 2 * numbers <= first.sum():
         return column
     plain = {cell: _plain(cell.strip(), decimal) for cell in column.dropna().unique()}
     column = column.map(plain)

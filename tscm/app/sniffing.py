@@ -64,10 +64,11 @@ def _separator(lines: Sequence[str]) -> str:
         counts = Counter(width for width in widths if width > 1)
         return max(counts.values(), default=0) / max(len(widths), 1)
 
-    best = max(_SEPARATORS, key=agreement)
-    if agreement(best) >= 0.5:
-        return best
-    return " " if agreement(" ") > 0.9 else best if agreement(best) > 0.25 else ","
+    agreements = {separator: agreement(separator) for separator in _SEPARATORS}
+    best = max(agreements, key=agreements.__getitem__)
+    if agreements[best] < 0.5 and agreement(" ") > 0.9:
+        return " "
+    return best if agreements[best] > 0.25 else ","
 
 
 def _header_row(records: list[list[str]]) -> int:

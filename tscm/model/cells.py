@@ -4,7 +4,6 @@ import datetime
 import difflib
 import numbers
 import re
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from tscm.model.columns import Column, Name
 from tscm.model.errors import InputError
@@ -23,7 +21,24 @@ MISSING = frozenset(
 )  # "None" is a common level, so it is not here
 _BOOLEANS = {"true": True, "false": False}
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:\d\d.*)?")
-_LOCAL_DATE = re.compile(r"(\d\d?[-/. ]+(\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d\d?,)[-/. ]+\d{4}( \d\d?:.*)?")
+_LOCAL_DATE = re.compile(r"(\d\d?[-/. ]\w{1,9}|\w{3,9} \d\d?,)[-/. ]\d{2,4}( \d\d?:.*)?")
+_LOCAL_FORMATS = [
+    day + year + time
+    for day in (
+        "%d/%m/",
+        "%m/%d/",
+        "%d-%m-",
+        "%m-%d-",
+        "%d.%m.",
+        "%d-%b-",
+        "%d %b ",
+        "%d %B ",
+        "%b %d, ",
+        "%B %d, ",
+    )
+    for year in ("%Y", "%y")
+    for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+] + ["%y-%m-%d", "%y/%m/%d"]
 _SECOND = pd.Timedelta(seconds=1)
 
 
@@ -102,9 +117,8 @@ class Cells:
             return {"ISO8601"}
         if not levels or not all(isinstance(label, str) and _LOCAL_DATE.fullmatch(label) for label in levels):
             return set()
-        with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
-            guesses = {guess_datetime_format(levels[0], dayfirst=first) for first in (False, True)}
-        return {form for form in guesses if form and not np.isnan(_dates(levels, form)).any()}
+        likely = (form for form in _LOCAL_FORMATS if np.isfinite(_dates(levels[:1], form)).all())
+        return {form for form in likely if np.isfinite(_dates(levels, form)).all()}
 
     @cached_property
     def level_numbers(self) -> Annotated[np.ndarray, "levels"]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 from tscm.model.atomic import PathName
 from tscm.model.columns import Name
@@ -25,6 +26,7 @@ def dotted(name: Name) -> str:
 
 def spelled(word: Name, names: Iterable[Name]) -> Name:
     """The name that a word of text stands for, which may be a number. An unknown word stays as it is."""
-    names = list(names)
+    names, text = list(names), normalize("NFC", str(word))
     exact = (name for name in names if str(name) == word)
-    return next(exact, next((name for name in names if dotted(name) == word), word))
+    alike = (name for name in names if text in (normalize("NFC", str(name)), dotted(name)))
+    return next(exact, next(alike, word))
