@@ -98,6 +98,8 @@ def _answer(table: Table, names: list[Name], method: Method, judge: Callable[[Ta
         f"{name!r} is set aside: {table.set_aside[name]}." for name in names if name in table.set_aside
     ]:
         verdict = Verdict(0, False, " ".join(reasons))
+    elif any(group >= set(names) for group in table.dependent):
+        verdict = Verdict(0, False, "These columns follow exactly from others, so the data cannot tell.")
     elif (pair := _complete(table, names)).rows < MIN_ROWS:
         verdict = Verdict(0, False, f"Only {pair.rows} rows have both values, which is too few to tell.")
     elif not np.ptp(pair.values, axis=1).all():

@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
-
-import numpy as np
 
 from tscm.inference.protocols import Learner
 from tscm.inference.table import Table
@@ -22,31 +19,26 @@ class Verdict:
     facts: Mapping[str, float] = field(default_factory=dict)  # evidence that has no direction
 
 
-def gains(pair: Table, learner: Learner) -> Annotated[np.ndarray, "2 rows"]:
-    """What each row's log-likelihood gains, net of costs, from the arrow first -> second and from its reverse."""
-    fits = learner.fit([(1, (0,)), (0, (1,)), (1, ()), (0, ())])
-    rows = np.array([fit.rows - fit.cost / pair.rows for fit in fits])
-    return rows[:2] - rows[2:]
+def gain(pair: Table, learner: Learner, child: int) -> float:
+    """The nats a row that one column gains, net of costs, from having the other as its parent."""
+    fitted, alone = (fit.rows.sum() - fit.cost for fit in learner.fit([(child, (1 - child,)), (child, ())]))
+    return float(fitted - alone) / pair.rows
 
 
 def tracer(pair: Table, seed: int) -> Verdict:
-    """TRACER on two columns: both graphs have one edge, so the likelier one wins. It never abstains."""
+    """TRACER on two columns: both graphs have one edge, so the likelier one wins. Only a tie is undecided."""
     from tscm.inference.paper import PaperLearner  # imports scikit-learn and NumPyro
 
-    forward, backward = gains(pair, PaperLearner(pair, seed)).mean(axis=1)
-    margin = forward - backward
-    reason = f"Its score is higher by {abs(margin):.3f} nats a row. TRACER assumes that one column causes the other."
-    reason = reason if margin else "Both directions have the same score."
-    return Verdict(margin, margin != 0, reason, {"margin": margin}, {"gain": float(max(forward, backward))})
-
-
-def counts(pair: Table) -> Annotated[np.ndarray, "first second"]:
-    return crosstab(*map(discretize, pair.columns, pair.values))
+    forward, backward = (gain(pair, PaperLearner(pair, seed), child) for child in (1, 0))
+    if not (margin := forward - backward):
+        return Verdict(0, False, "Both directions have the same score.")
+    reason = f"Its score is higher by {abs(margin):.3f} nats a row, if one column does cause the other."
+    return Verdict(margin, True, reason, {"margin": margin}, {"gain": max(forward, backward)})
 
 
 def dc(pair: Table, epsilon: float) -> Verdict:
     """DC: the direction with the smaller distance correlation, if the two differ by more than `epsilon`."""
-    table = counts(pair)
+    table = crosstab(*map(discretize, pair.columns, pair.values))
     if min(table.shape) < 2:
         return Verdict(0, False, "DC's rounding leaves a column with one value. Rescale or bin that column.")
     forward, backward = dependences(table).tolist()

@@ -1,0 +1,79 @@
+"""How often `tscm.direction` leans the right way, how often it claims a cause, and how often a claim is right.
+
+Generated pairs need no data. Name a folder to add the public sets.
+"""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from papers.generated_pairs import CAUSAL, NO_DIRECTION, generate
+from papers.pair_sets import FOLDER, Pair, read_pairs
+
+import tscm
+from tscm.search.pair_rule import WEIGHTS
+
+ROWS = [100, 300, 1000, 3000]
+SETS = ["abalone", "tuebingen", "SIM", "SIM-G", "AN", "LS"]
+
+
+def answers(pairs: list[Pair], method: str, seed: int) -> pd.DataFrame:
+    """One row a pair. Here a margin is positive if it favours the true cause."""
+    rows = []
+    for pair in pairs:
+        found = tscm.direction(pair.frame, pair.types, method, seed=seed)
+        right = found.lean == pair.cause
+        margins = {
+            name: value if right else -value for name, value in found.evidence.items() if name in WEIGHTS
+        }
+        rows.append({"right": right, "supported": found.supported, "weight": pair.weight, **margins})
+    return pd.DataFrame(rows)
+
+
+def report(name: str, found: pd.DataFrame) -> None:
+    def share(rows: pd.DataFrame, column: str) -> str:
+        return f"{np.average(rows[column], weights=rows.weight):.3f}" if len(rows) else "    -"
+
+    right, claimed = (found[:0], found[:0]) if name in NO_DIRECTION else (found, found[found.supported])
+    print(
+        f"{name:18}{len(found):6}{share(right, 'right'):>8}{share(found, 'supported'):>11}{share(claimed, 'right'):>20}",
+        flush=True,
+    )
+
+
+def cross_validated(found: pd.DataFrame) -> float:
+    """Accuracy when the lean's weights are chosen without the pair's own source.
+
+    A source's pairs share one weight, so all the pairs of one weight below 1 are left out together.
+    """
+    grid = np.array(list(itertools.product([1], [0, 0.05, 0.1, 0.2], [0, 0.01, 0.02, 0.04])))
+    margins, weight = found[list(WEIGHTS)].to_numpy(), found.weight.to_numpy()
+    right = np.where(np.isnan(margins).any(axis=1), found.right, grid @ margins.T > 0) * weight
+    folds = np.where(weight < 1, weight.round(2), 1 + np.arange(len(weight)))
+    held_out = [
+        right[right[:, folds != fold].sum(axis=1).argmax(), folds == fold].sum() for fold in set(folds)
+    ]
+    return sum(held_out) / weight.sum()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, nargs="?", help=FOLDER)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--method", choices=["auto", "tracer", "dc"], default="auto")
+    parser.add_argument(
+        "--pairs", type=int, default=100, help="of each generated family, at 100 to 3,000 rows"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    print(f"{'':18} pairs   right  supported  right if supported")
+    first = 100_000 * (1 + args.seed)  # the rule was calibrated on lower seeds
+    for name, model in (CAUSAL | NO_DIRECTION).items() if args.pairs else ():
+        pairs = [Pair(*generate(model, ROWS[i % len(ROWS)], first + i)) for i in range(args.pairs)]
+        report(name, answers(pairs, args.method, args.seed))
+    for name in args.sets if args.folder else ():
+        report(name, found := answers(read_pairs(args.folder, name), args.method, args.seed))
+        if (name, args.method) == ("tuebingen", "auto"):
+            print(f"{'  cross-validated':24}{cross_validated(found):8.3f}")
