@@ -9,7 +9,7 @@ import numpy as np
 
 from tscm.inference.variables import Category, Number
 
-TERMS = 56
+TERMS = 60
 Term = tuple[int, int]
 
 
@@ -21,7 +21,9 @@ class Design(NamedTuple):
     group: Annotated[np.ndarray, "TERMS"]
     linear: int  # the first terms, which a mean always keeps
 
-    def features(self, parents: Sequence[Category | Number], size: int) -> Annotated[np.ndarray, "TERMS rows"]:
+    def features(
+        self, parents: Sequence[Category | Number], size: int
+    ) -> Annotated[np.ndarray, "TERMS rows"]:
         bank = np.concatenate([np.ones((1, size), np.float32), *(parent.basis for parent in parents)])
         features = np.zeros((TERMS, size), np.float32)
         np.multiply(bank[self.left], bank[self.right], out=features[: len(self.left)])
@@ -37,7 +39,9 @@ def design(parents: Sequence[Category | Number], rows: int) -> Design:
 @lru_cache(maxsize=4096)
 def _design(shapes: tuple[tuple[bool, int], ...], budget: int) -> Design:
     starts = np.cumsum([1, *(size for _, size in shapes)])
-    bases = [(numeric, range(start, start + size)) for (numeric, size), start in zip(shapes, starts, strict=False)]
+    bases = [
+        (numeric, range(start, start + size)) for (numeric, size), start in zip(shapes, starts, strict=False)
+    ]
     lines = [basis[:1] if numeric else basis for numeric, basis in bases]
     most = next(n for n in range(TERMS, -1, -1) if sum(len(line[:n]) for line in lines) < TERMS)
     groups = [[(0, 0)], *([(index, 0) for index in line[:most]] for line in lines)]
@@ -66,7 +70,6 @@ def _nonlinear(bases: list[tuple[bool, range]]) -> Iterator[list[Term]]:
         for first, second in itertools.combinations(factors, 2):
             yield [(a, b) for (i, a), (j, b) in itertools.product(first, second) if max(i, j) == degree]
 
-    yield from itertools.chain(
-        curves(1, 3), curves(3, 5), products(1), products(2), curves(5, 7), products(3), curves(7, 10)
-    )
-    yield from itertools.chain(products(4), curves(10, 13))
+    yield from itertools.chain(curves(1, 3), curves(3, 5))
+    yield from sorted([*products(1), *products(2)], key=len)
+    yield from itertools.chain(curves(5, 7), products(3), curves(7, 10), products(4), curves(10, 13))

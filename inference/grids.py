@@ -17,7 +17,7 @@ from jax import Array, lax
 from tscm.inference.kernel import kernel
 from tscm.inference.regression import TERM_COST
 
-REGIONS = 256
+REGIONS = 512
 AXES = 8  # the most numeric parents that are cut
 SLOPES = 6  # the most numeric parents of a linear leaf
 CUTS = 8  # cut c belongs to numeric parent c modulo their number
@@ -46,7 +46,10 @@ class GridFit(NamedTuple):
 
 @kernel
 def fit_linear_grid(
-    axes: Axes, weight: Annotated[Array, "rows"], x: Annotated[Array, "SLOPES rows"], y: Annotated[Array, "rows"]
+    axes: Axes,
+    weight: Annotated[Array, "rows"],
+    x: Annotated[Array, "SLOPES rows"],
+    y: Annotated[Array, "rows"],
 ) -> GridFit:
     """A ridge regression of `y` on `x` in each region."""
     data, size = jnp.concatenate([y[None], jnp.ones_like(y)[None], x]).T, SLOPES + 1
@@ -155,7 +158,9 @@ def _place_cuts(
         """The number of regions along each axis, and each row's region, in row-major order."""
         sides = 1 + (on_axis & (cuts < NO_CUT)).sum(axis=1)
         strides = jnp.where(np.tri(AXES, k=-1, dtype=bool).T, sides, 1).prod(axis=1)
-        return sides, axes.base * sides.prod() + (strides[axis_of, None] * (ranks > cuts[:, None])).sum(axis=0)
+        return sides, axes.base * sides.prod() + (strides[axis_of, None] * (ranks > cuts[:, None])).sum(
+            axis=0
+        )
 
     def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
         step, cuts, costs, _, _ = state

@@ -44,7 +44,8 @@ class Ladder:
         self.table, self.gaussian = table, gaussian
         self.size = max(MIN_SIZE, 1 << (table.rows - 1).bit_length())
         self.variables = [
-            variable(column, values, self.size) for column, values in zip(table.columns, table.values, strict=True)
+            variable(column, values, self.size)
+            for column, values in zip(table.columns, table.values, strict=True)
         ]
 
     def fit(self, families: Sequence[Family]) -> list[Fit]:
@@ -76,15 +77,17 @@ class Ladder:
             for axis, parent in enumerate(numbers):
                 x[axis], tame[parent.wild] = parent.raw, 0
             grid = grids.fit_linear_grid(parents.axes, tame, x, child.clipped)
-            rival, rival_cost = grid.rows, float(grid.cost)
+            if parents.regions.categories or (grid.cuts < grids.NO_CUT).any():
+                rival, rival_cost = grid.rows, float(grid.cost)
         y = np.stack([child.clipped, child.raw])
-        fit = regression.fit_number(parents.terms, weight, y, child.interval, child.blur, rival, rival_cost
-        )
+        fit = regression.fit_number(parents.terms, weight, y, child.interval, child.blur, rival, rival_cost)
         rows = fit.noise.rows
         if self.gaussian:
             variance = np.average(fit.residual**2, weights=weight + 1e-12) + 1e-10
             rows = -0.5 * (fit.residual**2 / variance + np.log(2 * np.pi * variance))
-        build = partial(_build, "numeric", child, parents.variables, parents.design, parents.regions, fit, grid)
+        build = partial(
+            _build, "numeric", child, parents.variables, parents.design, parents.regions, fit, grid
+        )
         return Fit(rows.astype(float) - np.log(child.sd), float(fit.cost), build)
 
     def _fit_atoms(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:

@@ -27,7 +27,7 @@ class Regions:
         ranks, orders = np.zeros((2, AXES, size), np.int32)
         orders[0] = np.arange(size)
         start, combinations = np.full(CUTS, NO_CUT, np.int32), math.prod(self.sides)
-        for axis, parent in enumerate(self.numbers):
+        for axis, parent in enumerate(self.numbers[:AXES]):
             ranks[axis], orders[axis] = parent.rank, parent.order
             if combinations << (axis + 1) <= REGIONS:
                 start[axis] = parent.median_rank

@@ -115,6 +115,9 @@ class OrderSearch:
         earlier = [
             frozenset(c for c in self.candidates[other] if place[c] < place[other]) for other in passed
         ]
+        # Reversing edges keeps their ends adjacent. Growing one parent at a time may not find that family.
+        adjacent = {o for o in others if o in state.families[node][1] or node in state.families[o][1]}
+        self.sets.suggest((node, adjacent.intersection(others[:gap])) for gap in range(low, high + 1))
         found = self.sets.best(
             [
                 *((node, frozenset(others[:gap])) for gap in range(low, high + 1)),

@@ -1,7 +1,8 @@
 """The best parents of a child among those on offer, by growing and shrinking on cached scores."""
 
 import bisect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from tscm.search.knowledge import Constraints
 from tscm.search.tracer import parents_in
 
 MAX_PARENTS = 16
+AHEAD = 4
+LIKELY = -1.0
 Offer = tuple[int, frozenset[int]]
 """A child, and the columns that may be its parents."""
 
@@ -41,6 +44,29 @@ class ParentSets:
                 else:
                     self._climbed[start] = self._climbed[path[-1], start[1]] = paths.pop(start)[-1]
         return [self._climbed[start] for start in starts]
+
+    def suggest(self, families: Iterable[tuple[int, Iterable[int]]]) -> None:
+        """Score these families, as far as knowledge allows them, so that a climb can start from one."""
+        legal = [
+            (child, self.allowed[child].intersection(own) | self.required[child]) for child, own in families
+        ]
+        self.scores.fetch((child, tuple(sorted(own))) for child, own in legal if len(own) <= self.limit)
+
+    def look_ahead(self, offers: Sequence[Offer]) -> list[Family]:
+        """As `best`, but also tries the likeliest further parents together: some only pay in company."""
+        suggestions = []
+        for (child, offered), family in zip(offers, self.best(offers), strict=True):
+            steps = [
+                step
+                for step in self._steps(family, offered & self.allowed[child])
+                if len(step[1]) > len(family[1])
+            ]
+            gains = sorted(((self.scores.gain_a_row(family, step), step[1]) for step in steps), reverse=True)
+            likely = [parents for gain, parents in gains[:AHEAD] if gain * self.scores.table.rows > LIKELY]
+            groups = [*itertools.combinations(likely, 2), *(likely[:count] for count in range(3, AHEAD + 1))]
+            suggestions += [(child, frozenset().union(*group)) for group in groups]
+        self.suggest(suggestions)
+        return self.best(offers)
 
     def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
         child, parents = family

@@ -106,6 +106,6 @@ class Refinement:
             (child, (near | self.near[child]).union(parents) - nx.descendants(graph, child))
             for (child, parents), near in zip(state.families, nearest(self.moments, WIDEST), strict=True)
         ]
-        taken = edges_of([parents for _, parents in self.sets.best(offers)])
+        taken = edges_of([parents for _, parents in self.sets.look_ahead(offers)])
         self.search.offer(taken)
         return self.search.descend(self.search.state(state.order), state.order)
