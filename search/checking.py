@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -23,6 +25,7 @@ from tscm.search import residuals
 from tscm.search.predictive import expect, family_rows, table_for
 
 MIN_ROWS, MAX_ROWS = 10, 8192
+THREADS = 4  # variables compile side by side
 FIGURES = ["rows", "log_likelihood", "held_out", "gain", "coverage", "calibration", "independence"]
 
 
@@ -41,7 +44,7 @@ class Check(Displayed):
         variables: One row a variable. `log_likelihood` is the model's, in nats a row. `held_out` is that of
             the default mechanism on the same parents when each row is left out of its fit, and `gain` is how
             much of that the parents add. `coverage` is the share of values inside the model's 90% range.
-            `calibration` and `independence` are p-values.
+            `calibration` and `independence` are p-values, for a misfit of over 0.004 nats a row.
         pairs: Each pair's `correlation` of noises and its `p` value, the most dependent first.
         problems: The tests that failed, allowing for how many were run.
     """
@@ -77,8 +80,9 @@ def check_model(
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
     typed = canonical(typed, whole_number(seed, "seed"), MAX_ROWS)
-    ladder, rng = Ladder(typed), np.random.default_rng(seed)
-    figures, noises = zip(*(_variable(model, n, typed, ladder, seed, rng) for n in model.names), strict=True)
+    with ThreadPoolExecutor(THREADS) as pool:
+        each = pool.map(partial(_variable, model, typed, Ladder(typed), seed), model.names)
+        figures, noises = zip(*each, strict=True)
 
     index = pd.Index(model.names, name="variable", tupleize_cols=False)
     variables = pd.DataFrame(list(figures), index, FIGURES)
@@ -90,7 +94,7 @@ def check_model(
 
 
 def _variable(
-    model: TSCM, name: Name, table: Table, ladder: Ladder, seed: int, rng: np.random.Generator
+    model: TSCM, table: Table, ladder: Ladder, seed: int, name: Name
 ) -> tuple[dict[str, float], np.ndarray]:
     """A variable's figures, and the terms of its noise in every row."""
     usable, values = family_rows(model, name, table)
@@ -110,7 +114,9 @@ def _variable(
         figures["calibration"] = residuals.centred_test(terms, everywhere, expected)
         figures["independence"] = residuals.regional_test(terms, parents, expected)
     else:
-        quantile = residuals.quantiles(column, values[name], outcomes, rng)
+        quantile = residuals.quantiles(
+            column, values[name], outcomes, np.random.default_rng([seed, child + 1])
+        )
         figures["coverage"] = np.mean(np.abs(quantile - 0.5) <= 0.45)
         figures["calibration"] = residuals.centred_test(residuals.shapes(quantile), everywhere)
         ranks = (quantile.argsort().argsort() + 0.5) / len(quantile)  # uniform even if calibration fails

@@ -60,7 +60,8 @@ def expect(
     return scores.astype(float), outcomes
 
 
-@partial(jax.jit, static_argnames="name")
+# It runs a few times at most, so compiling takes longer than running.
+@partial(jax.jit, static_argnames="name", compiler_options={"xla_backend_optimization_level": 0})
 def _block(model: TSCM, name: Name, key: Array, arrays: list[Array]) -> tuple[Array, Array]:
     given = dict(zip(model[name].parents, arrays[1:], strict=True))
     law = programs.law(model, name, programs.parents_for(model, name, given, (BLOCK,))).expand((BLOCK,))

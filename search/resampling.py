@@ -70,7 +70,7 @@ class Job:
 
     def run(self, index: int) -> tuple[int, list[Arrow]]:
         sample, required = self.resample(index), self.knowledge.required
-        edges = {edge: (0.0, True) for edge in required}
+        edges = dict.fromkeys(required, (0.0, True))
         if len(sample.columns) > 1:
             possible = [edge for edge in required if sample.set_aside.keys().isdisjoint(edge)]
             found = discover(sample, None, replace(self.knowledge, required=possible), self.preset, self.seed)
@@ -82,7 +82,7 @@ class Job:
     def notices(self, resamples: int) -> list[str]:
         flat = Counter(name for index in range(resamples) for name in self.resample(index).set_aside)
         return [
-            f"Column {name!r} is constant in {flat[name]} of the {resamples} resamples, and has no edge there."
+            f"Column {name!r} is constant in {flat[name]} of {resamples} resamples, and has no edge there."
             for name in self.table.names
             if name in flat
         ]
@@ -107,7 +107,7 @@ def _digest(facts: Any, *arrays: np.ndarray) -> str:
 
 
 def on_processes(job: Job, indices: Sequence[int], workers: int | None) -> Runs:
-    """Loky starts fresh interpreters that do not import the user's script, so it needs no `__main__` guard."""
+    """Loky spawns interpreters that do not import the user's script, which so needs no `__main__` guard."""
     count = min(workers or min(joblib.cpu_count(), MAX_WORKERS), len(indices))
     pool = joblib.Parallel(count, backend="loky", batch_size=1, return_as="generator_unordered")
     runs = pool(joblib.delayed(job.run)(index) for index in indices)

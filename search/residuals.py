@@ -1,17 +1,23 @@
-"""Residuals of any variable, and tests of them. Each test returns a p-value."""
+"""Residuals of any variable, and tests of them.
+
+No fitted mechanism is exact, and enough rows would reject each one. So a p-value here is for a misfit
+beyond a small tolerance.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from tscm.inference.variables import Number
 from tscm.model.columns import Column
 
 CLASSES = 6  # a category's rarer levels are pooled to leave this many
 SHAPES = 4  # polynomials of a number's quantile: its place, spread, skew and tails
+MISFIT = 0.004  # nats a row
+CORRELATION = 0.02
 Rows = Annotated[np.ndarray, "rows"]
 Terms = Annotated[np.ndarray, "rows terms"]
 
@@ -56,7 +62,7 @@ def centred_test(residuals: Terms, cells: Rows, probabilities: Terms | None = No
             )
         inverse = np.linalg.inv(covariance + unit)
         statistic, freedom = statistic + total @ inverse @ total, freedom + np.trace(inverse @ covariance)
-    return float(special.chdtrc(max(freedom, 1.0), statistic))
+    return float(stats.ncx2.sf(statistic, max(freedom, 1.0), 2 * MISFIT * len(cells)))
 
 
 def regional_test(
@@ -89,7 +95,7 @@ def pair_tests(residuals: Sequence[Terms]) -> Iterator[tuple[int, int, float, fl
     """
     terms = np.concatenate(residuals, axis=1)
     sums, squares, seen = terms.T @ terms, terms**2, (terms != 0).astype(float)
-    z = np.abs(sums) / np.sqrt(squares.T @ squares + 1)
+    z = np.abs(sums) / np.sqrt(squares.T @ squares + 1) - CORRELATION * np.sqrt(seen.T @ seen)
     spread = squares.T @ seen
     correlations = np.abs(sums) / np.sqrt(spread * spread.T + 1e-12)
     ends = itertools.pairwise(np.cumsum([0, *(own.shape[1] for own in residuals)]))

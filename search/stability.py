@@ -65,7 +65,7 @@ def stability(
     checkpoint: PathName | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Stability:
-    """Search many random halves of a table, and count the edges. The same seed gives the same result anywhere.
+    """Search many random halves of a table, and count the edges. One seed gives one result anywhere.
 
     The first five arguments and `interventions` are those of `discover`. Types are read from the whole table.
 

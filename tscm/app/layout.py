@@ -12,8 +12,8 @@ from scipy.optimize import isotonic_regression
 
 from tscm.model.columns import Name
 
-HEIGHT, PITCH = 28.0, 76.0  # of a box, and from one layer to the next
-GAP, LANE, MARGIN = 18.0, 12.0, 14.0  # between boxes, beside a passing edge, and around the drawing
+HEIGHT, DROP = 28.0, 36.0  # of a box, and the least room between layers
+GAP, LANE, MARGIN = 22.0, 14.0, 14.0  # between boxes, beside a passing edge, and around the drawing
 HEAD = 8.0  # the length of an arrow's head
 MIN_WIDTH = 420.0  # up to which separate parts stay side by side
 SWEEPS = 12
@@ -85,7 +85,9 @@ def _connected(graph: nx.DiGraph, widths: Mapping[Name, float]) -> Layout:
     x = _spread(_untangle(layers, linked), linked, half)
     left = min(x[node] - half[node] for node in x)
     x = {node: value - left for node, value in x.items()}
-    y = {node: HEIGHT / 2 + PITCH * depth[node] for node in linked}
+    runs = [max(abs(x[a] - x[b]) for a, b in linked.out_edges(layer)) for layer in layers[:-1]]
+    heights = np.cumsum([HEIGHT / 2, *(HEIGHT + DROP + min(run / 6, 70) for run in runs)])
+    y = {node: float(heights[depth[node]]) for node in linked}
 
     def port(node: Hashable, toward: Hashable, side: Mapping[Hashable, object]) -> float:
         """Edges meet a box side by side, in the order in which they come."""
@@ -93,16 +95,27 @@ def _connected(graph: nx.DiGraph, widths: Mapping[Name, float]) -> Layout:
         return x[node] + place * min(14.0, 1.7 * half[node] / len(side))
 
     routes = {}
-    for edge, path in paths.items():
-        points: list[tuple[float, float]] = []
-        for a, b in itertools.pairwise(path):
-            start = port(a, b, linked.succ[a]), y[a] + HEIGHT / 2 * (a == path[0])
-            end = port(b, a, linked.pred[b]), y[b] - (HEIGHT / 2 + HEAD) * (b == path[-1])
-            first, last = y[a] + HEIGHT * 1.3, y[b] - HEIGHT * 1.5  # so that it turns clear of the boxes
-            points[-1:] = [start, (start[0], first), (end[0], last), end]
-        routes[edge] = np.array(points)
+    for (a, b), path in paths.items():
+        start = port(a, path[1], linked.succ[a]), y[a] + HEIGHT / 2
+        end = port(b, path[-2], linked.pred[b]), y[b] - HEIGHT / 2 - HEAD
+        routes[a, b] = _curve(np.array([start, *((x[bend], y[bend]) for bend in path[1:-1]), end]))
     boxes = {name: Box(x[name], y[name], widths[name]) for name in graph}
     return Layout(boxes, routes, max(x[n] + half[n] for n in x), max(y.values()) + HEIGHT / 2)
+
+
+def _curve(points: np.ndarray) -> np.ndarray:
+    """Bezier curves that start and end upright, and cross each layer on a straight line within their lane."""
+    slopes = np.diff(points[:, 0]) / np.diff(points[:, 1])
+    gentler = np.median([slopes[:-1], slopes[1:], np.zeros(len(slopes) - 1)], axis=0)
+    stops = [(points[0], np.array([0.0, 1.0]))]
+    for point, slope in zip(points[1:-1], gentler.clip(-LANE / HEIGHT, LANE / HEIGHT), strict=True):
+        heading = np.array([slope, 1.0])
+        stops += [(point - heading * HEIGHT / 2, heading), (point + heading * HEIGHT / 2, heading)]
+    route = [points[0]]
+    for (start, leaving), (end, arriving) in itertools.pairwise([*stops, (points[-1], stops[0][1])]):
+        reach = 0.45 * (end[1] - start[1])
+        route += [start + reach * leaving, end - reach * arriving, end]
+    return np.array(route)
 
 
 def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
@@ -115,7 +128,7 @@ def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
 
 
 def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
-    """Sort each layer by its neighbours' places, down and then up, and keep the fewest crossings."""
+    """Sort each layer by its neighbours' places and then swap pairs. The fewest crossings win."""
     place = {node: index for layer in layers for index, node in enumerate(layer)}
 
     def crossings() -> int:
@@ -125,7 +138,12 @@ def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
             total += int(np.triu(ends[:, None] > ends).sum())
         return total
 
-    best = crossings(), [*layers]
+    def saving(a: Hashable, b: Hashable) -> int:
+        """The crossings that go if two neighbours in a layer change places."""
+        pairs = (pair for side in (linked.pred, linked.succ) for pair in itertools.product(side[a], side[b]))
+        return sum((place[m] > place[n]) - (place[m] < place[n]) for m, n in pairs)
+
+    best = crossings(), [[*layer] for layer in layers]
     for sweep in range(2 * SWEEPS):
         step, side = (-1, linked.succ) if sweep % 2 else (1, linked.pred)
         for k in range(len(layers))[::step]:
@@ -133,7 +151,12 @@ def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
             moved = iter(sorted(pull, key=pull.__getitem__))
             layers[k] = [next(moved) if node in pull else node for node in layers[k]]
             place |= {node: index for index, node in enumerate(layers[k])}
-        best = min(best, (crossings(), [*layers]), key=lambda tried: tried[0])
+        for layer in layers * 3:
+            for index in range(len(layer) - 1):
+                a, b = layer[index : index + 2]
+                if saving(a, b) >= bool(sweep % 3):  # at times an even swap, which may open a way
+                    layer[index : index + 2], place[a], place[b] = [b, a], index + 1, index
+        best = min(best, (crossings(), [[*layer] for layer in layers]), key=lambda tried: tried[0])
     return best[1]
 
 

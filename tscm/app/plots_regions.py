@@ -22,7 +22,7 @@ from tscm.model.partitions import Among, Between, regions
 from tscm.model.tscm import TSCM
 from tscm.search.predictive import family_rows, table_for
 
-MAX_POINTS, MAX_LEVELS = 2000, 12
+MAX_POINTS, MAX_LEVELS, MAX_STEPS = 2000, 12, 30
 FINE = 400  # steps along a number in which borders are sought
 Values = Mapping[Name, np.ndarray]
 
@@ -81,8 +81,8 @@ class Side:
             return self.codes, np.arange(len(self.codes) + 1) - 0.5
         edges = np.linspace(*self.ends, count + 1)
         if self.column.kind == "discrete":
-            edges = np.unique(np.ceil(edges - 0.5)) - 0.5
-            edges = np.append(edges[edges < self.ends[1]], self.ends[1])
+            step = np.ceil(edges[1] - edges[0])
+            edges = np.arange(np.floor(edges[0] + 0.5), edges[-1] + step, step) - 0.5
         middles = (edges[1:] + edges[:-1]) / 2
         return middles.round() if self.column.kind == "discrete" else middles, in_units(self.column, edges)
 
@@ -106,12 +106,15 @@ class Side:
 
 def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x: Side) -> None:
     """A number's median and 90% range over its values, or a category's probabilities beside its shares."""
-    column, (points, edges) = model.column(name), x.cells(200)
+    column, (points, edges) = model.column(name), x.cells(120)
     outcomes, places = outcomes_at(model, name, {**held, x.name: points}, 64), x.place(rows[x.name], 0)
+    stepped = bool(x.column.levels) or len(points) <= MAX_STEPS
+    along = np.repeat(edges, 2)[1:-1] if stepped else (edges[1:] + edges[:-1]) / 2
+    outcomes = outcomes.repeat(1 + stepped, axis=0)
     if column.levels:
         shown, groups = span(column, rows[name], len(SERIES)), _groups(x, rows[x.name])
         for code, text, colour in zip(shown, levels(column, shown), SERIES, strict=False):
-            axes.stairs(outcomes[:, int(code)], edges, baseline=None, color=colour, lw=2, label=text)
+            axes.plot(along, outcomes[:, int(code)], color=colour, lw=2, label=text)
             shares = [(np.median(places[group]), np.mean(rows[name][group] == code)) for group in groups]
             axes.plot(*np.transpose(shares), "o", color=colour, mec="white")
         axes.plot([], [], "o", color=GREY, label="share in the data")
@@ -119,8 +122,8 @@ def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, 
     else:
         y, (low, middle, high) = Side(column, rows[name]), np.quantile(outcomes, [0.05, 0.5, 0.95], axis=1)
         axes.scatter(places, y.place(rows[name], 1), s=7, c=GREY, alpha=0.5, lw=0)
-        axes.stairs(middle, edges, baseline=None, color=SERIES[0], lw=2, label="median", zorder=3)
-        axes.stairs(high, edges, baseline=low, fill=True, color=SERIES[0], alpha=0.15, label="90% range")
+        axes.plot(along, middle, color=SERIES[0], lw=2, label="median", zorder=3)
+        axes.fill_between(along, low, high, lw=0, color=SERIES[0], alpha=0.15, label="90% range")
         y.mark(axes, "y")
     x.mark(axes, "x")
     axes.legend(fontsize=8)
@@ -136,7 +139,7 @@ def _groups(x: Side, values: np.ndarray) -> list[np.ndarray]:
 
 def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x: Side, y: Side) -> None:
     """The model's mean, or a blend of its levels, behind the rows in the same colours."""
-    column, (xs, x_edges), (ys, y_edges) = model.column(name), x.cells(72), y.cells(56)
+    column, (xs, x_edges), (ys, y_edges) = model.column(name), x.cells(64), y.cells(48)
     grid = {x.name: np.tile(xs, len(ys)), y.name: ys.repeat(len(xs))}
     outcomes = outcomes_at(model, name, {**held, **grid}, 8).reshape(len(ys), len(xs), -1)
     dots = {"x": x.place(rows[x.name], 0), "y": y.place(rows[y.name], 1), "s": 14, "ec": "white", "lw": 0.4}

@@ -38,9 +38,12 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
     if isinstance(mechanism, Categorical):
         yield "probabilities", _leaves(mechanism.probabilities, mechanism.levels)
     elif isinstance(mechanism, Atoms):
-        yield "exact values", _leaves(mechanism.probabilities, [*map(show, mechanism.values), "other"])
+        yield (
+            "chance of an exact value",
+            _leaves(mechanism.probabilities, [*map(show, mechanism.values), "other"]),
+        )
         if mechanism.otherwise is not None:
-            yield from ((f"other values: {title}", own) for title, own in _parts(mechanism.otherwise))
+            yield from ((f"{title} otherwise", own) for title, own in _parts(mechanism.otherwise))
     elif isinstance(mechanism, Continuous | Discrete):
         yield "mean", _leaves(mechanism.mean)
         if mechanism.scale is not None:

@@ -2,7 +2,7 @@
 
 
 class Displayed:
-    """The drawing is the app's work. It is reached by its public name, so it loads only when a notebook asks."""
+    """The app does the drawing. It is reached by its public name, and loads only when a notebook asks."""
 
     def _repr_html_(self) -> str:
         from tscm import as_html
