@@ -7,7 +7,7 @@ so that parents which matter only jointly (XOR) are found.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ SLOPES = 6  # the most numeric parents of a linear leaf
 CUTS = 8  # cut c belongs to numeric parent c modulo their number
 CLASSES = 32  # regions pool the rarer classes into their last
 NO_CUT = 2**30
-RIDGE = 0.05
+RIDGE = 2.0
 CUT_COST = 1.0
 STRENGTHS = np.array([0.05, 0.2, 0.7, 2.0, 6.0, 20.0])  # rows a class that a Dirichlet prior may be worth
 
@@ -34,6 +34,7 @@ class Axes(NamedTuple):
     ranks: Annotated[Array, "AXES rows"]
     orders: Annotated[Array, "AXES rows"]
     start: Annotated[Array, "CUTS"]  # a cut sends the ranks up to its own left
+    middle: Annotated[Array, "AXES 2"]  # the ranks between which a rough cut stays
     count: int
 
 
@@ -55,18 +56,21 @@ def fit_linear_grid(
     data, size = jnp.concatenate([y[None], jnp.ones_like(y)[None], x]).T, SLOPES + 1
     weighted = data * weight[:, None]
 
-    def sweep(used: int, regions: Array, order: Array) -> tuple[Array, Array]:
-        prior = np.eye(used + 1, used, k=-1, dtype=np.float32) / RIDGE
+    def sweep(used: int, regions: Array, order: Array, last: tuple[Array, Array]) -> tuple[Array, Any]:
+        prior = np.eye(used + 1, used, k=-1, dtype=np.float32) / last[1]
         start = jnp.broadcast_to(prior, (2 * REGIONS, *prior.shape))
         state, steps = lax.scan(_absorb, start, (regions, weighted[order, : used + 1]))
         error, spread = steps[:, 0], steps[:, 1].clip(1)
         squares, log_spread = _both_sides(jnp.stack([error**2 / spread, jnp.log(spread)]))
         state = jnp.pad(state[:REGIONS], [(0, 0), (0, size - used), (0, size - used)])
-        return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), state
+        ridge = (RIDGE * squares.min() / weight.sum().clip(1)).clip(0.01)  # noise against a typical slope
+        return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), (state, ridge)
 
     # XLA turns a loop into native code only if a step touches few bytes, so few slopes get their own.
     either = partial(lax.cond, axes.count <= 3, partial(sweep, 4), partial(sweep, size))
-    cuts, cost, region, state = _place_cuts(axes, either, jnp.zeros((REGIONS, size + 1, size)))
+    cuts, cost, region, (state, _) = _place_cuts(
+        axes, either, (jnp.zeros((REGIONS, size + 1, size)), RIDGE / 3)
+    )
     projected = (state[region] * data[:, None, 1:]).sum(axis=2)
     leverage = (weight * (projected[:, 1:] * data[:, 1:]).sum(axis=1)).clip(0, 0.999)
     residual = (y - projected[:, 0]) / (1 - leverage)
@@ -99,7 +103,7 @@ def fit_class_grid(axes: Axes, weight: Annotated[Array, "rows"], codes: Annotate
         state = lax.dynamic_update_index_in_dim(state, value + amount, cell, 0, allow_negative_indices=False)
         return state, lax.dynamic_index_in_dim(state, cell, keepdims=False, allow_negative_indices=False)
 
-    def sweep(regions: Array, order: Array) -> tuple[Array, Array]:
+    def sweep(regions: Array, order: Array, _: Array) -> tuple[Array, Array]:
         amount = weight[order]
         cells = jnp.concatenate([regions * CLASSES + codes[order], 2 * REGIONS * CLASSES + regions])
         state, so_far = lax.scan(count, jnp.zeros(2 * REGIONS * (CLASSES + 1)), (cells, jnp.tile(amount, 2)))
@@ -141,9 +145,17 @@ def _both_sides(steps: Annotated[Array, "sums 2*rows"]) -> Annotated[Array, "sum
     return (within + before[..., None]).reshape(forward.shape) + backward.sum(axis=1, keepdims=True)
 
 
+class _Descent(NamedTuple):
+    step: Any
+    cuts: Array
+    costs: Array
+    region: Array
+    leaves: Any
+
+
 def _place_cuts(
-    axes: Axes, sweep: Callable[[Array, Array], tuple[Array, Array]], leaves: Array
-) -> tuple[Array, Array, Array, Array]:
+    axes: Axes, sweep: Callable[[Array, Array, Any], tuple[Array, Any]], leaves: Any
+) -> tuple[Array, Array, Array, Any]:
     """The cuts, their cost, each row's region and the regions' statistics.
 
     `sweep(regions, order)` gives the evidence for a cut after each row, and the statistics without that cut.
@@ -162,29 +174,33 @@ def _place_cuts(
             axis=0
         )
 
-    def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        step, cuts, costs, _, _ = state
-        cut = jnp.where(step < count, step, step - count)
-        axis, cuts = axis_of[cut], cuts.at[cut].set(NO_CUT)
+    def visit(state: _Descent) -> _Descent:
+        rough = state.step < count
+        cut = jnp.where(rough, state.step, state.step - count)
+        axis, cuts = axis_of[cut], state.cuts.at[cut].set(NO_CUT)
         sides, region = layout(cuts)
         order = axes.orders[axis]
         ordered, rank = region[order], axes.ranks[axis][order]
-        evidence, leaves = sweep(jnp.append(ordered, ordered[::-1] + REGIONS), jnp.append(order, order[::-1]))
+        there_and_back = jnp.append(ordered, ordered[::-1] + REGIONS), jnp.append(order, order[::-1])
+        evidence, leaves = sweep(*there_and_back, state.leaves)
+
         between = rank < jnp.roll(rank, -1)
-        best = jnp.where(between, evidence, -jnp.inf).argmax()
+        central = (axes.middle[axis, 0] <= rank) & (rank <= axes.middle[axis, 1])
+        best = jnp.where(between & (central | ~rough), evidence, -jnp.inf).argmax()
         cost = CUT_COST * jnp.log(between.sum() + 1.0)
         room = axes.combinations * sides.prod() // sides[axis] * (sides[axis] + 1) <= REGIONS
-        made = (evidence[best] - evidence[-1] > cost / 2) & between[best] & room & (cut < CUTS)
-        made &= (on_axis[axis] & (cuts == rank[best])).sum() == 0
-        cuts, costs = cuts.at[cut].set(jnp.where(made, rank[best], NO_CUT)), costs.at[cut].set(made * cost)
+        made = (rough | (evidence[best] - evidence[-1] > cost / 2)) & between[best] & room & (cut < CUTS)
+        made &= ~(on_axis[axis] & (cuts == rank[best])).any()
+        cuts = cuts.at[cut].set(jnp.where(made, rank[best], NO_CUT))
 
         # A parent is offered a further cut only after it has taken the one before.
         index = jnp.arange(CUTS + 1)
         offered = (index < count) | (cuts[index - count] < NO_CUT) | (index == CUTS)
-        following = jnp.where(offered & (index + count > step), index + count, last + 1).min()
-        return jnp.where(step + 1 < count, step + 1, following), cuts, costs, region, leaves
+        following = jnp.where(offered & (index + count > state.step), index + count, last + 1).min()
+        step = jnp.where(state.step + 1 < count, state.step + 1, following)
+        return _Descent(step, cuts, state.costs.at[cut].set(made * cost), region, leaves)
 
     first = jnp.where(axes.count == 0, last, jnp.where(axes.count == 1, 1, 0))
-    state = (first, jnp.append(axes.start, NO_CUT), jnp.zeros(CUTS + 1), axes.base, leaves)
-    _, cuts, costs, region, leaves = lax.while_loop(lambda state: state[0] <= last, visit, state)
-    return cuts[:CUTS], costs.sum(), region, leaves
+    start = _Descent(first, jnp.append(axes.start, NO_CUT), jnp.zeros(CUTS + 1), axes.base, leaves)
+    end = lax.while_loop(lambda state: state.step <= last, visit, start)
+    return end.cuts[:CUTS], end.costs.sum(), end.region, end.leaves

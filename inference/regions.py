@@ -25,13 +25,13 @@ class Regions:
         for parent, sides in zip(self.categories, self.sides, strict=True):
             base = base * sides + np.minimum(parent.classes.codes, sides - 1)
         ranks, orders = np.zeros((2, AXES, size), np.int32)
-        orders[0] = np.arange(size)
+        orders[0], middle = np.arange(size), np.zeros((AXES, 2), np.int32)
         start, combinations = np.full(CUTS, NO_CUT, np.int32), math.prod(self.sides)
         for axis, parent in enumerate(self.numbers[:AXES]):
-            ranks[axis], orders[axis] = parent.rank, parent.order
+            ranks[axis], orders[axis], middle[axis] = parent.rank, parent.order, parent.quantiles[::2]
             if combinations << (axis + 1) <= REGIONS:
-                start[axis] = parent.median_rank
-        return Axes(base, combinations, ranks, orders, start, len(self.numbers))
+                start[axis] = parent.quantiles[1]
+        return Axes(base, combinations, ranks, orders, start, middle, len(self.numbers))
 
     def boundaries(self, cuts: np.ndarray) -> tuple[dict, int]:
         """Each parent's groups of levels or thresholds, in the order of the regions' numbers, and how many."""

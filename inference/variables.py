@@ -82,7 +82,7 @@ class Number(Variable):
         self.rank = np.searchsorted(self.distinct, self.values).astype(np.int32)
         self.order = np.argsort(self.rank, kind="stable").astype(np.int32)
         self.share_below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
-        self.median_rank = int(np.searchsorted(self.share_below[1:], 0.5))
+        self.quantiles = np.searchsorted(self.share_below[1:], [0.15, 0.5, 0.85])  # as ranks
 
         # A value is wild if it lies further beyond the bulk than the bulk is wide. Fits see it clipped.
         trim = max(len(self.distinct) // 100, 1) if len(self.distinct) > FEW_VALUES else 0
@@ -92,7 +92,9 @@ class Number(Variable):
         clipped = self.values.clip(self.low, self.high)
         self.wild = clipped != self.values
         self.mean = float(np.average(self.distinct.clip(self.low, self.high), weights=self.counts))
-        self.sd = float(np.sqrt(np.mean((clipped[self.seen] - self.mean) ** 2))) if self.high > self.low else 1.0
+        self.sd = (
+            float(np.sqrt(np.mean((clipped[self.seen] - self.mean) ** 2))) if self.high > self.low else 1.0
+        )
         self.raw = self.standard(self.values)
         self.clipped = self.standard(clipped)
 
@@ -118,7 +120,9 @@ class Number(Variable):
     def basis(self) -> Annotated[np.ndarray, "terms rows"]:
         knots, table = self.curves
         values = self.distinct  # sorted, so interpolation is quick
-        return np.array([np.interp(values, knots, curve) for curve in table.T], np.float32)[:, self.rank].copy()
+        return np.array([np.interp(values, knots, curve) for curve in table.T], np.float32)[
+            :, self.rank
+        ].copy()
 
     def rough_basis(self, terms: int) -> Annotated[np.ndarray, "terms rows"]:
         """The line, and cosines of the rank."""
