@@ -282,7 +282,7 @@ def test_counterfactual_counts_and_categories():
 def test_resamples_count_directions_apart_and_agree_on_a_dag(rng):
     x = rng.normal(size=ROWS)
     y = x + rng.normal(size=ROWS)
-    table = {"x": x, "y": y, "z": x + y + rng.normal(size=ROWS), "rare": np.arange(ROWS) == 5}
+    table = {"x": x, "y": y, "z": x + 2 * y + rng.normal(size=ROWS), "rare": np.arange(ROWS) == 5}
     found = tscm.stability(table, resamples=8, workers=1)  # `rare` is constant in half of the resamples
     pairs = found.edges
     np.testing.assert_allclose(pairs["forward"] + pairs["backward"], pairs["frequency"])

@@ -13,7 +13,7 @@ from tscm.app import terminal
 from tscm.app.options import parse
 from tscm.model.errors import InputError
 
-BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,9 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         terminal.notice("tscm: Stopped.")
         return INTERRUPTED
-    except BrokenPipeError:
+    except OSError as error:  # files raise InputError, so this is standard output or a cluster
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit
-        return BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):
+            return BROKEN_PIPE
+        terminal.notice(f"tscm: {error}")
+        return FAILED
     finally:
         logging.getLogger("tscm").removeHandler(notices)
     return 0
