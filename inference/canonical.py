@@ -56,7 +56,7 @@ def _ranks(values: np.ndarray, categorical: bool) -> Annotated[np.ndarray, "rows
 def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, float]:
     column, values = table.columns[index], table.values[index]
     skew = 0.0
-    if not column.levels:
+    if not column.levels and ranks.any():
         centred = values[ranks > 0] - np.nanmean(values)
         skew = round(float(np.mean((centred / (np.abs(centred).max() or 1)) ** 3)), 9)
     return column.kind, int(ranks.sum()), skew
