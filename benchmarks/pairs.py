@@ -1,4 +1,4 @@
-"""How often `tscm.direction` leans the right way, how often it claims a cause, and how often a claim is right.
+"""How often `tscm.direction` leans the right way, claims a cause, and is right when it does.
 
 Generated pairs need no data. Name a folder to add the public sets.
 """
@@ -37,10 +37,8 @@ def report(name: str, found: pd.DataFrame) -> None:
         return f"{np.average(rows[column], weights=rows.weight):.3f}" if len(rows) else "    -"
 
     right, claimed = (found[:0], found[:0]) if name in NO_DIRECTION else (found, found[found.supported])
-    print(
-        f"{name:18}{len(found):6}{share(right, 'right'):>8}{share(found, 'supported'):>11}{share(claimed, 'right'):>20}",
-        flush=True,
-    )
+    shares = f"{share(right, 'right'):>8}{share(found, 'supported'):>11}{share(claimed, 'right'):>20}"
+    print(f"{name:18}{len(found):6}{shares}", flush=True)
 
 
 def cross_validated(found: pd.DataFrame) -> float:

@@ -28,6 +28,7 @@ __all__ = ["PaperLearner", "paper_score", "tree_selector"]
 
 TREES = 50
 LEAF_ROWS = 5
+CLASS_LEAF_ROWS = 30  # probabilities from fewer rows are overconfident, and so favour the reverse arrow
 MAX_TREE_ROWS = 10_000
 MAX_TREE_VALUES = 20_000  # leaves times classes
 MAX_INDICATORS = 32  # levels of a parent that the trees can ask about
@@ -75,10 +76,12 @@ class PaperLearner:
             inputs.append((column.name, None if codes is None else tuple(column.levels[c] for c in codes)))
         return features, tuple(inputs)
 
-    def _grow(self, kind: type, features: list[np.ndarray], target: np.ndarray, outputs: int) -> Any:
+    def _grow(
+        self, kind: type, features: list[np.ndarray], target: np.ndarray, leaf: int, outputs: int
+    ) -> Any:
         forest = kind(
             TREES,
-            min_samples_leaf=LEAF_ROWS,
+            min_samples_leaf=leaf,
             max_samples=min(len(target), MAX_TREE_ROWS),
             max_leaf_nodes=max(MAX_TREE_VALUES // outputs, 8),
             oob_score=lambda *_: 0.0,  # only the predictions are wanted
@@ -103,7 +106,8 @@ class PaperLearner:
         if not features:
             overall = of_all_levels(counts / rows)
             return Fit(np.log(overall[codes]), 0.0, partial(Categorical, child.levels, overall))
-        forest = self._grow(RandomForestClassifier, features, classes, levels)
+        leaf = int(np.clip(math.sqrt(rows), LEAF_ROWS, CLASS_LEAF_ROWS))
+        forest = self._grow(RandomForestClassifier, features, classes, leaf, levels)
         own = smoothed(forest.oob_decision_function_[np.arange(rows), classes])
         return Fit(np.log(own), 0.0, lambda: Categorical(child.levels, _leaf(forest, inputs, of_all_levels)))
 
@@ -113,7 +117,9 @@ class PaperLearner:
         values = values if values.size else np.zeros(1)
         centre, unit = values.mean(), values.std() or 1.0  # scikit-learn does not split a tiny variance
         forest = (
-            self._grow(RandomForestRegressor, features, (values - centre) / unit, 1) if features else None
+            self._grow(RandomForestRegressor, features, (values - centre) / unit, LEAF_ROWS, 1)
+            if features
+            else None
         )
         predicted = centre + unit * (forest.oob_prediction_ if forest else 0.0)
         whole = child.kind == "discrete"

@@ -4,6 +4,7 @@ Each observed value x gives one observation of the pair P(x), P(Y | x). The dist
 those observations is compared with the same for y, and the smaller marks the cause.
 """
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import jax
@@ -13,26 +14,37 @@ from jax import Array
 
 from tscm.model.columns import Column
 
-MAX_LEVELS = 1024
+MAX_LEVELS = 4096
+MAX_SQUARE = 1024  # levels on each side of the largest table
 CELLS_A_BATCH = 1 << 16
 
 Codes = Annotated[np.ndarray, "rows"]
 
 
-def discretize(column: Column, values: Annotated[np.ndarray, "rows"]) -> Codes:
+def tabulate(
+    columns: Sequence[Column], values: Annotated[np.ndarray, "2 rows"]
+) -> Annotated[np.ndarray, "x y"]:
+    """The counts of two discretised columns, in a table of bounded size."""
+    x, y = map(discretize, columns, values)
+    if (x.max() + 1) * (y.max() + 1) > MAX_SQUARE**2:
+        x, y = (discretize(column, row, MAX_SQUARE) for column, row in zip(columns, values, strict=True))
+    return crosstab(x, y)
+
+
+def discretize(column: Column, values: Annotated[np.ndarray, "rows"], limit: int = MAX_LEVELS) -> Codes:
     """Number a column's values from 0, after the paper's rounding of continuous ones.
 
-    Past `MAX_LEVELS` values, neighbouring numbers are merged and the rarest labels are pooled.
+    Past `limit` values, neighbouring numbers are merged and the rarest labels are pooled.
     """
     if column.kind == "continuous":
         values = values * column.unit + column.offset
         values = np.round(values * 20 if np.abs(values).max() < 1 else values)
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(counts) <= MAX_LEVELS:
+    if len(counts) <= limit:
         return codes
     if column.kind == "categorical":
-        return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), MAX_LEVELS - 1)[codes]
-    return codes * MAX_LEVELS // len(counts)
+        return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), limit - 1)[codes]
+    return codes * limit // len(counts)
 
 
 def crosstab(x: Codes, y: Codes) -> Annotated[np.ndarray, "x y"]:
@@ -44,9 +56,9 @@ def dependences(counts: Annotated[np.ndarray, "... x y"]) -> Annotated[np.ndarra
     """The paper's D(X -> Y) and D(Y -> X) for each table of counts. Empty rows and columns are ignored."""
     *batch, height, width = counts.shape
     tables = counts.reshape(-1, height, width)
-    size = max(32, 1 << (max(height, width) - 1).bit_length())  # one program for each power of two
-    step = max(1, CELLS_A_BATCH // size**2)
-    padded = np.zeros((len(tables) + -len(tables) % step, size, size), np.float32)
+    shape = [max(32, 1 << (side - 1).bit_length()) for side in (height, width)]  # few sizes, so few programs
+    step = max(1, CELLS_A_BATCH // max(shape) ** 2)
+    padded = np.zeros((len(tables) + -len(tables) % step, *shape), np.float32)
     padded[: len(tables), :height, :width] = tables
     found = [_both_ways(padded[start : start + step]) for start in range(0, len(padded), step)]
     return np.concatenate(found)[: len(tables)].reshape(*batch, 2).astype(float)
@@ -54,11 +66,11 @@ def dependences(counts: Annotated[np.ndarray, "... x y"]) -> Annotated[np.ndarra
 
 @jax.jit
 @jax.vmap
-def _both_ways(counts: Annotated[Array, "size size"]) -> Annotated[Array, "2"]:
-    return jax.vmap(_dependence)(jnp.stack([counts, counts.T]))
+def _both_ways(counts: Annotated[Array, "x y"]) -> Annotated[Array, "2"]:
+    return jnp.stack([_dependence(counts), _dependence(counts.T)])
 
 
-def _dependence(counts: Annotated[Array, "size size"]) -> Array:
+def _dependence(counts: Annotated[Array, "x y"]) -> Array:
     marginal = counts.sum(axis=1)
     seen = marginal > 0
     weight = seen / seen.sum()

@@ -67,7 +67,7 @@ def directions(
     """`direction` for every pair of usable columns: one row each, with `lean`, `other`, `supported`, the
     evidence and the `reason`.
 
-    Each pair is judged by itself, so a supported arrow may be an indirect effect. `discover` finds direct ones.
+    Each pair is judged alone, so a supported arrow may be an indirect effect. `discover` finds direct ones.
     """
     judge, table = _judge(method, epsilon, seed), prepare(table, types)
     if len(table.columns) < 2:

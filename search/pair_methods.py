@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tscm.inference.protocols import Learner
 from tscm.inference.table import Table
-from tscm.search.dc import crosstab, dependences, discretize
+from tscm.search.dc import dependences, tabulate
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def tracer(pair: Table, seed: int) -> Verdict:
 
 def dc(pair: Table, epsilon: float) -> Verdict:
     """DC: the direction with the smaller distance correlation, if the two differ by more than `epsilon`."""
-    table = crosstab(*map(discretize, pair.columns, pair.values))
+    table = tabulate(pair.columns, pair.values)
     if min(table.shape) < 2:
         return Verdict(0, False, "DC's rounding leaves a column with one value. Rescale or bin that column.")
     forward, backward = dependences(table).tolist()

@@ -26,7 +26,7 @@ LEAST_MARGIN = 0.02  # nats a row: misfit on real data is often worth this much
 CHANCE_MARGIN = 0.5  # nats a row, times the root of the rows: chance seldom gives more
 LEAST_NATS = 6.0  # the margin between two categories, over all rows
 WEIGHTS = {"margin": 1.0, "gaussian_margin": 0.1, "independence_margin": 0.01}  # in the lean of two numbers
-CHOICE_CREDIT = 0.9  # probabilities that follow a number can imitate any pair, so their gain counts for less
+SMOOTH_CREDIT = 0.9  # smooth probabilities can imitate any pair, so their gain counts for less
 SPIKE = 0.2  # the share of rows from which one value is a spike
 
 
@@ -94,11 +94,11 @@ def _mixed(pair: Table, values: list[np.ndarray], category: int, rng: np.random.
     """The category sets the number's mean and scale, or the number sets the category's probabilities."""
     codes, number, sign = values[category], values[1 - category], 1 - 2 * category
     shift, choice = explain(codes, number, True, rng), gain(pair, Ladder(pair), category)
-    margin, gaussian = shift.gain - CHOICE_CREDIT * choice, shift.gaussian_gain - choice
-    smooth = margin < 0 and not stepwise(number, codes)
+    smooth = not stepwise(number, codes)
+    margin, gaussian = shift.gain - choice * (SMOOTH_CREDIT if smooth else 1), shift.gaussian_gain - choice
     doubts = {
         "a fit with Gaussian noise prefers the reverse": gaussian * margin < 0,
-        "the probabilities change smoothly with the number, as they can in either direction": smooth,
+        "the probabilities change smoothly, as they can in either direction": margin < 0 and smooth,
         "the number has a spike at one value, which the reverse model cannot fit": margin < 0
         and _spiked(number),
     }

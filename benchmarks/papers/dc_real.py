@@ -11,15 +11,14 @@ from results import OutOfTime, options, panels, publish, time_limit
 from small_baselines import dr, igci
 
 from tscm.model.columns import Column
-from tscm.search.dc import crosstab, dependences, discretize
+from tscm.search.dc import dependences, tabulate
 
 LEFT_OUT = {17, 44, 45, 52, 53, 54, 55, 68, 71, 75}
 STOCK_RETURNS = {65, 66, 67}
 
 
 def dc(x: np.ndarray, y: np.ndarray) -> float:
-    codes = (discretize(Column("rounded", "discrete"), values) for values in (x, y))
-    return np.diff(dependences(crosstab(*codes))).item()
+    return np.diff(dependences(tabulate([Column("rounded", "discrete")] * 2, np.array([x, y])))).item()
 
 
 ON_INTEGERS = {"DC": dc, "DR": dr}

@@ -62,7 +62,7 @@ def run(method: str, setting: Setting, seed: int, limit: float) -> dict[str, flo
 
 
 def collect(path: Path, jobs: list[tuple[str, Setting, int]], limit: float) -> pd.DataFrame:
-    """Run the jobs that `path` lacks. A method that ran out of time is not tried on a table at least as large."""
+    """Run the jobs that `path` lacks. Once out of time, a method is spared all tables at least as large."""
     keys = ["method", *asdict(Setting()), "seed"]
     runs = pd.read_csv(path).to_dict("records") if path.exists() else []
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tscm.model.columns import Column
-from tscm.search.dc import MAX_LEVELS, crosstab, dependences, discretize
+from tscm.search.dc import MAX_LEVELS, MAX_SQUARE, crosstab, dependences, discretize, tabulate
 
 
 def oracle(counts):
@@ -51,3 +51,9 @@ def test_many_values_are_merged_in_order_and_rare_labels_pooled():
     codes = discretize(Column("x", "categorical"), np.append(values, [49_999] * 5))
     assert codes.max() == MAX_LEVELS - 1
     assert np.sum(codes == codes[-1]) == 6
+
+
+def test_a_table_is_exact_while_it_is_narrow_and_bounded_when_it_is_not():
+    columns, values = [Column("x", "discrete")] * 2, np.arange(3000)
+    assert tabulate(columns, np.array([values, values % 7])).shape == (3000, 7)
+    assert tabulate(columns, np.array([values, values])).shape == (MAX_SQUARE, MAX_SQUARE)

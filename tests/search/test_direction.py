@@ -49,7 +49,7 @@ def test_finds_and_supports_the_cause_of_every_combination_of_types(model, names
     assert found.evidence["margin"] > found.evidence["needed"]
 
 
-@pytest.mark.parametrize("model", [curved, counted, cut])
+@pytest.mark.parametrize("model", [curved, counted, shifted])
 def test_tracer_finds_the_cause(model):
     assert tscm.direction(pair(model), method="tracer").cause == "cause"
 

@@ -9,7 +9,7 @@ from tscm.search.pair_numbers import PENALTIES, Smoother, explain
 
 def test_residuals_are_those_of_refitting_without_each_row():
     rng = np.random.default_rng(0)
-    x, weight = rng.normal(size=60), rng.uniform(0.5, 2, 60)
+    x, weight = rng.uniform(-2, 2, 60), rng.uniform(0.5, 2, 60)
     y = np.sin(x) + rng.normal(0, 0.3, 60)
     basis, roughness = smoother = Smoother.of_number(x, 6)
 
