@@ -91,11 +91,11 @@ class Job:
         table, rules = self.table, self.knowledge.constraints(self.table)
         groups = sorted(sorted(map(repr, group)) for group in table.dependent)
         return {
-            "table": _digest((table.columns, groups), table.values, table.intervened),
-            "knowledge": _digest(rules.max_parents, rules.allowed, rules.required),
+            "version of tscm": version("tscm"),
             "preset": self.preset,
             "seed": self.seed,
-            "version of tscm": version("tscm"),
+            "table": _digest((table.columns, groups), table.values, table.intervened),
+            "knowledge": _digest(rules.max_parents, rules.allowed, rules.required),
         }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
@@ -112,21 +113,21 @@ def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, 
     along = np.repeat(edges, 2)[1:-1] if stepped else (edges[1:] + edges[:-1]) / 2
     outcomes = outcomes.repeat(1 + stepped, axis=0)
     if column.levels:
-        shown, groups = span(column, rows[name], len(SERIES)), _groups(x, rows[x.name])
+        shown, groups, keys = span(column, rows[name], len(SERIES)), _groups(x, rows[x.name]), []
         for code, text, colour in zip(shown, levels(column, shown), SERIES, strict=False):
-            axes.plot(along, outcomes[:, int(code)], color=colour, lw=2, label=text)
+            keys += axes.plot(along, outcomes[:, int(code)], color=colour, lw=2, label=text)
             shares = [(np.median(places[group]), np.mean(rows[name][group] == code)) for group in groups]
             axes.plot(*np.transpose(shares), "o", color=colour, mec="white")
-        axes.plot([], [], "o", color=GREY, label="share in the data")
+        last: Artist = Line2D([], [], marker="o", ls="", color=GREY, label="share in the data")
         axes.set(ylim=(-0.03, 1.03), ylabel=f"probability of {label(name)}")
     else:
         y, (low, middle, high) = Side(column, rows[name]), np.quantile(outcomes, [0.05, 0.5, 0.95], axis=1)
         axes.scatter(places, y.place(rows[name], 1), s=7, c=GREY, alpha=0.5, lw=0)
-        axes.plot(along, middle, color=SERIES[0], lw=2, label="median", zorder=3)
-        axes.fill_between(along, low, high, lw=0, color=SERIES[0], alpha=0.15, label="90% range")
+        keys = axes.plot(along, middle, color=SERIES[0], lw=2, label="median", zorder=3)
+        last = axes.fill_between(along, low, high, lw=0, color=SERIES[0], alpha=0.15, label="90% range")
         y.mark(axes, "y")
     x.mark(axes, "x")
-    axes.legend(fontsize=8)
+    axes.legend(handles=[*keys, last], fontsize=8)  # by itself, it would drop a level that starts with "_"
 
 
 def _groups(x: Side, values: np.ndarray) -> list[np.ndarray]:

@@ -64,7 +64,7 @@ class _Page:
         counts = [f"{count} {kind}" for kind, count in self.edges["direction"].value_counts().items()]
         size = f"{found.table.rows:,} rows and {len(graph)} columns."
         aside = [[self._link(name), f": {reason}."] for name, reason in found.set_aside.items()]
-        notices = [text for text in found.notices if not any(r in text for r in found.set_aside.values())]
+        notices = [text for text in found.notices if " is set aside: " not in text]
         return {
             "summary": [
                 tag("p", size, f" Arrows: {', '.join(counts) or 'none'}."),
@@ -87,9 +87,7 @@ class _Page:
         if not self.graph.pred[name]:
             figures = figures.drop("gain", errors="ignore")
         fit = {title: form.format(figures[key]) for key, (title, form) in FIT.items() if key in figures}
-        own = self.edges[
-            [name in edge for edge in zip(self.edges["cause"], self.edges["effect"], strict=True)]
-        ]
+        own = self.edges.loc[[name in edge[:2] for edge in self.edges.itertuples(index=False)]]
         return self._section(
             [name],
             heading,

@@ -1,0 +1,66 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils import estimator_checks
+
+import tscm
+
+
+@pytest.fixture(scope="module")
+def table():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 400))
+    return pd.DataFrame({"c": a + b + noise / 2, "a": a, "flat": 1.0, "b": b})
+
+
+def test_it_gives_what_discover_gives(table):
+    fitted, found = tscm.TRACER(preset="fast").fit(table), tscm.discover(table, preset="fast")
+    assert set(fitted.causal_graph_.edges) == set(found.graph.edges) == {("a", "c"), ("b", "c")}
+    expected = pd.DataFrame(0, table.columns, table.columns)
+    expected.loc[["a", "b"], "c"] = 1
+    pd.testing.assert_frame_equal(fitted.adjacency_matrix_, expected)
+    assert fitted.n_features_in_ == 4 and fitted.feature_names_in_.tolist() == list(table)
+    assert fitted.score(table) == fitted.score(table.to_numpy()) == found.model.log_prob(table).mean()
+    assert pickle.loads(pickle.dumps(fitted)).score(table) == fitted.score(table)
+    with pytest.raises(ValueError, match="3 features"):
+        fitted.score(table.to_numpy()[:, :3])
+
+
+def test_a_refit_on_an_array_forgets_the_names(table):
+    fitted = tscm.TRACER(preset="fast").fit(table).fit(table.to_numpy())
+    assert not hasattr(fitted, "feature_names_in_") and fitted.adjacency_matrix_.loc[1, 0] == 1
+
+
+def test_a_clone_has_the_settings_and_no_fit(table):
+    original = tscm.TRACER({"a": "continuous"}, tscm.Knowledge(required=[("c", "a")]), "fast", 3).fit(table)
+    copy = clone(original)
+    assert copy.get_params() == original.get_params() and not hasattr(copy, "model_")
+    with pytest.raises(NotFittedError):
+        copy.score(table)
+
+
+def test_a_grid_search_prefers_the_graph_that_fits(table):
+    grid = {"knowledge": [tscm.Knowledge(max_parents=0), None]}
+    search = GridSearchCV(tscm.TRACER(preset="fast"), grid, cv=2, error_score="raise").fit(table)
+    assert search.best_params_ == {"knowledge": None}
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dont_overwrite_parameters,
+        estimator_checks.check_estimators_fit_returns_self,
+        estimator_checks.check_estimators_overwrite_params,
+        estimator_checks.check_fit_check_is_fitted,
+        estimator_checks.check_n_features_in,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_set_params,
+    ],
+)
+def test_scikit_learn_s_own_checks(check):
+    check("TRACER", tscm.TRACER(preset="fast"))
