@@ -1,5 +1,6 @@
 """Maximum likelihood for any written model, by gradient descent."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
@@ -13,13 +14,23 @@ from jax import Array
 from tscm.model.columns import Name
 from tscm.model.encoding import encoded_parts, frame_of, typed
 from tscm.model.errors import InputError
-from tscm.model.nodes import walk
+from tscm.model.nodes import assign, walk
+from tscm.model.parents import Parents
 from tscm.model.partitions import Partition
 from tscm.model.programs import parents_for, whole_number
 from tscm.model.steps import Scales, moved
 from tscm.model.tscm import TSCM
 
-_BLUR = (0.5, 0.005)  # the first and last width of a soft cut, in standard deviations of its parent
+_BLUR = (0.3, 0.002)  # the first and last width of a soft cut, in standard deviations of its parent
+_WAIT = 0.15  # cuts stay put for this share of the steps, or the leaf that learns first would take every row
+_PACE = 0.25
+
+
+class _Turn(NamedTuple):
+    """How soft the cuts are at one step, and how fast they may move."""
+
+    blur: Any
+    pace: Any
 
 
 class Optimized(NamedTuple):
@@ -55,10 +66,10 @@ def optimize(
     )
     has_cuts = any(isinstance(part, Partition) for part in walk([model[name] for name in names]))
     losses = []
-    for blurs in [np.geomspace(*_BLUR, steps), None] if thresholds and has_cuts else [None]:
-        model, history = problem.descend(
-            model, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
-        )
+    annealing = _Turn(np.geomspace(*_BLUR, steps), _PACE * (np.linspace(0, 1, steps) > _WAIT))
+    hard = _Turn(None, np.zeros(steps))
+    for turns in [annealing, hard] if thresholds and has_cuts else [hard]:
+        model, history = problem.descend(model, optimizer, turns, batch_size, whole_number(seed, "seed"))
         losses.append(history)
     return Optimized(model, np.concatenate(losses))
 
@@ -81,43 +92,44 @@ class _Problem:
             {n: x.mean() for n, x in seen.items()}, {n: x.std() or 1.0 for n, x in seen.items()}
         )
 
-    def mechanisms(self, model: TSCM, step: list[Any]) -> list[Any]:
+    def mechanisms(self, model: TSCM, step: list[Any], pace: Any) -> list[Any]:
         return [
-            moved(model[name], change, replace(self.scales, output=self.scales.spreads[name]))
+            moved(model[name], change, replace(self.scales, output=self.scales.spreads[name], pace=pace))
             for name, change in zip(self.names, step, strict=True)
         ]
 
     def losses(
-        self, model: TSCM, step: list[Any], arrays: list[Array], usable: list[Array], blur: Any
+        self, model: TSCM, step: list[Any], arrays: list[Array], usable: list[Array], turn: _Turn
     ) -> Array:
         """Each fitted variable's mean negative log-likelihood."""
         values, losses = dict(zip(model.names, arrays, strict=True)), []
-        for name, mechanism, rows in zip(self.names, self.mechanisms(model, step), usable, strict=True):
+        mechanisms, blur = self.mechanisms(model, step, turn.pace), turn.blur
+        for name, mechanism, rows in zip(self.names, mechanisms, usable, strict=True):
             safe = {
                 v: jnp.where(rows, values[v], values[v][rows.argmax()]) for v in (name, *mechanism.parents)
             }
             parents = parents_for(model, name, safe)
             if blur is not None:
                 parents = replace(parents, softness={p: blur * self.scales.spreads[p] for p in parents})
-            losses.append(-jnp.where(rows, mechanism.distribution(parents).log_prob(safe[name]), 0).mean())
+            losses.append(-jnp.where(rows, _log_prob(mechanism, parents, safe[name]), 0).mean())
         return jnp.array(losses)
 
     def descend(
-        self, model: TSCM, optimizer: Any, steps: int, blurs: np.ndarray | None, batch_size: int, seed: int
+        self, model: TSCM, optimizer: Any, turns: _Turn, batch_size: int, seed: int
     ) -> tuple[TSCM, np.ndarray]:
-        start = jax.tree.map(lambda x: np.zeros(np.shape(x)), [model[name] for name in self.names])
-        rows = len(self.arrays[0])
+        written, rows = [model[name] for name in self.names], len(self.arrays[0])
+        start = jax.tree.map(lambda x: np.zeros(np.shape(x)), written)
 
         @jax.jit
         def run(start: Any, table: Any) -> Any:
-            def update(state: Any, turn: tuple[Array, Any]) -> tuple[Any, Array]:
-                (step, memory), (key, blur), batch = state, turn, table
+            def update(state: Any, inputs: tuple[Array, _Turn]) -> tuple[Any, Array]:
+                (step, memory), (key, turn), batch = state, inputs, table
                 if rows > batch_size:
                     chosen = jax.random.randint(key, (batch_size,), 0, rows)
                     batch = jax.tree.map(lambda x: x[chosen], table)
 
                 def loss(step: Any) -> tuple[Array, Array]:
-                    each = self.losses(model, step, *batch, blur)
+                    each = self.losses(model, step, *batch, turn)
                     return each.sum(), each
 
                 (value, each), slope = jax.value_and_grad(loss, has_aux=True)(step)
@@ -126,9 +138,9 @@ class _Problem:
                 )
                 return (optax.apply_updates(step, change), memory), each
 
-            turns = jax.random.split(jax.random.key(seed), steps), blurs
-            (step, _), history = jax.lax.scan(update, (start, optimizer.init(start)), turns)
-            return self.mechanisms(model, step), history
+            keys = jax.random.split(jax.random.key(seed), len(turns.pace))
+            (step, _), history = jax.lax.scan(update, (start, optimizer.init(start)), (keys, turns))
+            return self.mechanisms(model, step, turns.pace[-1]), history
 
         fitted, history = jax.device_get(run(start, (self.arrays, self.usable)))
         if not np.isfinite(history).all():
@@ -137,10 +149,25 @@ class _Problem:
                 f"The likelihood of {self.names[index]!r} is not finite at step {turn}. Check that its "
                 "mechanism can give every value in the table, or lower the learning rate."
             )
-        fitted = jax.tree.map(_keeping_digits, [model[name] for name in self.names], fitted)
+        arrays, structure = jax.tree.flatten(fitted)
+        fitted = structure.unflatten(map(_keeping_digits, jax.tree.leaves(written), arrays))
         mechanisms = model.mechanisms | dict(zip(self.names, fitted, strict=True))
         result = TSCM(mechanisms, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
         return result, history.sum(axis=1)
+
+
+def _log_prob(mechanism: Any, parents: Parents, value: Array) -> Array:
+    """Under soft cuts a row is a mixture over regions, since averaging their means would bias the cuts."""
+    if not (parents.softness and isinstance(getattr(mechanism, "mean", None), Partition)):
+        return mechanism.distribution(parents).log_prob(value)
+
+    def in_region(mean: Array) -> Array:
+        local = copy.copy(mechanism)
+        assign(local, mean=lambda _: mean)
+        return local.distribution(parents).log_prob(value)
+
+    scores = jax.vmap(in_region)(mechanism.mean.leaves.everywhere(parents))
+    return jax.nn.logsumexp(jnp.log(mechanism.mean.shares(parents).clip(1e-30)) + scores, axis=0)
 
 
 def _keeping_digits(old: Any, new: np.ndarray) -> Any:

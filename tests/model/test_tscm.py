@@ -156,7 +156,8 @@ def test_a_faulty_table_names_the_column(chain):
 def test_building_a_model_leaves_the_backend_alone():
     code = """
 import jax._src.xla_bridge as bridge, tscm
-model = tscm.TSCM({"x": tscm.Continuous(noise=tscm.KDE([0, 1])), "y": tscm.Discrete(tscm.Split("x", 0, 1, 2))})
+x, y = tscm.Continuous(noise=tscm.KDE([0, 1])), tscm.Discrete(tscm.Split("x", 0, 1, 2))
+model = tscm.TSCM({"x": x, "y": y})
 print(bool(str(model)), bridge.backends_are_initialized())"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]
 

@@ -7,11 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
+from jax.scipy.special import betainc
 from numpyro.distributions import constraints
 
 from tscm.model.nodes import Numbers
 
 _SYMMETRIC = dist.Normal | dist.StudentT | dist.Laplace | dist.Logistic | dist.Cauchy
+_BINOMIAL = dist.BinomialProbs | dist.BinomialLogits
+_LISTED = dist.BernoulliProbs | dist.BernoulliLogits | dist.CategoricalProbs | dist.CategoricalLogits
 _NODES = np.linspace(-0.5, 0.5, 5)
 
 
@@ -25,7 +28,7 @@ def log_density(noise: dist.Distribution, x: Numbers) -> Array:
 
 
 def has_tails(noise: dist.Distribution) -> bool:
-    return bool(type(noise).cdf is not dist.Distribution.cdf or noise.has_enumerate_support)
+    return type(noise).cdf is not dist.Distribution.cdf or isinstance(noise, _BINOMIAL | _LISTED)
 
 
 def tails(noise: Any, x: Array) -> tuple[Array, Array]:
@@ -34,7 +37,15 @@ def tails(noise: Any, x: Array) -> tuple[Array, Array]:
         return noise.tails(x)
     if isinstance(noise, _SYMMETRIC):
         return noise.cdf(x), noise.cdf(2 * noise.loc - x)
-    if noise.has_enumerate_support:
+    if isinstance(noise, _BINOMIAL):
+        count, n = jax.lax.stop_gradient((jnp.floor(x), jnp.asarray(noise.total_count, float)))
+        inner = jnp.clip(count, 0, n - 1)
+        below, above = (
+            betainc(n - inner, inner + 1, 1 - noise.probs),
+            betainc(inner + 1, n - inner, noise.probs),
+        )
+        return jnp.where(count == inner, below, count > 0), jnp.where(count == inner, above, count < 0)
+    if isinstance(noise, _LISTED):
         values = noise.enumerate_support(expand=False)
         masses, below = jnp.exp(noise.log_prob(values)), values <= x[..., None]
         return (masses * below).sum(-1), (masses * ~below).sum(-1)

@@ -213,9 +213,10 @@ class Atoms:
 
     def __post_init__(self) -> None:
         values = parameter(self.values, "The values of Atoms")
-        if values.ndim != 1 or not values.size or (not traced(values) and len(set(values)) < len(values)):
-            raise InputError("The values of Atoms must be a list of one or more distinct numbers.")
-        whole = traced(values) or not (values % 1).any()
+        known = np.arange(values.size) if traced(values) else values
+        if values.ndim != 1 or not 0 < len(values) == len(set(known[np.isfinite(known)])):
+            raise InputError("The values of Atoms must be a list of one or more distinct, finite numbers.")
+        whole = not (known % 1).any()
         kind = "discrete" if whole and not traced(values) else "continuous"
         kind = kind if self.otherwise is None else getattr(self.otherwise, "kind", None)
         if kind not in ("continuous", "discrete") or (kind == "discrete" and not whole):

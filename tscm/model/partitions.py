@@ -57,6 +57,9 @@ class Partition(ABC):
 
     leaves: Stack
 
+    def __post_init__(self) -> None:
+        assign(self, leaves=Stack(self.leaves))
+
     @property
     @abstractmethod
     def reads(self) -> tuple[Name, ...]:
@@ -80,7 +83,7 @@ class Partition(ABC):
 
     def __call__(self, parents: Parents) -> Array:
         if parents.softness:
-            return self.leaves.blend(self.shares(parents), parents)
+            return jnp.einsum("lr,lr...->r...", self.shares(parents), self.leaves.everywhere(parents))
         return self.leaves.pick(self.region(parents), parents)
 
     def __str__(self) -> str:

@@ -82,17 +82,16 @@ class Stack(Sequence[Leaf]):
             outputs.append(_apply(group, (homes == index).sum(), here, jnp.where(here, position, 0), parents))
         return _merge(home, outputs)
 
-    def blend(self, shares: Annotated[Array, "leaves rows"], parents: Parents) -> Array:
-        """The average of the leaves' outputs. Where one is undefined, another row's stands in."""
-        homes = np.array(self.slots)[:, 0]
+    def everywhere(self, parents: Parents) -> Annotated[Array, "leaves rows ..."]:
+        """Every leaf's output on every row. Where one is undefined, another row's stands in."""
 
-        def weighted(leaf: Leaf, share: Array) -> Array:
-            defined = jnp.isfinite(leaf(parents)).reshape(parents.rows, -1).all(1)
-            output = _within(leaf, defined, parents)
-            return share.reshape(-1, *[1] * (output.ndim - 1)) * output
+        def output(leaf: Leaf) -> Array:
+            return _within(leaf, jnp.isfinite(leaf(parents)).reshape(parents.rows, -1).all(1), parents)
 
-        parts = (jax.vmap(weighted)(group, shares[homes == i]).sum(0) for i, group in enumerate(self.groups))
-        return sum(parts, jnp.zeros(()))
+        homes, positions = np.array(self.slots).T
+        sizes = np.bincount(homes)
+        outputs = [jax.vmap(output, axis_size=n)(group) for n, group in zip(sizes, self.groups, strict=True)]
+        return jnp.concatenate(outputs)[(np.cumsum(sizes) - sizes)[homes] + positions]
 
 
 def _merge(index: Array, outputs: list[Array]) -> Array:
