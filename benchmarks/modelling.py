@@ -71,7 +71,7 @@ def against_numpyro(regions, wrap, rows=200_000, children=10):
     values = (jax.tree.leaves(result)[0] for result in (theirs(weights, data), ours(model, data)))
     np.testing.assert_allclose(*values, rtol=1e-3)
     print(
-        f"{regions:5} regions: first call {first[1]:.2f} s ({first[0] / first[1]:.1f} times as fast as by hand), "
+        f"{regions:5} regions: first call {first[1]:.2f} s ({first[0] / first[1]:.1f} times as fast), "
         f"later calls {later[1] * 1e3:.1f} ms ({later[0] / later[1]:.2f} times)"
     )
 
@@ -121,9 +121,7 @@ def peak_memory(call, rows=10_000_000):
     print(f"{call}: {clock() - start:.1f} s, {peak() - before - held:.2f} GB beyond its output")
     start = clock()
     held += jax.block_until_ready(model.log_prob(data)).nbytes / 1e9
-    print(
-        f"then log_prob: {clock() - start:.1f} s, at most {peak() - before - held:.2f} GB beyond input and output"
-    )
+    print(f"then log_prob: {clock() - start:.1f} s, at most {peak() - before - held:.2f} GB beyond both")
 
 
 def gcm(_):

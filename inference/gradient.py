@@ -1,6 +1,5 @@
 """Maximum likelihood for any written model, by gradient descent."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
@@ -14,23 +13,13 @@ from jax import Array
 from tscm.model.columns import Name
 from tscm.model.encoding import encoded_parts, frame_of, typed
 from tscm.model.errors import InputError
-from tscm.model.nodes import assign, walk
-from tscm.model.parents import Parents
+from tscm.model.nodes import walk
 from tscm.model.partitions import Partition
 from tscm.model.programs import parents_for, whole_number
 from tscm.model.steps import Scales, moved
 from tscm.model.tscm import TSCM
 
-_BLUR = (0.3, 0.002)  # the first and last width of a soft cut, in standard deviations of its parent
-_WAIT = 0.15  # cuts stay put for this share of the steps, or the leaf that learns first would take every row
-_PACE = 0.25
-
-
-class _Turn(NamedTuple):
-    """How soft the cuts are at one step, and how fast they may move."""
-
-    blur: Any
-    pace: Any
+_BLUR = (0.3, 2e-4)  # the first and last width of a soft cut, in standard deviations of its parent
 
 
 class Optimized(NamedTuple):
@@ -61,15 +50,15 @@ def optimize(
     ]
     cells = np.concatenate(list(encoded_parts(model.columns, frame_of(data, model.columns))), axis=1)
     problem = _Problem(model, names, cells)
-    optimizer = optax.with_extra_args_support(
-        optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps))
-    )
+    # A short memory, or the steep gradients of a poor start would hold back every later step.
+    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
+    annealed = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** np.linspace(0, 1, steps) ** 2
     has_cuts = any(isinstance(part, Partition) for part in walk([model[name] for name in names]))
     losses = []
-    annealing = _Turn(np.geomspace(*_BLUR, steps), _PACE * (np.linspace(0, 1, steps) > _WAIT))
-    hard = _Turn(None, np.zeros(steps))
-    for turns in [annealing, hard] if thresholds and has_cuts else [hard]:
-        model, history = problem.descend(model, optimizer, turns, batch_size, whole_number(seed, "seed"))
+    for blurs in [annealed, None] if thresholds and has_cuts else [None]:
+        model, history = problem.descend(
+            model, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
+        )
         losses.append(history)
     return Optimized(model, np.concatenate(losses))
 
@@ -92,44 +81,44 @@ class _Problem:
             {n: x.mean() for n, x in seen.items()}, {n: x.std() or 1.0 for n, x in seen.items()}
         )
 
-    def mechanisms(self, model: TSCM, step: list[Any], pace: Any) -> list[Any]:
+    def mechanisms(self, model: TSCM, step: list[Any]) -> list[Any]:
         return [
-            moved(model[name], change, replace(self.scales, output=self.scales.spreads[name], pace=pace))
+            moved(model[name], change, replace(self.scales, output=self.scales.spreads[name]))
             for name, change in zip(self.names, step, strict=True)
         ]
 
     def losses(
-        self, model: TSCM, step: list[Any], arrays: list[Array], usable: list[Array], turn: _Turn
+        self, model: TSCM, step: list[Any], arrays: list[Array], usable: list[Array], blur: Any
     ) -> Array:
         """Each fitted variable's mean negative log-likelihood."""
         values, losses = dict(zip(model.names, arrays, strict=True)), []
-        mechanisms, blur = self.mechanisms(model, step, turn.pace), turn.blur
-        for name, mechanism, rows in zip(self.names, mechanisms, usable, strict=True):
+        for name, mechanism, rows in zip(self.names, self.mechanisms(model, step), usable, strict=True):
             safe = {
                 v: jnp.where(rows, values[v], values[v][rows.argmax()]) for v in (name, *mechanism.parents)
             }
             parents = parents_for(model, name, safe)
             if blur is not None:
                 parents = replace(parents, softness={p: blur * self.scales.spreads[p] for p in parents})
-            losses.append(-jnp.where(rows, _log_prob(mechanism, parents, safe[name]), 0).mean())
+            losses.append(-jnp.where(rows, mechanism.distribution(parents).log_prob(safe[name]), 0).mean())
         return jnp.array(losses)
 
     def descend(
-        self, model: TSCM, optimizer: Any, turns: _Turn, batch_size: int, seed: int
+        self, model: TSCM, optimizer: Any, steps: int, blurs: np.ndarray | None, batch_size: int, seed: int
     ) -> tuple[TSCM, np.ndarray]:
         written, rows = [model[name] for name in self.names], len(self.arrays[0])
         start = jax.tree.map(lambda x: np.zeros(np.shape(x)), written)
+        optimizer = optax.with_extra_args_support(optimizer)
 
         @jax.jit
         def run(start: Any, table: Any) -> Any:
-            def update(state: Any, inputs: tuple[Array, _Turn]) -> tuple[Any, Array]:
-                (step, memory), (key, turn), batch = state, inputs, table
+            def update(state: Any, turn: tuple[Array, Any]) -> tuple[Any, Array]:
+                (step, memory), (key, blur), batch = state, turn, table
                 if rows > batch_size:
                     chosen = jax.random.randint(key, (batch_size,), 0, rows)
                     batch = jax.tree.map(lambda x: x[chosen], table)
 
                 def loss(step: Any) -> tuple[Array, Array]:
-                    each = self.losses(model, step, *batch, turn)
+                    each = self.losses(model, step, *batch, blur)
                     return each.sum(), each
 
                 (value, each), slope = jax.value_and_grad(loss, has_aux=True)(step)
@@ -138,9 +127,9 @@ class _Problem:
                 )
                 return (optax.apply_updates(step, change), memory), each
 
-            keys = jax.random.split(jax.random.key(seed), len(turns.pace))
-            (step, _), history = jax.lax.scan(update, (start, optimizer.init(start)), (keys, turns))
-            return self.mechanisms(model, step, turns.pace[-1]), history
+            turns = jax.random.split(jax.random.key(seed), steps), blurs
+            (step, _), history = jax.lax.scan(update, (start, optimizer.init(start)), turns)
+            return self.mechanisms(model, step), history
 
         fitted, history = jax.device_get(run(start, (self.arrays, self.usable)))
         if not np.isfinite(history).all():
@@ -154,20 +143,6 @@ class _Problem:
         mechanisms = model.mechanisms | dict(zip(self.names, fitted, strict=True))
         result = TSCM(mechanisms, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
         return result, history.sum(axis=1)
-
-
-def _log_prob(mechanism: Any, parents: Parents, value: Array) -> Array:
-    """Under soft cuts a row is a mixture over regions, since averaging their means would bias the cuts."""
-    if not (parents.softness and isinstance(getattr(mechanism, "mean", None), Partition)):
-        return mechanism.distribution(parents).log_prob(value)
-
-    def in_region(mean: Array) -> Array:
-        local = copy.copy(mechanism)
-        assign(local, mean=lambda _: mean)
-        return local.distribution(parents).log_prob(value)
-
-    scores = jax.vmap(in_region)(mechanism.mean.leaves.everywhere(parents))
-    return jax.nn.logsumexp(jnp.log(mechanism.mean.shares(parents).clip(1e-30)) + scores, axis=0)
 
 
 def _keeping_digits(old: Any, new: np.ndarray) -> Any:

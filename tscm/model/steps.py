@@ -33,7 +33,6 @@ class Scales:
     spreads: Mapping[Name, float]
     output: float = 1.0
     role: Literal["number", "scale", "probabilities"] = "number"
-    pace: Any = 0.0  # of the cuts, beside the other parameters
 
 
 def moved(part: Any, step: Any, scales: Scales) -> Any:
@@ -78,13 +77,11 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
             spreads = fold(
                 part.root, lambda _: [], lambda _, fork, a, b: [scales.spreads[fork.parent], *a, *b]
             )
-            return {"thresholds": part.thresholds + scales.pace * np.array(spreads) * step.thresholds}
+            return {"thresholds": part.thresholds + np.array(spreads) * step.thresholds}
         case Grid():
             axes = zip(part.reads, part.cuts, step.cuts, strict=True)
             return {
-                "cuts": tuple(
-                    c if c is None else jnp.sort(c + scales.pace * scales.spreads[p] * s) for p, c, s in axes
-                )
+                "cuts": tuple(c if c is None else jnp.sort(c + scales.spreads[p] * s) for p, c, s in axes)
             }
     return {}
 
