@@ -1,5 +1,6 @@
 """Two extensions that need no change to the package: oblique regions and a post-nonlinear mechanism."""
 
+import math
 from typing import Any
 
 import jax
@@ -34,31 +35,27 @@ class Oblique(tscm.Partition):
 
 @tscm.node
 class PostNonlinear:
-    """`exp(mean + noise)`: a distortion that acts after the noise."""
+    """`exp(mean + spread * noise)`: a distortion that acts after the noise."""
 
     mean: Any
-    noise: dist.Distribution
+    spread: Any
     kind = "continuous"
 
     @property
     def parents(self):
-        return self.mean.parents
+        return tuple(dict.fromkeys(self.mean.parents + self.spread.parents))
 
     def distribution(self, parents):
-        steps = [
-            dist.transforms.AffineTransform(parents.read(self.mean), 1.0),
-            dist.transforms.ExpTransform(),
-        ]
-        return dist.TransformedDistribution(self.noise, steps)
+        return dist.LogNormal(parents.read(self.mean), parents.read(self.spread))
 
     def abduct(self, key, value, parents):  # optional, with `predict`: counterfactuals
-        return jnp.log(value) - self.mean(parents)
+        return (jnp.log(value) - self.mean(parents)) / self.spread(parents)
 
     def predict(self, noise, parents):
-        return jnp.exp(self.mean(parents) + noise)
+        return jnp.exp(self.mean(parents) + self.spread(parents) * noise)
 
     def __str__(self):
-        return f"exp({self.mean} + noise)"
+        return f"exp({self.mean} + {self.spread} * noise)"
 
 
 def build(tilt, low, high, slope, spread):
@@ -68,7 +65,7 @@ def build(tilt, low, high, slope, spread):
             "a": Continuous(),
             "b": Continuous(),
             "c": Continuous(regions, dist.Normal(0.0, spread)),
-            "d": PostNonlinear(Linear({"c": slope}), dist.Normal(0.0, spread)),
+            "d": PostNonlinear(Linear({"c": slope}), tscm.Exp(math.log(spread))),
         }
     )
 

@@ -40,9 +40,9 @@ def optimize(
 ) -> Optimized:
     """Fit the parameters of a model's `variables`, by default all, starting from their present values.
 
-    With `thresholds`, a first run of `steps` moves the cuts, as soft splits that anneal to hard ones. A run
-    with hard splits always follows. The default optimiser is Adam with a decaying rate. A mechanism learns
-    from the rows in which it and its parents are known.
+    With `thresholds` there are three runs of `steps`, and the second moves the cuts, as soft splits that
+    anneal to hard ones. The default optimiser is Adam with a decaying rate. A mechanism learns from the
+    rows in which it and its parents are known.
     """
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 1)
     names = [
@@ -55,7 +55,8 @@ def optimize(
     annealed = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** np.linspace(0, 1, steps) ** 2
     has_cuts = any(isinstance(part, Partition) for part in walk([model[name] for name in names]))
     losses = []
-    for blurs in [annealed, None] if thresholds and has_cuts else [None]:
+    # The leaves settle first, or the one that learns fastest would take every row.
+    for blurs in [None, annealed, None] if thresholds and has_cuts else [None]:
         model, history = problem.descend(
             model, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
         )
@@ -88,9 +89,10 @@ class _Problem:
         ]
 
     def losses(
-        self, model: TSCM, step: list[Any], arrays: list[Array], usable: list[Array], blur: Any
+        self, model: TSCM, step: list[Any], batch: tuple[list[Array], list[Array]], blur: Any
     ) -> Array:
         """Each fitted variable's mean negative log-likelihood."""
+        arrays, usable = batch
         values, losses = dict(zip(model.names, arrays, strict=True)), []
         for name, mechanism, rows in zip(self.names, self.mechanisms(model, step), usable, strict=True):
             safe = {
@@ -118,7 +120,7 @@ class _Problem:
                     batch = jax.tree.map(lambda x: x[chosen], table)
 
                 def loss(step: Any) -> tuple[Array, Array]:
-                    each = self.losses(model, step, *batch, blur)
+                    each = self.losses(model, step, batch, blur)
                     return each.sum(), each
 
                 (value, each), slope = jax.value_and_grad(loss, has_aux=True)(step)
@@ -139,7 +141,7 @@ class _Problem:
                 "mechanism can give every value in the table, or lower the learning rate."
             )
         arrays, structure = jax.tree.flatten(fitted)
-        fitted = structure.unflatten(map(_keeping_digits, jax.tree.leaves(written), arrays))
+        fitted = jax.tree.unflatten(structure, map(_keeping_digits, jax.tree.leaves(written), arrays))
         mechanisms = model.mechanisms | dict(zip(self.names, fitted, strict=True))
         result = TSCM(mechanisms, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
         return result, history.sum(axis=1)

@@ -14,7 +14,7 @@ from tscm.model.intervals import log_density, log_mass
 from tscm.model.nodes import Numbers
 
 Bounds = tuple[int | None, int | None]
-_LARGEST = 2.0**31 - 128  # the largest float that is an int32
+_LARGEST = 2**31 - 128  # the largest int32 that a 32-bit float holds
 
 
 class Affine(dist.Distribution):

@@ -17,10 +17,11 @@ import pandas as pd
 from numpyro.distributions import constraints
 
 from tscm.model.columns import Name
+from tscm.model.conditions import Between
 from tscm.model.kde import KDE
 from tscm.model.leaves import MLP, Constant, Linear
 from tscm.model.mechanisms import Categorical, Continuous, Discrete
-from tscm.model.partitions import Between, regions
+from tscm.model.partitions import regions
 from tscm.model.programs import draw, law, parents_for, stream
 
 if TYPE_CHECKING:

@@ -44,7 +44,7 @@ class KDE(dist.Distribution):
         self.weights = parameter(xp.ones_like(self.points) if weights is None else weights, "Weights")
         self.stretch = None if stretch is None else parameter(stretch, "The stretch")
         self.floor = parameter(floor, "The floor")
-        self.bandwidth = None if bandwidth is None else parameter(bandwidth, "The bandwidth")
+        self.bandwidth: Numbers = None if bandwidth is None else parameter(bandwidth, "The bandwidth")
         if xp is np:
             self._check()
         shares = self.weights / self.weights.sum()
@@ -54,7 +54,9 @@ class KDE(dist.Distribution):
             if xp is np and not (variance > 0 and crowding < 1):
                 raise InputError("The points of a KDE are all equal, so it needs a bandwidth.")
             self.bandwidth = xp.sqrt(variance / (1 - crowding)) * crowding**0.2
-        self._spread = xp.maximum(xp.sqrt(variance), self.bandwidth) if stretch is None else self.stretch
+        self._spread: Numbers = (
+            xp.maximum(xp.sqrt(variance), self.bandwidth) if stretch is None else self.stretch
+        )
         self._tabulate(centres, shares, self.bandwidth)
         super().__init__(validate_args=False)
 

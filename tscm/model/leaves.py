@@ -84,8 +84,8 @@ class Linear:
         if not isinstance(weights, Mapping):
             raise InputError(f"Linear takes {{parent: weight}}, not {weights!r:.60}.")
         terms = tuple((name, tuple(w) if isinstance(w, Mapping) else None) for name, w in weights.items())
-        slopes = [list(w.values()) if isinstance(w, Mapping) else w for w in weights.values()]
-        slopes = [parameter(w, "The weights of a Linear leaf") for w in slopes]
+        listed = (list(w.values()) if isinstance(w, Mapping) else w for w in weights.values())
+        slopes = [parameter(w, "The weights of a Linear leaf") for w in listed]
         intercept = parameter(intercept, "An intercept")
         outputs = [w.shape[levels is not None :] for w, (_, levels) in zip(slopes, terms, strict=True)]
         if len(shapes := {intercept.shape, *outputs} - {()}) > 1:

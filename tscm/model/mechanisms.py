@@ -11,14 +11,14 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
+from tscm.model.choices import check_probabilities, choice_of, gumbels_given, known_outputs, winner
 from tscm.model.columns import Column, Kind, Name
-from tscm.model.distributions import Affine, Bounds, Choice, Inflated, Rounded, safe_log
+from tscm.model.distributions import Affine, Bounds, Choice, Inflated, Rounded
 from tscm.model.errors import InputError
 from tscm.model.intervals import draw_within, has_tails
-from tscm.model.leaves import Constant, Exp, Linear, Softmax, as_leaf, parents_of
+from tscm.model.leaves import as_leaf, parents_of
 from tscm.model.nodes import Numbers, arguments_of, assign, node, parameter, show, static, traced
 from tscm.model.parents import Parents
-from tscm.model.partitions import Partition
 
 Values = Mapping[Name, Any]
 
@@ -184,16 +184,16 @@ class Categorical:
     def check(self, columns: Mapping[Name, Column]) -> None:
         if len(set(self.levels)) != len(self.levels) or not self.levels:
             raise InputError(f"The levels must be one or more distinct labels, not {self.levels!r:.80}.")
-        _check_probabilities(self.probabilities, len(self.levels))
+        check_probabilities(self.probabilities, len(self.levels))
 
     def distribution(self, parents: Values) -> Choice:
-        return _choice(self.probabilities, len(self.levels), parents)
+        return choice_of(self.probabilities, len(self.levels), parents)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
-        return _gumbels_given(key, value, self.distribution(parents))
+        return gumbels_given(key, value, self.distribution(parents))
 
     def predict(self, noise: Array, parents: Parents) -> Array:
-        return _winner(noise, self.distribution(parents))
+        return winner(noise, self.distribution(parents))
 
     def __str__(self) -> str:
         return f"levels: {', '.join(map(repr, self.levels))}\n{_part('probabilities', self.probabilities)}"
@@ -217,7 +217,7 @@ class Atoms:
         if values.ndim != 1 or not 0 < len(values) == len(set(known[np.isfinite(known)])):
             raise InputError("The values of Atoms must be a list of one or more distinct, finite numbers.")
         whole = not (known % 1).any()
-        kind = "discrete" if whole and not traced(values) else "continuous"
+        kind: Any = "discrete" if whole and not traced(values) else "continuous"
         kind = kind if self.otherwise is None else getattr(self.otherwise, "kind", None)
         if kind not in ("continuous", "discrete") or (kind == "discrete" and not whole):
             raise InputError(
@@ -234,20 +234,20 @@ class Atoms:
         return len(self.values) + (self.otherwise is not None)
 
     def check(self, columns: Mapping[Name, Column]) -> None:
-        _check_probabilities(self.probabilities, self._outcomes)
+        check_probabilities(self.probabilities, self._outcomes)
 
     def distribution(self, parents: Values) -> Inflated:
         otherwise = None if self.otherwise is None else self.otherwise.distribution(parents)
-        return Inflated(self.values, _choice(self.probabilities, self._outcomes, parents), otherwise)
+        return Inflated(self.values, choice_of(self.probabilities, self._outcomes, parents), otherwise)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> tuple[Array, Any]:
         route, choice, fresh, inner = jax.random.split(key, 4)
         law = self.distribution(parents)
         index, atom, fallen = law.routes(value)
         if law.otherwise is None:
-            return _gumbels_given(choice, index, law.choice), None
+            return gumbels_given(choice, index, law.choice), None
         fell = jax.random.logistic(route, value.shape) < fallen - atom
-        gumbels = _gumbels_given(choice, jnp.where(fell, len(self.values), index), law.choice)
+        gumbels = gumbels_given(choice, jnp.where(fell, len(self.values), index), law.choice)
         return gumbels, self.otherwise.abduct(
             inner, jnp.where(fell, value, law.otherwise.sample(fresh)), parents
         )
@@ -255,66 +255,11 @@ class Atoms:
     def predict(self, noise: tuple[Array, Any], parents: Parents) -> Array:
         law = self.distribution(parents)
         fallen = None if self.otherwise is None else self.otherwise.predict(noise[1], parents)
-        return law.from_choice(_winner(noise[0], law.choice), fallen)
+        return law.from_choice(winner(noise[0], law.choice), fallen)
 
     def __str__(self) -> str:
         otherwise = "" if self.otherwise is None else f"\n{_part('otherwise', self.otherwise)}"
         return f"values: {show(self.values)}\n{_part('probabilities', self.probabilities)}{otherwise}"
-
-
-def known_outputs(leaf: Any, stacked: int = 0) -> list[tuple[Any, tuple[int, ...] | None, np.ndarray | None]]:
-    """Each form of innermost leaf, with its output's shape and values where they can be read off."""
-    if isinstance(leaf, Partition):
-        return [found for group in leaf.leaves.groups for found in known_outputs(group, stacked + 1)]
-    if isinstance(leaf, Softmax | Exp):
-        inner = leaf.logits if isinstance(leaf, Softmax) else leaf.exponent
-        return [(leaf, shape, None) for _, shape, _ in known_outputs(inner, stacked)]
-    if isinstance(leaf, Constant):
-        return [(leaf, leaf.value.shape[stacked:], None if traced(leaf) else np.asarray(leaf.value))]
-    return [(leaf, leaf.intercept.shape[stacked:] if isinstance(leaf, Linear) else None, None)]
-
-
-def _check_probabilities(probabilities: Any, count: int) -> None:
-    for leaf, outputs, value in known_outputs(probabilities):
-        if outputs is not None:
-            _require_count(outputs, count)
-        if isinstance(leaf, Linear | Exp):
-            raise InputError(f"{type(leaf).__name__} does not give probabilities. Wrap it in Softmax.")
-        if value is not None:
-            require_probabilities(value)
-
-
-def require_probabilities(values: np.ndarray) -> None:
-    rows = values.reshape(-1, values.shape[-1])
-    if (wrong := (rows < 0).any(1) | ~(np.abs(rows.sum(1) - 1) < 1e-4)).any():
-        found = rows[wrong.argmax()]
-        raise InputError(
-            f"The probabilities {show(found)} sum to {found.sum():.6g}. They must be shares that sum to 1."
-        )
-
-
-def _require_count(outputs: tuple[int, ...], count: int) -> None:
-    if outputs != (count,):
-        raise InputError(f"There must be {count} probabilities, not {outputs[0] if outputs else 1}.")
-
-
-def _choice(probabilities: Any, count: int, parents: Values) -> Choice:
-    parents = Parents.of(parents)
-    values = parents.read(probabilities)
-    _require_count(values.shape[len(parents.shape) :], count)
-    return Choice(values)
-
-
-def _gumbels_given(key: Array, winner: Array, law: Choice) -> Array:
-    """Gumbel noise, one for each outcome, given the outcome whose log-probability plus noise is largest."""
-    clocks = jax.random.exponential(key, law.probs.shape) + 1e-30
-    won = winner[..., None] == jnp.arange(law.probs.shape[-1])
-    first = jnp.where(won, clocks, 0).sum(-1, keepdims=True)
-    return -jnp.log(jnp.where(won, 0, clocks) + first * law.probs + 1e-35)
-
-
-def _winner(gumbels: Array, law: Choice) -> Array:
-    return jnp.argmax(safe_log(law.probs) + gumbels, axis=-1)
 
 
 def _part(label: str, part: Any) -> str:

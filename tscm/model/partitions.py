@@ -4,7 +4,6 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import jax
@@ -13,43 +12,13 @@ import numpy as np
 from jax import Array
 
 from tscm.model.columns import Column, Name
+from tscm.model.conditions import Among, Between, Condition
 from tscm.model.errors import InputError
 from tscm.model.leaves import Leaf, LeafLike, as_leaf, parents_of
-from tscm.model.nodes import Numbers, assign, join, node, parameter, show, static, traced
+from tscm.model.nodes import Numbers, assign, join, node, parameter, static, traced
 from tscm.model.parents import Parents, require_levels, require_number
 from tscm.model.stacks import Stack
 from tscm.model.trees import Fork, Levels, count_leaves, fold, route, select, tests_of
-
-
-@dataclass(frozen=True)
-class Between:
-    """`low < parent <= high`, in encoded units. None is no limit."""
-
-    parent: Name
-    low: Numbers | None
-    high: Numbers | None
-
-    def __str__(self) -> str:
-        if self.high is None:
-            return f"{self.parent} > {show(self.low)}"
-        return f"{'' if self.low is None else show(self.low) + ' < '}{self.parent} <= {show(self.high)}"
-
-
-@dataclass(frozen=True)
-class Among:
-    """The parent is one of `levels`, or none of them."""
-
-    parent: Name
-    levels: Levels
-    inside: bool = True
-
-    def __str__(self) -> str:
-        if len(self.levels) == 1:
-            return f"{self.parent} is {'' if self.inside else 'not '}{self.levels[0]!r}"
-        return f"{self.parent} {'' if self.inside else 'not '}in {{{', '.join(map(repr, self.levels))}}}"
-
-
-Condition = Between | Among | str
 
 
 class Partition(ABC):

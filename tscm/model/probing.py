@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 
 from tscm.model.assembly import about
+from tscm.model.choices import known_outputs, require_probabilities
 from tscm.model.leaves import MLP, Function
-from tscm.model.mechanisms import Atoms, Categorical, known_outputs, require_probabilities
+from tscm.model.mechanisms import Atoms, Categorical
 from tscm.model.nodes import traced
 from tscm.model.programs import draw_rows, parents_for, stream
 

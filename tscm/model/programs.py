@@ -73,7 +73,7 @@ def draw_from(distribution: dist.Distribution, key: Array, column: Column, rows:
     return distribution.expand((rows,)).sample(key_for(key, column.name)).astype(dtype_of(column))
 
 
-def draw_rows(model: TSCM, key: Array, rows: int) -> list[Array]:
+def draw_rows(model: TSCM, key: Any, rows: int) -> list[Array]:
     values: dict[Name, Array] = {}
     for name in model.order:
         distribution = law(model, name, parents_for(model, name, values, (rows,)))
