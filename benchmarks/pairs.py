@@ -67,7 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     print(f"{'':18} pairs   right  supported  right if supported")
-    first = 100_000 * (1 + args.seed)  # the rule was calibrated on lower seeds
+    first = 1_000_000 * (1 + args.seed)  # the rule was calibrated on lower seeds
     for name, model in (CAUSAL | NO_DIRECTION).items() if args.pairs else ():
         pairs = [Pair(*generate(model, ROWS[i % len(ROWS)], first + i)) for i in range(args.pairs)]
         report(name, answers(pairs, args.method, args.seed))

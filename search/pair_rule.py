@@ -26,7 +26,7 @@ LEAST_MARGIN = 0.02  # nats a row: misfit on real data is often worth this much
 CHANCE_MARGIN = 0.5  # nats a row, times the root of the rows: chance seldom gives more
 LEAST_NATS = 6.0  # the margin between two categories, over all rows
 WEIGHTS = {"margin": 1.0, "gaussian_margin": 0.1, "independence_margin": 0.01}  # in the lean of two numbers
-SMOOTH_CREDIT = 0.9  # smooth probabilities can imitate any pair, so their gain counts for less
+SMOOTH_CREDIT = 0.9  # smooth probabilities can imitate any pair, so the lean discounts their gain
 SPIKE = 0.2  # the share of rows from which one value is a spike
 
 
@@ -83,9 +83,7 @@ def _numbers(values: list[np.ndarray], rng: np.random.Generator) -> Evidence:
     doubts = {
         "a fit with Gaussian noise prefers the reverse": gaussian * lead < 0,
         "the noise is more independent in the reverse direction": independence * lead < 0,
-        "the cause has a spike at one value, which the reverse model cannot fit": _spiked(
-            values[int(lead < 0)]
-        ),
+        "the cause has a spike at one value, which the reverse cannot fit": _spiked(values[int(lead < 0)]),
     }
     return Evidence(lead, margins, doubts)
 
@@ -95,14 +93,13 @@ def _mixed(pair: Table, values: list[np.ndarray], category: int, rng: np.random.
     codes, number, sign = values[category], values[1 - category], 1 - 2 * category
     shift, choice = explain(codes, number, True, rng), gain(pair, Ladder(pair), category)
     smooth = not stepwise(number, codes)
-    margin, gaussian = shift.gain - choice * (SMOOTH_CREDIT if smooth else 1), shift.gaussian_gain - choice
-    doubts = {
-        "a fit with Gaussian noise prefers the reverse": gaussian * margin < 0,
-        "the probabilities change smoothly, as they can in either direction": margin < 0 and smooth,
-        "the number has a spike at one value, which the reverse model cannot fit": margin < 0
-        and _spiked(number),
+    lead = shift.gain - choice * (SMOOTH_CREDIT if smooth else 1)
+    doubts = {  # the number wins whenever its levels differ in shape, so it has more to prove
+        "a fit with Gaussian noise prefers the reverse": shift.gaussian_gain > choice,
+        "the probabilities change smoothly, as they can in either direction": smooth,
+        "the number has a spike at one value, which the reverse cannot fit": _spiked(number),
     }
-    return Evidence(sign * margin, {"margin": sign * margin, "gaussian_margin": sign * gaussian}, doubts)
+    return Evidence(sign * lead, {"margin": sign * (shift.gain - choice)}, doubts if lead < 0 else {})
 
 
 def _categories(counts: np.ndarray, rng: np.random.Generator) -> Evidence:

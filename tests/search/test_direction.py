@@ -22,8 +22,8 @@ def counted(rng):
 
 
 def shifted(rng):
-    x = rng.integers(3, size=ROWS)
-    return LABELS[x], 3 * x + rng.normal(size=ROWS)
+    x = rng.integers(6, size=ROWS)
+    return LABELS[x], x + rng.normal(0, 0.6 * (1 + x % 3) ** 1.5)
 
 
 def cut(rng):
@@ -49,7 +49,12 @@ def test_finds_and_supports_the_cause_of_every_combination_of_types(model, names
     assert found.evidence["margin"] > found.evidence["needed"]
 
 
-@pytest.mark.parametrize("model", [curved, counted, shifted])
+def moved(rng):
+    x = rng.integers(3, size=ROWS)
+    return LABELS[x], 3 * x + rng.normal(size=ROWS)
+
+
+@pytest.mark.parametrize("model", [curved, counted, moved])
 def test_tracer_finds_the_cause(model):
     assert tscm.direction(pair(model), method="tracer").cause == "cause"
 
