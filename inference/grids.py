@@ -43,6 +43,7 @@ class GridFit(NamedTuple):
     cost: Array
     cuts: Annotated[Array, "CUTS"]
     leaves: Annotated[Array, "REGIONS coefficients"]
+    region: Annotated[Array, "rows"]
 
 
 @kernel
@@ -71,10 +72,11 @@ def fit_linear_grid(
     cuts, cost, region, (state, _) = _place_cuts(
         axes, either, (jnp.zeros((REGIONS, size + 1, size)), RIDGE / 3)
     )
-    projected = (state[region] * data[:, None, 1:]).sum(axis=2)
+    own = state[region]
+    projected = sum(own[:, :, k] * data[:, k + 1, None] for k in range(size))  # faster than a reduction
     leverage = (weight * (projected[:, 1:] * data[:, 1:]).sum(axis=1)).clip(0, 0.999)
     residual = (y - projected[:, 0]) / (1 - leverage)
-    return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, 0])
+    return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, 0], region)
 
 
 def _absorb(state: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -133,7 +135,7 @@ def fit_class_grid(axes: Axes, weight: Annotated[Array, "rows"], codes: Annotate
     prior = strength[best.clip(max=len(STRENGTHS) - 1)]
     dirichlet = (counts + prior * shares) / (sizes + prior)
     leaves = jnp.where(best < len(STRENGTHS), dirichlet, present * (swap + (keep - swap) * belief))
-    return GridFit(rows[best], cost + TERM_COST * numbers[best], cuts, leaves)
+    return GridFit(rows[best], cost + TERM_COST * numbers[best], cuts, leaves, region)
 
 
 def _both_sides(steps: Annotated[Array, "sums 2*rows"]) -> Annotated[Array, "sums rows"]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -62,12 +62,12 @@ class Ladder:
 
         if isinstance(child, Category):
             fit = _fit_classes(child.classes, parents, weight)
-            fit = Fit(fit.rows, fit.cost, partial(_build, "categorical", child, fit.mechanism))
+            fit = replace(fit, mechanism=partial(_build, "categorical", child, fit.mechanism))
         elif self.gaussian or not len(child.atoms):
             fit = self._fit_number(child, parents, weight)
         else:
             fit = self._fit_atoms(child, parents, weight)
-        return Fit(fit.rows[: self.table.rows], fit.cost, fit.mechanism)
+        return Fit(fit.rows[: self.table.rows], fit.cost, fit.mechanism, fit.residuals[:, : self.table.rows])
 
     def _fit_number(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
         numbers, grid = parents.regions.numbers, None
@@ -88,7 +88,10 @@ class Ladder:
         build = partial(
             _build, "numeric", child, parents.variables, parents.design, parents.regions, fit, grid
         )
-        return Fit(rows.astype(float) - np.log(child.sd), float(fit.cost), build)
+        residual = np.tanh(fit.residual / (2 * fit.noise.stretch))
+        return Fit(
+            rows.astype(float) - np.log(child.sd), float(fit.cost), build, np.stack([residual, abs(residual)])
+        )
 
     def _fit_atoms(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
         choice = _fit_classes(child.classes, parents, weight)
@@ -96,24 +99,28 @@ class Ladder:
         few = len(child.atoms) == len(child.distinct)
         rest = self._fit_number(child, parents, weight if few else weight * other)
         build = partial(_build, "atoms", child, choice.mechanism, rest.mechanism)
-        fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build)
+        residuals = np.vstack([rest.residuals, choice.residuals])
+        fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build, residuals)
         both_are_masses = few and child.column.kind == "discrete"
         return _best([fit, rest], weight) if both_are_masses else fit
 
 
 def _fit_classes(classes: Classes, parents: Parents, weight: np.ndarray) -> Fit:
     """The fit of a choice among classes. Its `mechanism` builds the leaf of their probabilities."""
-    fits = []
+    fits, shown = [], np.clip(np.count_nonzero(classes.counts) - 1, 1, regression.SHOWN)
+    seen = (classes.codes == np.arange(shown)[:, None]).astype(np.float32)
     if len(parents.regions.numbers) <= grids.AXES:
         codes, within = classes.pooled(grids.CLASSES)
         grid = grids.fit_class_grid(parents.axes, weight, codes)
         build = partial(_build, "class_grid", classes, parents.regions, grid)
-        fits.append(Fit(grid.rows + within, float(grid.cost), build))
-    if parents.variables:
+        fits.append(
+            Fit(grid.rows + within, float(grid.cost), build, seen - grid.leaves[grid.region, :shown].T)
+        )
+    if parents.regions.numbers or len(parents.variables) > 1:
         codes, within = classes.pooled(regression.CLASSES)
         softmax = regression.fit_softmax(parents.terms, weight, codes)
         build = partial(_build, "softmax", classes, parents.variables, parents.design, softmax)
-        fits.append(Fit(softmax.rows + within, float(softmax.cost), build))
+        fits.append(Fit(softmax.rows + within, float(softmax.cost), build, seen - softmax.expected[:shown]))
     return _best(fits, weight)
 
 

@@ -1,18 +1,18 @@
 """What the second moments of a few curves in each column can tell, in milliseconds."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
 from tscm.inference.protocols import Score
-from tscm.inference.scores import Scores
+from tscm.inference.scores import Totals
 from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, variable
 
 CURVES = 4  # a number's line and first cosines
 INDICATORS = 6
+CAT = 1.0
 
 
 class Moments:
@@ -43,10 +43,9 @@ class Moments:
 
     @cached_property
     def dependence(self) -> Annotated[np.ndarray, "columns columns"]:
-        """Each pair's chi-squared statistic, as a standard normal one (Wilson and Hilferty's cube root)."""
+        """Each pair's chi-squared statistic, in standard errors."""
         squares = np.add.reduceat(np.add.reduceat(self.correlations**2, self.starts, 0), self.starts, 1)
-        freedom = np.outer(self.sizes, self.sizes)
-        z = (np.cbrt(self.shared * squares / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+        z = _normal(self.shared * squares, np.outer(self.sizes, self.sizes))
         return np.where(np.eye(len(z), dtype=bool), -np.inf, z)
 
     def joint_effects(self, limit: float) -> list[tuple[int, int, int]]:
@@ -67,31 +66,51 @@ class Moments:
             ]
         return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
+    def leads(
+        self, family: Family, residuals: Annotated[np.ndarray, "kinds rows"]
+    ) -> Annotated[np.ndarray, "columns"]:
+        """How strongly each column is related to what a family leaves unexplained, in standard errors.
 
-class MomentScores(Scores):
+        The first kind of residual is also tried against the column's product with each parent.
+        """
+        usable, parents = self.table.usable(family), list(family[1])
+        left = np.vstack([residuals, residuals[0] * self.terms[self.starts[parents]]]) * usable
+        left = (left - left.sum(axis=1, keepdims=True) / max(usable.sum(), 1)) * usable
+        left /= np.sqrt((left * left).sum(axis=1, keepdims=True)) + 1e-6
+        squares = (self.terms @ left.T.astype(np.float32)) ** 2
+        if parents:  # only what the parents do not already tell of a column can show
+            given = np.concatenate([np.arange(self.sizes[p]) + self.starts[p] for p in parents])
+            links = self.correlations[given]
+            told = (links * np.linalg.solve(links[:, given] + 0.01 * np.eye(len(given)), links)).sum(axis=0)
+            squares[:, : len(residuals)] /= (1 - told).clip(0.01)[:, None]
+        each = np.add.reduceat(squares, self.starts) * (self.table.rows / self.shared.diagonal())[:, None]
+        together = _normal(each.sum(axis=1), self.sizes * len(left))
+        return np.maximum(_normal(each.max(axis=1), self.sizes) - 0.25 * np.log(len(left)), together)
+
+
+def _normal(chi_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Wilson and Hilferty's cube root, which makes the statistic nearly a standard normal one."""
+    return (np.cbrt(chi_squared / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
+
+
+class MomentScores(Totals):
     """Gaussian scores of a child's linear terms, given its parents' linear terms or all their curves.
 
     With linear terms alone this is the degenerate Gaussian score of Andrews, Ramsey and Cooper.
     """
 
     def __init__(self, moments: Moments, score: Score) -> None:
-        super().__init__(moments.table, None, score)  # type: ignore[arg-type]
-        self.moments, self.incomplete = moments, set()
+        super().__init__(moments.table, score)
+        self.moments = moments
         spans = zip(moments.starts.tolist(), moments.linear, moments.sizes.tolist(), strict=True)
         self.spans = [
             (range(start, start + linear), range(start, start + size)) for start, linear, size in spans
         ]
 
-    def fetch(self, families: Iterable[Family]) -> None:
-        new = [family for family in dict.fromkeys(families) if family not in self.totals]
-        if not new:
-            return
-        if self.before_batch:
-            self.before_batch(self)
-        gains = np.max([self._gains(new, span) for span in range(2)], axis=0)
-        for family, gain in zip(new, gains.tolist(), strict=True):
-            self.totals[family] = self.score(self.table, family, gain)
-            self.families[family[0]].append(family)
+    def likelihoods(self, families: list[Family]) -> list[float]:
+        linear, curved = self._gains(families, 0), self._gains(families, 1)
+        cat = np.array([bool(self.table.columns[child].levels) for child, _ in families])
+        return (linear + (curved - linear).clip(0) * np.where(cat, CAT, 1)).tolist()
 
     def _gains(self, families: list[Family], span: int) -> np.ndarray:
         given = [[term for parent in parents for term in self.spans[parent][span]] for _, parents in families]

@@ -21,6 +21,7 @@ class Fit:
     rows: Annotated[np.ndarray, "rows"]  # each row's log-likelihood; read only where `Table.usable`
     cost: float  # nats charged for choices that `rows` does not pay for, such as the place of a cut
     mechanism: Callable[[], Mechanism]  # builds the mechanism; a search calls few of these
+    residuals: Annotated[np.ndarray, "kinds rows"] | None = None  # a search skips parents unrelated to these
 
 
 class Learner(Protocol):

@@ -15,6 +15,7 @@ from tscm.inference.kernel import kernel
 from tscm.inference.noise import BINS, Noise, fit_noise
 
 CLASSES = 8  # a softmax pools the rarer classes into its last
+SHOWN = 4
 TERM_COST = 0.25  # nats for each fitted number, beyond what leaving a row out charges
 GROUP_COST = 1.5  # nats for each group of terms that was kept by choice
 SCALE_COST = 3.0  # the same for a scale, which also picks up the misfit of a mean
@@ -44,6 +45,7 @@ class SoftmaxFit(NamedTuple):
     rows: Annotated[Array, "rows"]
     cost: Array
     logits: Annotated[Array, "terms classes"]
+    expected: Annotated[Array, "SHOWN rows"]  # the probabilities of the commonest classes
 
 
 @kernel
@@ -192,8 +194,11 @@ def fit_softmax(
     theta, logits, kept, cost = jax.lax.fori_loop(0, STAGES, stage, start)
     leverage = kept @ (basis * basis)
     optimism = free * leverage / jnp.maximum(1 - leverage, 0.02)
-    likelihood = (chosen * jax.nn.log_softmax(logits, axis=0)).sum(axis=0)
-    return SoftmaxFit(likelihood - optimism, cost, (theta @ unwhiten).T.at[0].add(base))
+    log_p = jax.nn.log_softmax(logits, axis=0)
+    likelihood = (chosen * log_p).sum(axis=0)
+    return SoftmaxFit(
+        likelihood - optimism, cost, (theta @ unwhiten).T.at[0].add(base), jnp.exp(log_p[:SHOWN])
+    )
 
 
 def _whiten(terms: Terms, weight: Array) -> tuple[Array, Array, Array]:

@@ -2,11 +2,11 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tscm.inference.scores import Scores
+from tscm.inference.scores import Totals
 from tscm.inference.table import Family
 from tscm.search.knowledge import Constraints
 from tscm.search.tracer import parents_in
@@ -16,10 +16,17 @@ AHEAD = 4
 LIKELY = -1.0
 Offer = tuple[int, frozenset[int]]
 """A child, and the columns that may be its parents."""
+Shortlist = Callable[[Family, frozenset[int]], Sequence[int]]
+"""Those of some columns that are worth trying as a further parent of a family."""
+
+
+def everyone(family: Family, offered: frozenset[int]) -> Sequence[int]:
+    return sorted(offered)
 
 
 class ParentSets:
-    def __init__(self, scores: Scores, constraints: Constraints) -> None:
+    def __init__(self, scores: Totals, constraints: Constraints, shortlist: Shortlist = everyone) -> None:
+        self.shortlist = shortlist
         self.scores, self.limit = scores, min(constraints.max_parents, MAX_PARENTS)
         self.allowed = list(map(frozenset, parents_in(constraints.allowed)))
         self.required = list(map(frozenset, parents_in(constraints.required)))
@@ -69,12 +76,14 @@ class ParentSets:
         return self.best(offers)
 
     def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
+        """The family with one parent fewer, or with one more of the likeliest on offer."""
         child, parents = family
-        toggled = offered if len(parents) < self.limit else frozenset(parents)
-        return [
-            (child, tuple(sorted({column}.symmetric_difference(parents))))
-            for column in sorted(toggled - self.required[child])
+        fewer = [
+            tuple(p for p in parents if p != gone) for gone in parents if gone not in self.required[child]
         ]
+        fresh = offered.difference(parents) if len(parents) < self.limit else frozenset()
+        more = [tuple(sorted((*parents, new))) for new in (self.shortlist(family, fresh) if fresh else ())]
+        return [(child, step) for step in fewer + more]
 
     def _best_known(self, child: int, offered: frozenset[int]) -> Family:
         ranked, required = self._ranked[child], self.required[child]

@@ -6,7 +6,7 @@ from functools import partial
 
 from tscm.inference.moments import Moments, MomentScores
 from tscm.inference.protocols import Learner, Score
-from tscm.inference.scores import Scores, default_score
+from tscm.inference.scores import Scores, Totals, default_score
 from tscm.inference.table import Table
 from tscm.model.errors import InputError
 from tscm.search import support
@@ -47,7 +47,7 @@ class Search:
         self.stopped_early, self.phase = False, "Finding a rough graph"
 
     def run(self, deadline: float, progress: Callable[[str], None] | None) -> None:
-        def check_in(scores: Scores) -> None:
+        def check_in(scores: Totals) -> None:
             if time.monotonic() > deadline:
                 raise OutOfTime
             if progress:

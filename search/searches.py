@@ -18,6 +18,7 @@ JOINT = 4.0  # the same for a triple
 NEAREST = 10  # the most dependent columns that a child is first offered
 WIDEST = 40  # and those that it is offered once it has parents
 ROUNDS = 4
+TRIED, LEAD = 6, 1.5
 import os
 
 X = os.environ.get("X", "")
@@ -50,18 +51,16 @@ class Refinement:
 
     def __init__(self, scores: Scores, constraints: Constraints, moments: Moments, rough: Parents) -> None:
         self.scores, self.constraints, self.moments, self.rough = scores, constraints, moments, rough
-        self.sets = ParentSets(scores, constraints)
+        self.sets = ParentSets(scores, constraints, self._shortlist)
         self.search = OrderSearch(self.sets, edges_of(rough))
-        self.near = nearest(moments, NEAREST, DEPENDENT)
+        self._leads: dict[Family, np.ndarray | None] = {}
         self.rivals: dict[Edge, Parents] = {}
 
     def __iter__(self) -> Iterator[tuple[str, Parents]]:
         search = self.search
         yield "Running TRACER's phases", self.rough
         for triple in self.moments.joint_effects(JOINT):
-            self.scores.fetch((child, tuple(n for n in triple if n != child)) for child in triple)
-            for child in triple:
-                self.near[child] |= set(triple) - {child}
+            self.sets.suggest((child, triple) for child in triple)
         starts = [self.rough]
         if "T" not in X:
             starts.append(tracer(self.scores, self.constraints, self._select))
@@ -89,23 +88,27 @@ class Refinement:
             if state.families == before.families:
                 break
 
+    def _shortlist(self, family: Family, offered: frozenset[int]) -> list[int]:
+        """The columns that are most related to the family's residuals, if the learner gives any."""
+        if family not in self._leads:
+            residuals = self.scores.fits([family])[0].residuals
+            self._leads[family] = None if residuals is None else self.moments.leads(family, residuals)
+        if (leads := self._leads[family]) is None:
+            return sorted(offered)
+        ranked = sorted(sorted(offered), key=leads.__getitem__, reverse=True)[:TRIED]
+        return [column for column in ranked if leads[column] > LEAD]
+
     def _select(self, table: Table, families: Sequence[Family]) -> Parents:
-        """The parents that the ladder's trees and curves make use of, among the nearest columns."""
-        offers = [
-            (child, (self.near[child] | self.search.candidates[child]).intersection(offered))
-            for child, offered in families
-        ]
-        selected = [parents for _, parents in self.sets.best(offers)]
+        """The parents that the ladder's trees and curves make use of."""
+        selected = [parents for _, parents in self.sets.best([(c, frozenset(own)) for c, own in families])]
         self.search.offer(edges_of(selected))
         return selected
 
     def _widen(self, state: State) -> State:
         """Offer each child every column that is not its descendant, and search on from any that it takes."""
-        graph = as_graph(state.parents)
+        graph, everything = as_graph(state.parents), frozenset(state.order)
         offers = [
-            (child, (near | self.near[child]).union(parents) - nx.descendants(graph, child))
-            for (child, parents), near in zip(state.families, nearest(self.moments, WIDEST), strict=True)
+            (child, everything - nx.descendants(graph, child) - {child}) for child in sorted(everything)
         ]
-        taken = edges_of([parents for _, parents in self.sets.look_ahead(offers)])
-        self.search.offer(taken)
+        self.search.offer(edges_of([parents for _, parents in self.sets.look_ahead(offers)]))
         return self.search.descend(self.search.state(state.order), state.order)

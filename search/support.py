@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tscm.inference.scores import Scores
+from tscm.inference.scores import Scores, Totals
 from tscm.inference.table import Table
 from tscm.search.knowledge import Constraints
 from tscm.search.tracer import Edge, Parents
@@ -15,7 +15,7 @@ CHANCE = 2.0  # nats by which the choices within two equally good fits make them
 MISFIT = 0.005  # nats a row by which an imperfect mechanism can flatter one direction
 
 
-def strengths(scores: Scores, parents: Parents) -> dict[Edge, float]:
+def strengths(scores: Totals, parents: Parents) -> dict[Edge, float]:
     """The nats a row that each edge adds to the log-likelihood of its effect, given the other parents."""
     changes = {
         (cause, effect): ((effect, tuple(p for p in own if p != cause)), (effect, own))

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from tscm.inference.protocols import Selector
-from tscm.inference.scores import Scores
+from tscm.inference.scores import Totals
 from tscm.search.knowledge import Constraints
 
 Parents = list[tuple[int, ...]]
@@ -15,7 +15,7 @@ Parents = list[tuple[int, ...]]
 Edge = tuple[int, int]
 
 
-def tracer(scores: Scores, constraints: Constraints, select: Selector) -> Parents:
+def tracer(scores: Totals, constraints: Constraints, select: Selector) -> Parents:
     """An acyclic graph. With two columns there is nothing to select, and the score alone decides."""
     table = scores.table
     parents = parents_in(constraints.allowed)
@@ -28,7 +28,7 @@ def tracer(scores: Scores, constraints: Constraints, select: Selector) -> Parent
     return prune(scores, constraints, parents, selected)
 
 
-def break_cycles(scores: Scores, constraints: Constraints, parents: Parents) -> Parents:
+def break_cycles(scores: Totals, constraints: Constraints, parents: Parents) -> Parents:
     """Algorithm 1: of the edges on a cycle, remove the one that the score misses least, until none is left."""
 
     def on_cycles(parents: Parents) -> list[Edge]:
@@ -39,7 +39,7 @@ def break_cycles(scores: Scores, constraints: Constraints, parents: Parents) -> 
     return _remove(scores, constraints, parents, on_cycles, -np.inf)
 
 
-def prune(scores: Scores, constraints: Constraints, parents: Parents, selected: Parents) -> Parents:
+def prune(scores: Totals, constraints: Constraints, parents: Parents, selected: Parents) -> Parents:
     """Remove parents that were not `selected` while the score rises, and any beyond the limit."""
 
     def too_many(parents: Parents) -> list[Edge]:
@@ -53,7 +53,7 @@ def prune(scores: Scores, constraints: Constraints, parents: Parents, selected: 
 
 
 def _remove(
-    scores: Scores,
+    scores: Totals,
     constraints: Constraints,
     parents: Parents,
     offer: Callable[[Parents], list[Edge]],
