@@ -108,6 +108,7 @@ def test_users_see_their_own_units_and_names():
     z = (frame[0] - 1e9) / 1e-3
     expected = np.where(z == 0, np.log(0.25), np.log(0.75) + stats.norm.logpdf(z) - np.log(1e-3))
     np.testing.assert_allclose(model.contributions(frame)[0], expected, atol=1e-4)
+    assert list(jax.eval_shape(model.encode, model.encode(frame))) == list(model) == [0, "a b"]
     assert (frame["a b"] - 2**40).abs().max() < 9
     assert log_density(model, (frame,), {}, {})[0] == pytest.approx(model.log_prob(frame).sum(), rel=1e-4)
     assert model.effect("a b", {0: 1e9 + 0.005}, {0: 1e9}).estimate == pytest.approx(5, abs=0.01)

@@ -1,7 +1,8 @@
 """The model: a mechanism for each variable, on an acyclic graph."""
 
 import textwrap
-from collections.abc import Hashable, Iterable, Mapping
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import cached_property, partial
 from os import PathLike
@@ -129,10 +130,18 @@ class TSCM(Displayed):
         """A variable's mechanism."""
         return self._parts[self.names.index(self.column(name).name)]
 
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.names)
+
+    def _arrays_by_name(self, arrays: Mapping[Name, Array]) -> dict[Name, Array]:
+        """In the model's order. JAX sorts a plain dict's keys, which names of mixed types do not allow."""
+        mapping = dict if len({type(name) for name in self.names}) == 1 else OrderedDict
+        return mapping((name, arrays[name]) for name in self.names if name in arrays)
+
     def encode(self, data: Any) -> dict[Name, Array]:
         """The variables that a table holds, as JAX arrays. A column with missing cells is floats with NaN."""
         if encoding.is_encoded(data, self.columns):
-            return {name: data[name] for name in self.names if name in data}
+            return self._arrays_by_name(data)
         frame = encoding.frame_of(data, self.columns)
         arrays = {}
         for column in [column for column in self.columns if column.name in frame] or self.columns:
@@ -140,7 +149,7 @@ class TSCM(Displayed):
             values = encoding.encode_column(column, frame[column.name])
             dtype = float if np.isnan(values).any() else encoding.dtype_of(column)
             arrays[column.name] = jax.device_put(values.astype(dtype))
-        return arrays
+        return self._arrays_by_name(arrays)
 
     def decode(self, arrays: Mapping[Name, Any]) -> pd.DataFrame:
         """Encoded arrays as a table, with labels for levels and numbers in their own units."""
@@ -152,7 +161,8 @@ class TSCM(Displayed):
 
     def draw(self, key: Array, rows: int) -> dict[Name, Array]:
         """Exact, independent draws as encoded arrays. It works under `jit`, `vmap` and `grad`."""
-        return dict(zip(self.names, programs.draw(self, key, whole_number(rows, "rows")), strict=True))
+        arrays = programs.draw(self, key, whole_number(rows, "rows"))
+        return self._arrays_by_name(dict(zip(self.names, arrays, strict=True)))
 
     def log_prob(self, data: Any, *, draws: int = 1024, seed: int = 0) -> Any:
         """Each row's log-likelihood, for a table or, under `jit`, `vmap` and `grad`, for encoded arrays.
@@ -250,7 +260,7 @@ class TSCM(Displayed):
                     law = law if rows is None else law.expand((rows,))
                     observed[name] = law.sample(jax.random.key(0))
                 values[name] = numpyro.sample(str(name), law, obs=observed.get(name))
-        return {name: values[name] for name in self.names}
+        return self._arrays_by_name(values)
 
     def __repr__(self) -> str:
         def heading(c: Column) -> str:
