@@ -10,12 +10,12 @@ NAMES = {
     "s1": "cholesterol",
     "s2": "LDL",
     "s3": "HDL",
-    "s4": "cholesterol / HDL",
     "s5": "log triglycerides",
     "s6": "glucose",
     "target": "progression",
 }
 table = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=NAMES)
+table = table.drop(columns="s4")  # only the ratio of two other columns
 
 # Nothing here causes age or sex, and the disease's progression was measured a year after the rest.
 measured = table.columns.drop(["age", "sex", "progression"])

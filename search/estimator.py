@@ -64,7 +64,7 @@ class TRACER(DensityMixin, BaseEstimator):
         matrix = nx.to_numpy_array(self.causal_graph_, dtype=int, weight=None)
         self.adjacency_matrix_ = pd.DataFrame(matrix, names, names)
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = names.to_numpy(object)
         return self

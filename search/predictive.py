@@ -49,7 +49,8 @@ def expect(
 ) -> tuple[Annotated[np.ndarray, "rows"], Annotated[np.ndarray, "rows outcomes"]]:
     """Each row's log-likelihood, with a category's probabilities or with independent draws of a number."""
     names, placed = [name, *model[name].parents], jax.device_put(model)
-    arrays, rows = encoding.typed([model.column(n) for n in names], map(values.get, names)), len(values[name])
+    arrays = encoding.typed([model.column(n) for n in names], [values[n] for n in names])
+    rows = len(arrays[0])
     blocks = [
         _block(
             placed, name, programs.stream(seed, 9, at), [np.resize(x[at : at + BLOCK], BLOCK) for x in arrays]

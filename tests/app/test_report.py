@@ -128,7 +128,7 @@ def details(tab):
 def test_clicks_open_a_node_and_an_edge(tab):
     assert details(tab).startswith("Click a variable")
     tab.click("#graph a[href='#v1']")
-    assert details(tab).startswith(f"{EFFECT} continuous") and "Held-out log-likelihood" in details(tab)
+    assert details(tab).startswith(f"{EFFECT} continuous") and "Held out" in details(tab)
     tab.click("#graph a[href='#v0-v1'] polygon")
     assert details(tab).startswith(f"{CAUSE} → {EFFECT} given") and "Strength" in details(tab)
     tab.wait_for_selector("#graph a[href='#v0-v1'][aria-current]")

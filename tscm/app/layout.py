@@ -28,7 +28,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """An edge's route is a start, then three points for each cubic Bezier curve. Its head hangs from the end."""
+    """A route is a start, then three points for each cubic Bezier curve. The head hangs from its end."""
 
     boxes: dict[Name, Box]
     routes: dict[tuple[Name, Name], Annotated[np.ndarray, "points 2"]]
@@ -47,7 +47,9 @@ class _Bend:
 def arrange(graph: nx.DiGraph, widths: Mapping[Name, float]) -> Layout:
     """Lay out each connected part of a DAG, and set the parts in rows, with the isolated nodes last."""
     position = {name: index for index, name in enumerate(graph)}
-    groups = sorted(nx.weakly_connected_components(graph), key=lambda g: (-len(g), min(map(position.get, g))))
+    groups = sorted(
+        nx.weakly_connected_components(graph), key=lambda g: (-len(g), min(position[n] for n in g))
+    )
     parts = []
     for group in groups:
         part = nx.DiGraph()  # in the graph's order, which a subgraph of a set would not keep
@@ -56,7 +58,8 @@ def arrange(graph: nx.DiGraph, widths: Mapping[Name, float]) -> Layout:
         parts.append(_connected(part, widths))
 
     room = max(MIN_WIDTH, 1.5 * math.sqrt(sum(p.width * p.height for p in parts)), *(p.width for p in parts))
-    boxes, routes = {}, {}
+    boxes: dict[Name, Box] = {}
+    routes: dict[tuple[Name, Name], np.ndarray] = {}
     x = y = right = bottom = MARGIN
     for before, part in zip([None, *parts], parts, strict=False):
         if before and (x + part.width > room + MARGIN or (before.routes and not part.routes)):
@@ -162,7 +165,8 @@ def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
 
 def _spread(layers: Layers, linked: nx.DiGraph, half: Mapping[Hashable, float]) -> dict[Hashable, float]:
     """Draw each node toward its neighbours, as far as its layer's order and spacing allow."""
-    packed, x = [], {}
+    packed: list[np.ndarray] = []
+    x: dict[Hashable, float] = {}
     for layer in layers:
         steps = [
             half[a] + half[b] + (GAP if half[a] and half[b] else LANE) for a, b in itertools.pairwise(layer)

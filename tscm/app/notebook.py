@@ -9,6 +9,7 @@ from tscm.app import style, svg
 from tscm.app.markup import bullets, render, table, tag
 from tscm.app.rules import rescaled, rules
 from tscm.model.columns import Name
+from tscm.model.display import Displayed
 from tscm.model.errors import InputError
 from tscm.model.tscm import TSCM
 from tscm.search.checking import Check
@@ -18,7 +19,7 @@ from tscm.search.stability import Stability
 MAX_RULES = 64
 
 
-def as_html(subject: Discovery | Stability | Check | TSCM) -> str:
+def as_html(subject: Displayed) -> str:
     """A result or a model as HTML with no script, ready to put in a page."""
     parts: list[Any]
     if isinstance(subject, Check):

@@ -133,6 +133,7 @@ def plot_pair(pair: Any, types: Types | None = None, method: Method = "auto", *,
             bbox={"fc": "white", "lw": 0, "pad": 1},
         )
     reach = 1.15 * max(map(abs, margins.values()), default=0) or 1
+    bars.locator_params("x", nbins=3)
     bars.axvline(0, c=GREY, lw=0.8, zorder=0)
     bars.set(xlim=(-reach, reach), ylim=(max(len(margins), 3) - 0.5, -0.7), yticks=[])
     bars.set_xlabel(f"positive favours\n{arrows[0]}", size=9)

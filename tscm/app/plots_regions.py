@@ -1,6 +1,7 @@
 """A mechanism's regions and what it predicts in them, drawn over the data."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -80,7 +81,7 @@ class Side:
         """The encoded value in each of about `count` cells, and the places of the cells' edges."""
         if self.column.levels:
             return self.codes, np.arange(len(self.codes) + 1) - 0.5
-        edges = np.linspace(*self.ends, count + 1)
+        edges = np.linspace(self.ends[0], self.ends[1], count + 1)
         if self.column.kind == "discrete":
             step = np.ceil(edges[1] - edges[0])
             edges = np.arange(np.floor(edges[0] + 0.5), edges[-1] + step, step) - 0.5
@@ -143,14 +144,14 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
     column, (xs, x_edges), (ys, y_edges) = model.column(name), x.cells(64), y.cells(48)
     grid = {x.name: np.tile(xs, len(ys)), y.name: ys.repeat(len(xs))}
     outcomes = outcomes_at(model, name, {**held, **grid}, 8).reshape(len(ys), len(xs), -1)
-    dots = {"x": x.place(rows[x.name], 0), "y": y.place(rows[y.name], 1), "s": 14, "ec": "white", "lw": 0.4}
+    dots = partial(axes.scatter, x.place(rows[x.name], 0), y.place(rows[y.name], 1), 14, ec="white", lw=0.4)
     if column.levels:
         shown, palette = span(column, rows[name], len(SERIES) - 1), to_rgba_array([GREY] * len(column.levels))
         palette[shown.astype(int)] = to_rgba_array(SERIES[: len(shown)])
         axes.pcolormesh(
             x_edges, y_edges, (0.55 + 0.45 * outcomes @ palette[:, :3]).clip(0, 1), rasterized=True
         )
-        axes.scatter(**dots, c=palette[rows[name].astype(int)])
+        dots(c=palette[rows[name].astype(int)])
         keys = [
             Line2D([], [], c=c, marker="o", ls="", label=t)
             for c, t in zip(SERIES, levels(column, shown), strict=False)
@@ -159,7 +160,7 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
     else:
         scale = Normalize(*in_units(column, np.array(bulk(rows[name], 0.01))))
         mesh = axes.pcolormesh(x_edges, y_edges, outcomes.mean(axis=-1), norm=scale, rasterized=True)
-        axes.scatter(**dots, c=in_units(column, rows[name]), norm=scale)
+        dots(c=in_units(column, rows[name]), norm=scale)
         axes.figure.colorbar(mesh, ax=axes, label=f"{label(name)}: the model's mean, and the rows")
     x.mark(axes, "x")
     y.mark(axes, "y")
@@ -172,13 +173,13 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
     grid = {**held, **{side.name: x for side, x in zip(sides, [xs, ys[:, None]], strict=False)}}
     region, mechanism = np.zeros((len(ys), len(xs)), int), model[name]
     mechanism = (isinstance(mechanism, Atoms) and mechanism.otherwise) or mechanism
-    leaf = getattr(mechanism, "mean", None) or getattr(mechanism, "probabilities", None)
+    leaf: Any = getattr(mechanism, "mean", None) or getattr(mechanism, "probabilities", None)
     for index, (conditions, _) in enumerate(regions(leaf)):
         inside = np.ones(region.shape, bool)
         for condition in conditions:
             if isinstance(condition, Among):
                 known = model.column(condition.parent).levels
-                codes = [known.index(level) if known else level for level in condition.levels]
+                codes: list[Any] = [known.index(level) if known else level for level in condition.levels]
                 inside &= np.isin(grid[condition.parent], codes) == condition.inside
             elif isinstance(condition, Between):
                 inside &= True if condition.low is None else grid[condition.parent] > condition.low

@@ -26,7 +26,8 @@ from tscm.search.support import SUPPORTED
 
 FIT = {
     "rows": ("Rows", "{:,.0f}"),
-    "held_out": ("Held-out log-likelihood", "{:.2f} nats a row"),
+    "log_likelihood": ("Log-likelihood", "{:.2f} nats a row"),
+    "held_out": ("Held out, with the default fit", "{:.2f} nats a row"),
     "gain": ("Gained from its causes", "{:.2f} nats a row"),
     "coverage": ("Values in its 90% range", "{:.0%}"),
     "calibration": ("Test of calibration", "p = {:.2g}"),
@@ -35,7 +36,7 @@ FIT = {
 
 
 def write_report(found: Discovery, path: PathName) -> None:
-    """Write a page with the graph, and each variable's and edge's rules, fit and evidence. It holds no rows."""
+    """Write a page with the graph, and the rules, fit and evidence of each part. It holds no rows."""
     if not isinstance(found, Discovery):
         raise InputError(f"A report shows the result of tscm.discover, not a {type(found).__name__}.")
     require_writable(path)
@@ -100,11 +101,11 @@ class _Page:
         data, model = self.graph.edges[cause, effect], self.found.model
         facts = {"Strength": f"{number(data['strength'])} nats a row"}
         if not math.isnan(data["evidence"]):
-            facts["Evidence for this direction"] = (
-                f"{data['evidence']:.1f} standard errors ({SUPPORTED:g} is enough)"
+            facts["Evidence"] = (
+                f"{data['evidence']:.1f} standard errors over the reverse ({SUPPORTED:g} is enough)"
             )
         elif data["direction"] != "given":
-            facts["Evidence for this direction"] = "not tested"
+            facts["Evidence"] = "the reverse was not tested"
         caption = f"{'probability' if model.column(effect).levels else 'mean'} of {effect}"
         averaged = ", averaged over its other causes" * (self.graph.in_degree(effect) > 1)
         return self._section(
@@ -136,8 +137,8 @@ class _Page:
             for title, edges in [("Required", value.required), ("Forbidden", value.forbidden)]:
                 yield from [(title, "; ".join(f"{a} → {b}" for a, b in edges))] * bool(edges)
             yield from [("Most parents", value.max_parents)] * (value.max_parents is not None)
-        for name, rows in zip(self.found.table.names, self.found.table.intervened.sum(axis=1), strict=True):
-            yield from [(f"Experiments on {name}", f"{rows:,} rows")] * bool(rows)
+        for target, rows in zip(self.found.table.names, self.found.table.intervened.sum(axis=1), strict=True):
+            yield from [(f"Experiments on {target}", f"{rows:,} rows")] * bool(rows)
 
     def _section(self, names: list[Name], *parts: Any) -> Element:
         return tag("section", *parts, id=self._id(*names), tabindex=-1)

@@ -49,7 +49,7 @@ def outcomes_at(
 
 
 def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
-    """Up to `count` encoded values in order: the commonest levels, or numbers over the range less its ends."""
+    """Up to `count` encoded values in order: the commonest levels, or numbers across the bulk."""
     distinct, sizes = np.unique(values, return_counts=True)
     if column.levels or len(distinct) <= min(count, POINTS):
         return np.sort(distinct[np.argsort(-sizes, kind="stable")[:count]])

@@ -64,7 +64,7 @@ def text_width(text: str) -> float:
 
 
 def drawn(subject: Any) -> tuple[nx.DiGraph, Layout]:
-    """The DAG of a graph, a result or a model, and its layout. An arc each way becomes one uncertain arrow."""
+    """The DAG of a graph, a result or a model, and its layout. An arc each way is one uncertain arrow."""
     graph = subject if isinstance(subject, nx.Graph) else getattr(subject, "graph", None)
     if not isinstance(graph, nx.DiGraph):
         raise InputError(f"Expected a directed graph, a result or a model, not a {type(subject).__name__}.")

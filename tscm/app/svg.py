@@ -127,10 +127,10 @@ def chart(response: Response, cause: Name, caption: str) -> list[Element]:
 
 def _scale(values: np.ndarray, start: float, end: float) -> tuple[np.ndarray, dict[str, float]]:
     """Values as pixels, and the label and pixel of each tick."""
-    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(values.min(), values.max())
+    ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(values.min(), values.max()))
     ends, digits = ticks[[0, -1]], 2 + int(np.log10(np.abs(ticks).max() / np.ptp(ticks)).clip(0))
     labels = [
-        f"{x:.0f}" if 1 <= ticks[1] - ticks[0] and abs(x) < 1e6 else f"{x:.{digits + 1}g}" for x in ticks
+        f"{x:.0f}" if ticks[1] - ticks[0] >= 1 and abs(x) < 1e6 else f"{x:.{digits + 1}g}" for x in ticks
     ]
     places = np.interp(ticks, ends, [start, end])
     return np.interp(values, ends, [start, end]), dict(zip(labels, places, strict=True))
