@@ -2,15 +2,15 @@
 
     python benchmarks/modelling.py [regions] [gradient] [kde] [memory] [gcm] [--sizes 4 16 64 256 1024]
 
-With no part named, it runs `regions`, `kde` and `memory`. `gcm` needs DoWhy. The version written by hand
-takes minutes to compile for `gradient`, and at 1,024 regions.
+With no part named, it runs `regions`, `kde` and `memory`. `memory` needs Linux and `gcm` needs DoWhy.
+The version written by hand takes minutes to compile for `gradient`, and at 1,024 regions.
 """
 
 import argparse
 import multiprocessing
-import resource
-import sys
+import re
 import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -108,20 +108,20 @@ def memory(_):
 
 
 def peak_memory(call, rows=10_000_000):
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    def gigabytes(field="VmHWM"):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
 
     model = tscm.random_model(10, 10, leaves="linear")
     model.log_prob(model.sample(10))
-    before, start = peak(), clock()
+    before, start = gigabytes("VmRSS"), clock()
     data = (
         model.sample(rows) if call == "sample" else jax.block_until_ready(model.draw(jax.random.key(0), rows))
     )
     held = sum(data[name].nbytes for name in model.names) / 1e9
-    print(f"{call}: {clock() - start:.1f} s, {peak() - before - held:.2f} GB beyond its output")
+    print(f"{call}: {clock() - start:.1f} s, {gigabytes() - before - held:.2f} GB beyond its output")
     start = clock()
     held += jax.block_until_ready(model.log_prob(data)).nbytes / 1e9
-    print(f"then log_prob: {clock() - start:.1f} s, at most {peak() - before - held:.2f} GB beyond both")
+    print(f"then log_prob: {clock() - start:.1f} s, {gigabytes() - before - held:.2f} GB beyond both")
 
 
 def gcm(_):
