@@ -5,30 +5,33 @@ from typing import Annotated
 
 import numpy as np
 
-from tscm.inference.protocols import Score
-from tscm.inference.scores import Totals
 from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, variable
 
 CURVES = 4  # a number's line and first cosines
 INDICATORS = 6
-CAT = 1.0
+BINS = 4
 
 
 class Moments:
-    """Each column as a few orthonormal terms, which are zero where its cell is missing."""
+    """Each column as a few orthonormal terms, which are zero where its cell is missing, and as a few bins."""
 
     def __init__(self, table: Table) -> None:
         self.table, self.observed = table, (~np.isnan(table.values)).astype(np.float32)
-        blocks, self.linear = [], []
+        blocks, bins = [], []
         for column, values in zip(table.columns, table.values, strict=True):
             own = variable(column, values, table.rows)
             terms = own.rough_basis(INDICATORS if isinstance(own, Category) else CURVES)
             terms = (terms - terms.mean(axis=1, where=own.seen, keepdims=True)) * own.seen
             gram = terms @ terms.T / max(own.seen.sum(), 1) + 1e-6 * np.eye(len(terms))
             blocks.append(np.linalg.inv(np.linalg.cholesky(gram)) @ terms)
-            self.linear.append(len(terms) if isinstance(own, Category) else 1)
+            if isinstance(own, Category):
+                bins.append(np.where(own.classes.codes > len(terms), 0, own.classes.codes))
+            else:
+                bins.append((own.share_below * BINS).astype(np.int32)[own.rank])
         self.sizes = np.array([len(block) for block in blocks])
+        self.bins = np.array(bins, np.int32)
+        self.sides = self.bins.max(axis=1) + 1
         self.starts = self.sizes.cumsum() - self.sizes
         self.terms = np.concatenate(blocks, dtype=np.float32)
 
@@ -91,49 +94,3 @@ class Moments:
 def _normal(chi_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Wilson and Hilferty's cube root, which makes the statistic nearly a standard normal one."""
     return (np.cbrt(chi_squared / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)
-
-
-class MomentScores(Totals):
-    """Gaussian scores of a child's linear terms, given its parents' linear terms or all their curves.
-
-    With linear terms alone this is the degenerate Gaussian score of Andrews, Ramsey and Cooper.
-    """
-
-    def __init__(self, moments: Moments, score: Score) -> None:
-        super().__init__(moments.table, score)
-        self.moments = moments
-        spans = zip(moments.starts.tolist(), moments.linear, moments.sizes.tolist(), strict=True)
-        self.spans = [
-            (range(start, start + linear), range(start, start + size)) for start, linear, size in spans
-        ]
-
-    def likelihoods(self, families: list[Family]) -> list[float]:
-        linear, curved = self._gains(families, 0), self._gains(families, 1)
-        cat = np.array([bool(self.table.columns[child].levels) for child, _ in families])
-        return (linear + (curved - linear).clip(0) * np.where(cat, CAT, 1)).tolist()
-
-    def _gains(self, families: list[Family], span: int) -> np.ndarray:
-        given = [[term for parent in parents for term in self.spans[parent][span]] for _, parents in families]
-        own = [[*self.spans[child][0]] for child, _ in families]
-        width, depth = max(map(len, given)), max(map(len, own))
-        index = np.array(
-            [
-                a + [-1] * (width - len(a)) + b + [-1] * (depth - len(b))
-                for a, b in zip(given, own, strict=True)
-            ]
-        )
-        real = index >= 0
-        blocks = self.matrix[index[:, :, None], index[:, None, :]] * (real[:, :, None] & real[:, None, :])
-        blocks += np.eye(width + depth) * np.where(real, 1e-4, 1)[:, None]
-        unexplained = np.log(np.linalg.cholesky(blocks).diagonal(axis1=1, axis2=2)[:, width:]).sum(axis=1)
-        rows = self.moments.shared.diagonal()[[child for child, _ in families]]
-        return -rows * unexplained - 1.5 * real[:, :width].sum(axis=1) * real[:, width:].sum(axis=1)
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        """The correlations, made positive definite: with missing cells each pair has its own rows."""
-        matrix = self.moments.correlations.astype(float)
-        if self.moments.observed.all():
-            return matrix
-        sizes, axes = np.linalg.eigh(matrix)
-        return (axes * sizes.clip(0.02)) @ axes.T

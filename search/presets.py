@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from tscm.inference.moments import Moments, MomentScores
+from tscm.inference.moments import Moments
 from tscm.inference.protocols import Learner, Score
+from tscm.inference.rough import RoughScores
 from tscm.inference.scores import Scores, Totals, default_score
 from tscm.inference.table import Table
 from tscm.model.errors import InputError
@@ -40,7 +41,7 @@ class Search:
             score,
         )
         self.moments = Moments(table)
-        self.rough = MomentScores(self.moments, score or default_score)
+        self.rough = RoughScores(self.moments, score or default_score)
         self.parents: Parents = parents_in(constraints.required)
         self.strengths: dict[Edge, float] = {}
         self.evidence: dict[Edge, float] = {}

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import networkx as nx
 import numpy as np
 
-from tscm.inference.moments import Moments, MomentScores
+from tscm.inference.moments import Moments
+from tscm.inference.rough import RoughScores
 from tscm.inference.scores import Scores
 from tscm.inference.table import Family, Table
 from tscm.search.knowledge import Constraints
@@ -32,7 +33,7 @@ def nearest(moments: Moments, count: int, least: float = -np.inf) -> list[frozen
     ]
 
 
-def rough_search(scores: MomentScores, constraints: Constraints) -> Iterator[Parents]:
+def rough_search(scores: RoughScores, constraints: Constraints) -> Iterator[Parents]:
     """An order search on second moments alone."""
     near = nearest(scores.moments, WIDEST, least=-np.inf if len(constraints.allowed) <= WIDEST else 2.0)
     pairs = [(other, node) for node, others in enumerate(near) for other in others]
