@@ -15,6 +15,7 @@ from tscm.inference.experiments import Interventions
 from tscm.inference.preparing import Types
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.table import Table
+from tscm.model.cells import Cells, as_frame
 from tscm.model.errors import InputError
 from tscm.search.discovery import discover
 from tscm.search.knowledge import Knowledge
@@ -75,16 +76,18 @@ class TRACER(DensityMixin, BaseEstimator):
         return self.discovery_.model
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood under the fitted model."""
-        model = self.model_
+        """Each row's log-likelihood. A level that the fit never saw, as in a fold, counts as missing."""
+        model, frame = self.model_, as_frame(X).copy(deep=False)
         if isinstance(X, np.ndarray | list):  # a bare array also holds the columns that were set aside
-            X = pd.DataFrame(X)
-            if X.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {X.shape[1]} features, but TRACER is expecting {self.n_features_in_}."
-                )
-            X.columns = self.adjacency_matrix_.columns
-        return np.asarray(model.log_prob(X, seed=self.seed))
+            if frame.shape[1] != self.n_features_in_:
+                raise InputError(f"X has {frame.shape[1]} features, and the fit had {self.n_features_in_}.")
+            frame.columns = self.adjacency_matrix_.columns
+        for column in model.columns:
+            if column.levels and column.name in frame:
+                labels, known = Cells(frame[column.name]).labels, {*column.levels, *map(str, column.levels)}
+                new = [code for code, x in enumerate(labels.levels) if known.isdisjoint([x, str(x)])]
+                frame[column.name] = frame[column.name].mask(np.isin(labels.codes, new))
+        return np.asarray(model.log_prob(frame, seed=self.seed))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows. Higher is better."""

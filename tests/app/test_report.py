@@ -84,9 +84,9 @@ def test_a_graph_with_no_edge_has_a_report(table, tmp_path):
 
 
 def test_a_response_is_the_mean_over_the_other_causes(found, table):
-    points, series = response(found.model, CAUSE, EFFECT, table_for(found.model, table))
+    points, series, _ = response(found.model, CAUSE, EFFECT, table_for(found.model, table))
     np.testing.assert_allclose(series["mean"], 3 * (points > 0.5) + 1, atol=0.3)
-    levels, series = response(found.model, 7, EFFECT, found.table)
+    levels, series, _ = response(found.model, 7, EFFECT, found.table)
     means = dict(zip(levels, series["mean"], strict=True))
     assert means["high"] - means[LEVEL] == pytest.approx(2, abs=0.1)
 

@@ -30,6 +30,13 @@ def test_it_gives_what_discover_gives(table):
         fitted.score(table.to_numpy()[:, :3])
 
 
+def test_a_level_that_the_fit_never_saw_is_scored_as_missing():
+    fitted = tscm.TRACER(preset="fast").fit({"k": ["a", "b"] * 20, "flag": [True, True, False, False] * 10})
+    new = pd.DataFrame({"k": ["a", "z"], "flag": True})
+    np.testing.assert_allclose(fitted.score_samples(new), np.log([0.25, 0.5]), atol=0.01)
+    assert new["k"].tolist() == ["a", "z"]
+
+
 def test_a_refit_on_an_array_forgets_the_names(table):
     fitted = tscm.TRACER(preset="fast").fit(table).fit(table.to_numpy())
     assert not hasattr(fitted, "feature_names_in_") and fitted.adjacency_matrix_.loc[1, 0] == 1

@@ -99,7 +99,7 @@ class Side:
 
     def mark(self, axes: Axes, which: str) -> None:
         ends = self.ends if self.column.levels else in_units(self.column, self.ends)
-        axes.set(**{f"{which}lim": ends, f"{which}label": label(self.name, 40)})
+        axes.set(**{f"{which}lim": ends, f"{which}label": label(self.name)})
         if names := self.column.levels and levels(self.column, self.codes):
             crowded = which == "x" and sum(map(len, names)) > 5 * axes.bbox.width / axes.figure.dpi + 8
             turn = {"rotation": 35, "ha": "right"} if crowded else {}

@@ -19,6 +19,7 @@ class Response(NamedTuple):
 
     points: list[str] | np.ndarray  # the cause's levels, or its values
     series: dict[str, np.ndarray]
+    dated: bool  # whether the cause's values are seconds since 1970
 
 
 def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
@@ -34,7 +35,8 @@ def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
         series = dict(zip(levels(target, common), means.T[common.astype(int)], strict=True))
     else:
         series = {"mean": in_units(target, means.mean(axis=1))}
-    return Response(levels(source, points) if source.levels else in_units(source, points), series)
+    shown = levels(source, points) if source.levels else in_units(source, points)
+    return Response(shown, series, cause in table.roots)
 
 
 def outcomes_at(

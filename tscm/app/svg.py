@@ -19,6 +19,8 @@ from tscm.model.columns import Name
 if TYPE_CHECKING:
     from tscm.app.responses import Response
 
+RIGHT = 376  # the end of a chart's axis
+DAY = 86_400
 Links = Mapping[Any, Mapping[str, str]]
 """For each node or edge that is a link, the attributes of its `a` element."""
 
@@ -92,46 +94,46 @@ def _edge(data: Mapping[str, Any], route: np.ndarray) -> list[Element]:
 def chart(response: Response, cause: Name, caption: str) -> list[Element]:
     """Lines along a number, or rows of dots for the levels of a category."""
     heights, named = np.array(list(response.series.values())), isinstance(response.points, list)
-    marks, count = [], len(response.points)
     if named:
-        left, bottom = 12 + max(map(style.text_width, response.points)), 6.0 + 20 * count
-        xs, ticks = _scale(heights, left, 356)
-        ys = np.broadcast_to(16.0 + 20 * np.arange(count), xs.shape)
-        rows = dict(zip(response.points, ys[0], strict=True))
+        bottom, across = 6.0 + 20 * len(response.points), heights
+        ys = 16.0 + 20 * np.arange(len(response.points))
+        rows = dict(zip(response.points, ys, strict=True))
     else:
-        left, bottom = 62.0, 170.0
-        (along, ticks), (ys, rows) = (
-            _scale(np.asarray(response.points), left, 356),
-            _scale(heights, bottom, 10),
-        )
-        xs = np.broadcast_to(along, ys.shape)
+        bottom, across = 170.0, np.asarray(response.points)
+        ys, rows = _scale(heights, bottom, 10)
+    left = 12 + max(30, *map(style.text_width, rows))
+    xs, ticks = _scale(across, left, RIGHT, response.dated)
+    stride = 1 + int((8 + max(map(style.text_width, ticks))) * (len(ticks) - 1) / (RIGHT - left))
+
+    marks = []
     for text, y in rows.items():
-        marks.append(tag("path", d=f"M{left:.1f},{y:.1f}H356", stroke=PALE, stroke_width=0.6))
+        marks.append(tag("path", d=f"M{left:.1f},{y:.1f}H{RIGHT}", stroke=PALE, stroke_width=0.6))
         marks.append(tag("text", text, x=left - 6, y=y + 4, text_anchor="end", fill=GREY))
-    marks += [
-        tag("text", text, x=x, y=bottom + 18, text_anchor="middle", fill=GREY) for text, x in ticks.items()
-    ]
-    axis = label(caption if named else cause, 44)
-    marks.append(tag("text", axis, x=(left + 356) / 2, y=bottom + 38, text_anchor="middle", fill=INK))
-    for colour, points in zip(SERIES, np.stack([xs, ys], axis=-1), strict=False):
+    for text, x in list(ticks.items())[::stride]:
+        marks.append(tag("text", text, x=x, y=bottom + 18, text_anchor="middle", fill=GREY))
+    axis = label(caption if named else cause, 36)
+    marks.append(tag("text", axis, x=(left + RIGHT) / 2, y=bottom + 38, text_anchor="middle", fill=INK))
+    keys = []
+    lines = np.stack(np.broadcast_arrays(xs, ys), axis=-1)
+    for colour, name, points in zip(SERIES, response.series, lines, strict=False):
+        keys.append([tag("span", "●", style=f"color: {colour}"), name])
         if named:
             marks += [tag("circle", cx=x, cy=y, r=4.5, fill=colour) for x, y in points]
         else:
             marks.append(tag("polyline", points=_points(points), fill="none", stroke=colour, stroke_width=2))
-    keys = [
-        [tag("span", "●", style=f"color: {c}"), name]
-        for c, name in zip(SERIES, response.series, strict=False)
-    ]
-    return [_canvas(380.0, bottom + 46, caption, marks), *([_row(keys)] if len(keys) > 1 else [])]
+    return [_canvas(RIGHT + 44.0, bottom + 46, caption, marks), *([_row(keys)] if len(keys) > 1 else [])]
 
 
-def _scale(values: np.ndarray, start: float, end: float) -> tuple[np.ndarray, dict[str, float]]:
+def _scale(
+    values: np.ndarray, start: float, end: float, dated: bool = False
+) -> tuple[np.ndarray, dict[str, float]]:
     """Values as pixels, and the label and pixel of each tick."""
     ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(values.min(), values.max()))
-    ends, digits = ticks[[0, -1]], 2 + int(np.log10(np.abs(ticks).max() / np.ptp(ticks)).clip(0))
-    labels = [
-        f"{x:.0f}" if ticks[1] - ticks[0] >= 1 and abs(x) < 1e6 else f"{x:.{digits + 1}g}" for x in ticks
-    ]
+    ends, step = ticks[[0, -1]], ticks[1] - ticks[0]
+    digits = 2 + int(np.log10(np.abs(ticks).max() / step))
+    labels = [f"{x:,.0f}" if step >= 1 and abs(x) < 1e7 else f"{x:.{digits}g}" for x in ticks]
+    if dated:
+        labels = [str(np.datetime64(int(x), "s"))[: 10 if step > DAY else 19] for x in ticks]
     places = np.interp(ticks, ends, [start, end])
     return np.interp(values, ends, [start, end]), dict(zip(labels, places, strict=True))
 
