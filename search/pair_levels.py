@@ -11,7 +11,7 @@ from tscm.search.pair_numbers import MEAN_KNOTS, Rows, Smoother
 
 STRENGTHS = np.geomspace(0.1, 100, 10)  # rows a class that a Dirichlet prior may be worth
 SHUFFLES = 63
-MAX_DEPTH = 4
+MAX_DEPTH = 2  # with more steps, any probabilities look stepwise
 
 Counts = Annotated[np.ndarray, "cause effect"]
 
@@ -64,7 +64,7 @@ def dc_excess(counts: Counts, rng: np.random.Generator) -> float:
 
 
 def stepwise(number: Rows, codes: Rows) -> bool:
-    """Whether constant probabilities between cuts in a number predict a category better than smooth ones."""
+    """Whether constant probabilities in a few regions of a number predict a category better than smooth ones."""
     order = np.argsort(number, kind="stable")
     number, classes = number[order], np.eye(codes.max() + 1)[codes[order]]
     spline, weight = Smoother.of_number(number, MEAN_KNOTS), np.ones(len(number))

@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.stats import gaussian_kde
 
+import tscm
 from tscm.inference.paper import PaperLearner, kernel_width, paper_score, tree_selector
 from tscm.inference.preparing import prepare
 from tscm.model.parents import Parents
@@ -97,3 +98,20 @@ def test_the_selector_finds_xor_parents_among_idle_columns(columns, labels):
     frame = frame.mask(rng.random(frame.shape) < 0.02)
     families = [(0, tuple(range(1, columns))), (2, (3, 5)), (2, ())]
     assert tree_selector(prepare(frame), families) == [(1, 4), (), ()]
+
+
+def test_the_preset_finds_a_collider_and_its_model_saves(tmp_path):
+    rng = np.random.default_rng(0)
+    x, side = rng.uniform(-2, 2, ROWS), rng.integers(2, size=ROWS)
+    y = np.round(10 * (np.cos(3 * x) + 2 * side + rng.normal(0, 0.2, ROWS))).astype(int)
+    frame = pd.DataFrame(
+        {"y": y, "x": x, "side": np.array(["left", "right"])[side], "idle": rng.random(ROWS)}
+    )
+    found = tscm.discover(frame, preset="paper")
+    assert {("x", "y"), ("side", "y")} <= set(found.graph.edges)
+    found.model.save(tmp_path / "model.tscm")
+    rows = found.model.sample(50)
+    assert np.isfinite(found.model.log_prob(rows)).all()
+    np.testing.assert_array_equal(
+        tscm.load(tmp_path / "model.tscm").log_prob(rows), found.model.log_prob(rows)
+    )
