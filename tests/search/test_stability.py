@@ -59,6 +59,13 @@ def test_true_edges_always_come_back_and_a_weak_one_at_times():
     assert result.graph.degree("alone") == 0 and list(result.graph) == list(collider())
 
 
+def test_the_consensus_can_be_fitted_and_written(tmp_path):
+    graph = quick(collider()).graph
+    assert set(tscm.fit(collider(), graph).edges) == set(graph.edges)
+    tscm.write_graph(graph, tmp_path / "graph.graphml")
+    assert nx.read_graphml(tmp_path / "graph.graphml").has_edge("a", "c")
+
+
 def test_the_default_search_supports_a_collider_but_no_linear_gaussian_pair():
     table = collider(600)
     table["weak"] += table["alone"] - 0.25 * table["a"]

@@ -12,7 +12,7 @@ from tscm.app.terminal import printable
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Element:
-    """An element. A child is an element, a list of children, None or text. Write `class` as `class_`."""
+    """An element. A child is an element, a list of children or text. Write `class` as `class_`."""
     given = {key.strip("_").replace("_", "-"): x for key, x in attributes.items() if x is not None}
     element = Element(name, {key: f"{x:.1f}" if isinstance(x, float) else str(x) for key, x in given.items()})
     _extend(element, children)
@@ -25,9 +25,9 @@ def _extend(element: Element, children: Iterable[Any]) -> None:
             _extend(element, child)
         elif isinstance(child, Element):
             element.append(child)
-        elif child is not None and len(element):
+        elif len(element):
             element[-1].tail = (element[-1].tail or "") + printable(child)
-        elif child is not None:
+        else:
             element.text = (element.text or "") + printable(child)
 
 
@@ -60,6 +60,7 @@ def table(frame: pd.DataFrame) -> Element:
     return tag("table", tag("thead", row("th", frame.columns)), tag("tbody", body))
 
 
-def bullets(items: Iterable[Any], **attributes: Any) -> Element | None:
+def bullets(items: Iterable[Any], **attributes: Any) -> list[Element]:
+    """The list, or nothing if it would be empty."""
     entries = [tag("li", item) for item in items]
-    return tag("ul", entries, **attributes) if entries else None
+    return [tag("ul", entries, **attributes)] if entries else []

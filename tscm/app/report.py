@@ -123,7 +123,7 @@ class _Page:
         shown = edges.assign(cause=links).drop(columns="effect").rename(columns={"cause": "edge"})
         return [table(shown)] if links else []
 
-    def _problems(self, name: Name) -> Element | None:
+    def _problems(self, name: Name) -> list[Element]:
         return bullets(
             (problem.text for problem in self.check.problems if name in problem.names), class_="notices"
         )
