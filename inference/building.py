@@ -16,6 +16,7 @@ from tscm.model.leaves import Exp, Linear, Softmax
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
 from tscm.model.partitions import Grid
 from tscm.model.smooth import Smooth
+from tscm.model.warped import Warped
 
 FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
 Variables = Sequence[Category | Number]
@@ -27,6 +28,10 @@ def categorical(child: Category, probabilities: Callable[[], Any]) -> Categorica
 
 def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[], Any]) -> Atoms:
     return Atoms(child.distinct[child.atoms], probabilities(), otherwise())
+
+
+def warped(child: Number, inner: Callable[[], Continuous]) -> Warped:
+    return Warped(inner(), *child.warp or ())
 
 
 def numeric(

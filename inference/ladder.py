@@ -70,6 +70,14 @@ class Ladder:
         return Fit(fit.rows[: self.table.rows], fit.cost, fit.mechanism, fit.residuals[:, : self.table.rows])
 
     def _fit_number(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
+        plain = self._fit_additive(child, parents, weight)
+        if self.gaussian or not child.warp:
+            return plain
+        fit = self._fit_additive(child.warped, parents, weight)
+        build = partial(_build, "warped", child, fit.mechanism)
+        return _best([plain, replace(fit, rows=fit.rows + child.warped.log_slope, mechanism=build)], weight)
+
+    def _fit_additive(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
         numbers, grid = parents.regions.numbers, None
         rival, rival_cost = weight, np.inf
         if parents.variables and len(numbers) <= grids.SLOPES:

@@ -23,6 +23,7 @@ class RoughScores(Totals):
         super().__init__(moments.table, score)
         self.moments = moments
         self.weights = (moments.observed * ~self.table.intervened).astype(np.float32)
+        self.tested = self.table.intervened.any(axis=1)
         self.spans = [list(range(a, a + n)) for a, n in zip(moments.starts, moments.sizes, strict=True)]
 
     def likelihoods(self, families: list[Family]) -> list[float]:
@@ -41,9 +42,15 @@ class RoughScores(Totals):
             [[term for parent in parents for term in self.spans[parent]] for _, parents in families]
         )
         own, matrix = _padded(outputs), self.matrix
-        gram = matrix[given[:, :, None], given[:, None, :]] + 1e-4 * np.eye(given.shape[1])
+        gram = matrix[given[:, :, None], given[:, None, :]]
         links = matrix[given[:, :, None], own[:, None, :]]
-        slopes = np.linalg.solve(gram, links)
+        for index, (child, _) in enumerate(families):
+            if self.tested[child]:  # the rows that an experiment set say nothing of its parents
+                terms = np.append(given[index], own[index])
+                cells = self.moments.terms[terms][:, self.weights[child] > 0] * (terms >= 0)[:, None]
+                moments = (cells @ cells.T / max(cells.shape[1], 1))[: given.shape[1]]
+                gram[index], links[index] = np.hsplit(moments, [given.shape[1]])
+        slopes = np.linalg.solve(gram + 1e-4 * np.eye(given.shape[1]), links)
         used, place = np.unique(given, return_inverse=True)
         dense = np.zeros((len(families), own.shape[1], len(used)), np.float32)
         dense[np.arange(len(families))[:, None], :, place] = slopes

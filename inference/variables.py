@@ -12,6 +12,7 @@ WAVES = 12  # cosines in a number's basis
 CONTRASTS = 23  # the most levels of a category that have their own term in a basis
 KNOTS = 48
 FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
+SKEWED = 0.15  # nats a row that a warp must gain before it is tried
 FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
 
 
@@ -159,12 +160,30 @@ class Number(Variable):
         return np.array([np.where(self.values == self.floor, FAR, half), half], np.float32)
 
     @cached_property
+    def warp(self) -> tuple[float, float] | None:
+        """The centre and width of an arcsinh that makes a long-tailed column far more Gaussian, if one does."""
+        if self.column.kind != "continuous" or len(self.distinct) <= 2 * FEW_VALUES:
+            return None
+        values = np.interp(np.linspace(0.005, 0.995, 100), self.share_below, self.distinct)
+        centre = values[0] if values.mean() > values[50] else values[-1]
+        widths = abs(values[50] - centre) * np.array([[0.1], [0.3], [1.0]])
+        spreads = np.log(np.arcsinh((values - centre) / widths).std(axis=1))
+        spreads += np.log(np.hypot(values - centre, widths)).mean(axis=1)
+        if np.log(values.std()) - spreads.min() < SKEWED:
+            return None
+        return float(centre), float(widths[spreads.argmin(), 0])
+
+    @cached_property
+    def warped(self) -> "WarpedNumber":
+        return WarpedNumber(self)
+
+    @cached_property
     def atoms(self) -> Annotated[np.ndarray, "atoms"]:
         """The ranks of the values that no density describes: all of a few, or the spikes among many."""
         if len(self.distinct) <= FEW_VALUES and self.counts.sum() >= 4 * len(self.distinct):
             return np.arange(len(self.distinct))
         beside = np.maximum(np.append(self.counts[1:], 0), np.append(0, self.counts[:-1]))
-        spikes = self.counts >= np.maximum(3 * beside + 10, 0.03 * self.counts.sum())
+        spikes = self.counts >= np.maximum(4 * beside + 20, 0.03 * self.counts.sum())
         return np.flatnonzero(spikes)
 
     @cached_property
@@ -173,6 +192,17 @@ class Number(Variable):
         atom = np.full(len(self.distinct), len(self.atoms))
         atom[self.atoms] = np.arange(len(self.atoms))
         return Classes.of(atom[self.rank], self.seen, len(self.atoms) + 1)
+
+
+class WarpedNumber(Number):
+    """A number on the scale of its `warp`, which is nearly its logarithm."""
+
+    def __init__(self, plain: Number) -> None:
+        assert plain.warp is not None
+        centre, width = plain.warp
+        values = np.where(plain.seen, np.arcsinh((plain.values - centre) / width), np.nan)
+        super().__init__(plain.column, values, len(values))
+        self.log_slope = -np.log(np.hypot(plain.values - centre, width))
 
 
 def variable(column: Column, values: np.ndarray, size: int) -> Category | Number:

@@ -1,5 +1,6 @@
 """The searches behind the presets. Each yields better and better graphs, so that it can be stopped."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import networkx as nx
@@ -62,15 +63,15 @@ class Refinement:
         yield "Running TRACER's phases", self.rough
         for triple in self.moments.joint_effects(JOINT):
             self.sets.suggest((child, triple) for child in triple)
-        starts = [self.rough]
-        if "T" not in X:
-            starts.append(tracer(self.scores, self.constraints, self._select))
+            search.offer(itertools.combinations(triple, 2))
+        starts = [order_of(tracer(self.scores, self.constraints, self._select))]
         if "R" in X:
-            starts = starts[1:]
+            starts.append(order_of(self.rough))
+        if "B" in X:
+            starts.append(starts[0][::-1])
 
         state = None
-        for start in starts:
-            order = order_of(start)
+        for order in starts:
             found = search.descend(search.state(order), order)
             if state is None or search.gain(state, found) > 0:
                 state = found
@@ -101,9 +102,9 @@ class Refinement:
 
     def _select(self, table: Table, families: Sequence[Family]) -> Parents:
         """The parents that the ladder's trees and curves make use of."""
-        selected = [parents for _, parents in self.sets.best([(c, frozenset(own)) for c, own in families])]
-        self.search.offer(edges_of(selected))
-        return selected
+        offers = [(child, self.search.candidates[child].intersection(own)) for child, own in families]
+        self.sets.suggest(offers)
+        return [parents for _, parents in self.sets.best(offers)]
 
     def _widen(self, state: State) -> State:
         """Offer each child every column that is not its descendant, and search on from any that it takes."""

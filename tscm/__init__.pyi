@@ -41,6 +41,7 @@ from .model.random_models import random_model as random_model
 from .model.saving import load as load
 from .model.stacks import Stack as Stack
 from .model.tscm import TSCM as TSCM
+from .model.warped import Warped as Warped
 from .search.checking import Check as Check
 from .search.checking import check_model as check_model
 from .search.direction import Direction as Direction

@@ -60,7 +60,7 @@ def save(model: TSCM, path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> TSCM:
     """Read a model that `TSCM.save` wrote."""
-    from tscm.model import forest, smooth  # noqa: F401  (their leaves must be known by name)
+    from tscm.model import forest, smooth, warped  # noqa: F401  (their classes must be known by name)
     from tscm.model.tscm import TSCM
 
     name, document = repr(str(path)), _document(path)
