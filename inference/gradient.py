@@ -42,26 +42,33 @@ def optimize(
 
     With `thresholds` there are three runs of `steps`, and the second moves the cuts, as soft splits that
     anneal to hard ones. The default optimiser is Adam with a decaying rate. A mechanism learns from the
-    rows in which it and its parents are known.
+    rows in which it and its parents are known, and stays as it was if it does not improve on them.
     """
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 1)
     names = [
         model.column(name, "`variables`").name for name in (model.names if variables is None else variables)
     ]
-    cells = np.concatenate(list(encoded_parts(model.columns, frame_of(data, model.columns))), axis=1)
-    problem = _Problem(model, names, cells)
+    frame = frame_of(data, model.columns)
+    problem = _Problem(model, names, np.concatenate(list(encoded_parts(model.columns, frame)), axis=1))
     # A short memory, or the steep gradients of a poor start would hold back every later step.
     optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
     annealed = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** np.linspace(0, 1, steps) ** 2
     has_cuts = any(isinstance(part, Partition) for part in walk([model[name] for name in names]))
-    losses = []
+    fitted, losses = model, []
     # The leaves settle first, or the one that learns fastest would take every row.
     for blurs in [None, annealed, None] if thresholds and has_cuts else [None]:
-        model, history = problem.descend(
-            model, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
+        fitted, history = problem.descend(
+            fitted, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
         )
         losses.append(history)
-    return Optimized(model, np.concatenate(losses))
+    before, after = (m.contributions(frame).mean().tolist() for m in (model, fitted))
+    better = {name: fitted[name] for name, a, b in zip(model.names, before, after, strict=True) if b > a}
+    return Optimized(_with(model, better), np.concatenate(losses))
+
+
+def _with(model: TSCM, mechanisms: dict[Name, Any]) -> TSCM:
+    merged = model.mechanisms | mechanisms
+    return TSCM(merged, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
 
 
 class _Problem:
@@ -142,9 +149,7 @@ class _Problem:
             )
         arrays, structure = jax.tree.flatten(fitted)
         fitted = jax.tree.unflatten(structure, map(_keeping_digits, jax.tree.leaves(written), arrays))
-        mechanisms = model.mechanisms | dict(zip(self.names, fitted, strict=True))
-        result = TSCM(mechanisms, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
-        return result, history.sum(axis=1)
+        return _with(model, dict(zip(self.names, fitted, strict=True))), history.sum(axis=1)
 
 
 def _keeping_digits(old: Any, new: np.ndarray) -> Any:

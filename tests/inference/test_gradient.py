@@ -58,3 +58,10 @@ def test_counts_and_atoms_are_fitted_and_atoms_stay_in_place():
 def test_a_value_that_the_model_cannot_give_is_reported():
     with pytest.raises(InputError, match="'x' is not finite at step 0"):
         optimize(TSCM({"x": Continuous(noise=dist.Exponential(1.0))}), {"x": [1.0, -1.0]}, steps=2)
+
+
+def test_a_mechanism_that_gets_worse_is_kept_as_it_was():
+    start = TSCM({"x": Continuous()})
+    model, losses = optimize(start, {"x": [-1.0, 0.5, 1.0]}, optax.scale(0.1), 5)  # it climbs the loss
+    assert losses[-1] > losses[0]
+    assert model["x"] is start["x"]

@@ -17,6 +17,7 @@ from tscm.model.errors import InputError
 from tscm.model.interventions import Fixed, Shifted
 from tscm.model.mechanisms import Atoms, Continuous, Discrete
 from tscm.model.programs import draw_from, key_for, law, parents_for, stream
+from tscm.model.warped import Warped
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
@@ -69,6 +70,8 @@ def _same_noise(old: Any, new: Any) -> bool:
         return _same_noise(*(m.base if isinstance(m, Shifted) else m for m in (old, new)))
     if type(old) is not type(new) or isinstance(new, Fixed):
         return False
+    if isinstance(old, Warped):
+        return _same_noise(old.inner, new.inner)
     if isinstance(old, Atoms):
         return len(old.values) == len(new.values) and _same_noise(old.otherwise, new.otherwise)
     if isinstance(old, Continuous | Discrete):

@@ -17,12 +17,15 @@ import numpyro.distributions as dist
 from numpyro.distributions import biject_to, constraints
 
 from tscm.model.columns import Name
+from tscm.model.forest import Forest
 from tscm.model.interventions import Fixed
 from tscm.model.leaves import Constant, Exp, Linear, Softmax
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
 from tscm.model.nodes import arguments_of, assign, is_node
 from tscm.model.partitions import Grid, Split
+from tscm.model.smooth import Smooth
 from tscm.model.trees import fold
+from tscm.model.warped import Warped
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,13 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
             return {"probabilities": chances} | ({"values": part.values} if isinstance(part, Atoms) else {})
         case Fixed():
             return {"value": part.value}
+        case Warped():
+            return {"inner": moved(part.inner, step.inner, plain), "centre": part.centre, "width": part.width}
+        case Smooth():
+            weights = part.weights + scales.output * step.weights / len(part.weights)
+            return {"knots": part.knots, "curves": part.curves, "weights": weights}
+        case Forest():
+            return {"values": part.values + scales.output * step.values * (scales.role == "number")}
         case Softmax():
             return {"logits": moved(part.logits, step.logits, plain)}
         case Exp():
