@@ -10,7 +10,8 @@ import numpyro.distributions as dist
 from tscm.inference import grids, noise, regression
 from tscm.inference.design import Design
 from tscm.inference.regions import Regions
-from tscm.inference.variables import Category, Classes, Number
+from tscm.inference.softmax import SoftmaxFit
+from tscm.inference.variables import Category, Classes, Number, WarpedNumber
 from tscm.model.kde import KDE
 from tscm.model.leaves import Exp, Linear, Softmax
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
@@ -30,8 +31,8 @@ def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[
     return Atoms(child.distinct[child.atoms], probabilities(), otherwise())
 
 
-def warped(child: Number, inner: Callable[[], Continuous]) -> Warped:
-    return Warped(inner(), *child.warp or ())
+def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
+    return Warped(inner(), child.centre, child.width)
 
 
 def numeric(
@@ -64,7 +65,7 @@ def class_grid(classes: Classes, regions: Regions, fit: grids.GridFit) -> Any:
     return _grid(regions, fit, probabilities)
 
 
-def softmax(classes: Classes, parents: Variables, design: Design, fit: regression.SoftmaxFit) -> Softmax:
+def softmax(classes: Classes, parents: Variables, design: Design, fit: SoftmaxFit) -> Softmax:
     return Softmax(_function(parents, design, _by_class(classes, fit.logits, intercept=0)))
 
 

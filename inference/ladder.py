@@ -1,139 +1,139 @@
 """The default learner: it tries a ladder of mechanisms on a family, and the best rung gives the score.
 
 A number gets the better of a smooth mean and regions with linear leaves, then a scale and a noise density.
-A category gets the better of a softmax and regions with constant probabilities. A number with spikes, or
-with few values, is first a choice among them. Every rung is scored by leaving each row out in turn.
+A category gets the better of a softmax and regions with constant probabilities. A number with a long tail
+is also tried on a warped scale, and one with spikes or few values is first a choice among them.
+Every rung is scored by leaving each row out in turn.
 """
 
-from __future__ import annotations
-
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tscm.inference import grids, regression
+from tscm.inference import cuts, grids, regression, softmax
 from tscm.inference.design import Design, design
 from tscm.inference.protocols import Fit
 from tscm.inference.regions import Regions
 from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, Classes, Number, variable
+from tscm.inference.whitening import Terms
 
 MIN_SIZE = 1024  # rows are padded to a power of two, so that few tables need a new compilation
+RESIDUALS = 4  # the commonest classes, whose residuals a fit reports
 
 
-@dataclass(frozen=True)
-class Parents:
-    """A family's parents in the forms that the kernels take."""
+class Given(NamedTuple):
+    """A family's parents, in the forms that the kernels take."""
 
     variables: list[Category | Number]
     design: Design
-    terms: regression.Terms
+    terms: Terms
     regions: Regions
-    axes: grids.Axes
+    axes: cuts.Axes
 
 
 class Ladder:
-    """The default `Learner`. With `gaussian`, a number's noise is Gaussian and of one scale."""
+    """The default `Learner`."""
 
-    def __init__(self, table: Table, seed: int = 0, *, gaussian: bool = False) -> None:
-        self.table, self.gaussian = table, gaussian
-        self.size = max(MIN_SIZE, 1 << (table.rows - 1).bit_length())
+    def __init__(self, table: Table) -> None:
+        self.table, self.size = table, max(MIN_SIZE, 1 << (table.rows - 1).bit_length())
         self.variables = [
-            variable(column, values, self.size)
-            for column, values in zip(table.columns, table.values, strict=True)
+            variable(*both, self.size) for both in zip(table.columns, table.values, strict=True)
         ]
 
     def fit(self, families: Sequence[Family]) -> list[Fit]:
         """Fit a batch of families, on every core."""
-        return list(_workers().map(self._fit, families))
+        numbers = [family for family in families if isinstance(self.variables[family[0]], Number)]
+        categories = [family for family in families if isinstance(self.variables[family[0]], Category)]
+        # Taking them in turn lets their kernels compile side by side.
+        in_turn = list(filter(None, itertools.chain(*itertools.zip_longest(numbers, categories))))
+        fits = dict(zip(in_turn, _workers().map(self._fit, in_turn), strict=True))
+        return [fits[family] for family in families]
 
     def _fit(self, family: Family) -> Fit:
-        child, variables = self.variables[family[0]], [self.variables[parent] for parent in family[1]]
+        child, parents = self.variables[family[0]], [self.variables[parent] for parent in family[1]]
         weight = np.zeros(self.size, np.float32)
         weight[: self.table.rows] = self.table.usable(family)
-        terms, regions = design(variables, int(weight.sum())), Regions(variables)
-        features = regression.Terms(terms.features(variables, self.size), terms.group, terms.linear)
-        parents = Parents(variables, terms, features, regions, regions.axes(self.size))
+        plan, regions = design(parents, int(weight.sum())), Regions(parents)
+        terms = Terms(plan.features(parents, self.size), plan.group, plan.linear)  # type: ignore[arg-type]
+        given = Given(parents, plan, terms, regions, regions.axes(self.size))
 
         if isinstance(child, Category):
-            fit = _fit_classes(child.classes, parents, weight)
+            fit = _fit_classes(child.classes, given, weight)
             fit = replace(fit, mechanism=partial(_build, "categorical", child, fit.mechanism))
-        elif self.gaussian or not len(child.atoms):
-            fit = self._fit_number(child, parents, weight)
         else:
-            fit = self._fit_atoms(child, parents, weight)
-        return Fit(fit.rows[: self.table.rows], fit.cost, fit.mechanism, fit.residuals[:, : self.table.rows])
-
-    def _fit_number(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
-        plain = self._fit_additive(child, parents, weight)
-        if self.gaussian or not child.warp:
-            return plain
-        fit = self._fit_additive(child.warped, parents, weight)
-        build = partial(_build, "warped", child, fit.mechanism)
-        return _best([plain, replace(fit, rows=fit.rows + child.warped.log_slope, mechanism=build)], weight)
-
-    def _fit_additive(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
-        numbers, grid = parents.regions.numbers, None
-        rival, rival_cost = weight, np.inf
-        if parents.variables and len(numbers) <= grids.SLOPES:
-            x, tame = np.zeros((grids.SLOPES, self.size), np.float32), weight.copy()
-            for axis, parent in enumerate(numbers):
-                x[axis], tame[parent.wild] = parent.raw, 0
-            grid = grids.fit_linear_grid(parents.axes, tame, x, child.clipped)
-            if parents.regions.categories or (grid.cuts < grids.NO_CUT).any():
-                rival, rival_cost = grid.rows, float(grid.cost)
-        y = np.stack([child.clipped, child.raw])
-        fit = regression.fit_number(parents.terms, weight, y, child.interval, child.blur, rival, rival_cost)
-        rows = fit.noise.rows
-        if self.gaussian:
-            variance = np.average(fit.residual**2, weights=weight + 1e-12) + 1e-10
-            rows = -0.5 * (fit.residual**2 / variance + np.log(2 * np.pi * variance))
-        build = partial(
-            _build, "numeric", child, parents.variables, parents.design, parents.regions, fit, grid
-        )
-        residual = np.tanh(fit.residual / (2 * fit.noise.stretch))
-        return Fit(
-            rows.astype(float) - np.log(child.sd), float(fit.cost), build, np.stack([residual, abs(residual)])
-        )
-
-    def _fit_atoms(self, child: Number, parents: Parents, weight: np.ndarray) -> Fit:
-        choice = _fit_classes(child.classes, parents, weight)
-        other = child.classes.source[child.classes.codes] == len(child.atoms)
-        few = len(child.atoms) == len(child.distinct)
-        rest = self._fit_number(child, parents, weight if few else weight * other)
-        build = partial(_build, "atoms", child, choice.mechanism, rest.mechanism)
-        residuals = np.vstack([rest.residuals, choice.residuals])
-        fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build, residuals)
-        both_are_masses = few and child.column.kind == "discrete"
-        return _best([fit, rest], weight) if both_are_masses else fit
+            fit = (_fit_atoms if len(child.atoms) else _fit_number)(child, given, weight)
+        rows = slice(self.table.rows)
+        return replace(fit, rows=fit.rows[rows], residuals=np.asarray(fit.residuals)[:, rows])
 
 
-def _fit_classes(classes: Classes, parents: Parents, weight: np.ndarray) -> Fit:
+def _fit_atoms(child: Number, given: Given, weight: np.ndarray) -> Fit:
+    other = child.classes.source[child.classes.codes] == len(child.atoms)
+    few = len(child.atoms) == len(child.distinct)
+    choice = _fit_classes(child.classes, given, weight)
+    rest = _fit_number(child, given, weight if few else weight * other)
+    build = partial(_build, "atoms", child, choice.mechanism, rest.mechanism)
+    residuals = np.vstack([rest.residuals, choice.residuals])  # type: ignore[list-item]
+    fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build, residuals)
+    both_are_masses = few and child.column.kind == "discrete"
+    return _best([fit, rest], weight) if both_are_masses else fit
+
+
+def _fit_number(child: Number, given: Given, weight: np.ndarray) -> Fit:
+    fits = [_fit_additive(child, given, weight)]
+    if warped := child.warped:
+        fit = _fit_additive(warped, given, weight)
+        build = partial(_build, "warped", warped, fit.mechanism)
+        fits.append(replace(fit, rows=fit.rows + warped.log_slope, mechanism=build))
+    return _best(fits, weight)
+
+
+def _fit_additive(child: Number, given: Given, weight: np.ndarray) -> Fit:
+    numbers, grid = given.regions.numbers, None
+    rival, rival_cost = weight, np.inf
+    if given.variables and len(numbers) <= grids.SLOPES:
+        x, tame = np.zeros((grids.SLOPES, len(weight)), np.float32), weight.copy()
+        for axis, parent in enumerate(numbers):
+            x[axis], tame[parent.wild] = parent.raw, 0
+        grid = grids.fit_linear_grid(given.axes, tame, x, child.clipped)
+        if given.regions.categories or (grid.cuts < cuts.NO_CUT).any():
+            rival, rival_cost = grid.rows, float(grid.cost)
+    y = np.stack([child.clipped, child.raw])
+    fit = regression.fit_number(given.terms, weight, y, child.interval, child.blur, rival, rival_cost)
+    residual = np.tanh(fit.residual / (2 * fit.noise.stretch))
+    rows = fit.noise.rows.astype(float) - np.log(child.sd)
+    build = partial(_build, "numeric", child, given.variables, given.design, given.regions, fit, grid)
+    return Fit(rows, float(fit.cost), build, np.stack([residual, abs(residual)]))
+
+
+def _fit_classes(classes: Classes, given: Given, weight: np.ndarray) -> Fit:
     """The fit of a choice among classes. Its `mechanism` builds the leaf of their probabilities."""
-    fits, shown = [], np.clip(np.count_nonzero(classes.counts) - 1, 1, regression.SHOWN)
+    shown = np.clip(np.count_nonzero(classes.counts) - 1, 1, RESIDUALS)
     seen = (classes.codes == np.arange(shown)[:, None]).astype(np.float32)
-    if len(parents.regions.numbers) <= grids.AXES:
+    fits = []
+    if len(given.regions.numbers) <= cuts.AXES:
         codes, within = classes.pooled(grids.CLASSES)
-        grid = grids.fit_class_grid(parents.axes, weight, codes)
-        build = partial(_build, "class_grid", classes, parents.regions, grid)
+        grid = grids.fit_class_grid(given.axes, weight, codes)
+        build = partial(_build, "class_grid", classes, given.regions, grid)
         fits.append(
             Fit(grid.rows + within, float(grid.cost), build, seen - grid.leaves[grid.region, :shown].T)
         )
-    if parents.regions.numbers or len(parents.variables) > 1:
-        codes, within = classes.pooled(regression.CLASSES)
-        softmax = regression.fit_softmax(parents.terms, weight, codes)
-        build = partial(_build, "softmax", classes, parents.variables, parents.design, softmax)
-        fits.append(Fit(softmax.rows + within, float(softmax.cost), build, seen - softmax.expected[:shown]))
+    if given.regions.numbers or len(given.variables) > 1:
+        codes, within = classes.pooled(softmax.CLASSES)
+        fit = softmax.fit_softmax(given.terms, weight, codes)
+        build = partial(_build, "softmax", classes, given.variables, given.design, fit)
+        fits.append(Fit(fit.rows + within, float(fit.cost), build, seen - fit.probabilities[:shown]))
     return _best(fits, weight)
 
 
 def _best(fits: list[Fit], weight: np.ndarray) -> Fit:
-    return max(fits, key=lambda fit: (fit.rows * weight).sum() - fit.cost)
+    return max(fits, key=lambda fit: np.nan_to_num((fit.rows * weight).sum() - fit.cost, nan=-np.inf))
 
 
 def _build(builder: str, *fitted: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tscm.inference.grids import AXES, CUTS, NO_CUT, REGIONS, Axes
+from tscm.inference.cuts import AXES, CUTS, NO_CUT, REGIONS, Axes
 from tscm.inference.variables import Category, Number
 
 

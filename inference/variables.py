@@ -160,22 +160,18 @@ class Number(Variable):
         return np.array([np.where(self.values == self.floor, FAR, half), half], np.float32)
 
     @cached_property
-    def warp(self) -> tuple[float, float] | None:
-        """The centre and width of an arcsinh that makes a long-tailed column far more Gaussian, if one does."""
+    def warped(self) -> "WarpedNumber | None":
+        """The column on an arcsinh scale, if it has a long tail that this makes far more Gaussian."""
         if self.column.kind != "continuous" or len(self.distinct) <= 2 * FEW_VALUES:
             return None
         values = np.interp(np.linspace(0.005, 0.995, 100), self.share_below, self.distinct)
         centre = values[0] if values.mean() > values[50] else values[-1]
-        widths = abs(values[50] - centre) * np.array([[0.1], [0.3], [1.0]])
+        widths = max(abs(values[50] - centre), 0.01 * np.ptp(values)) * np.array([[0.1], [0.3], [1.0]])
         spreads = np.log(np.arcsinh((values - centre) / widths).std(axis=1))
         spreads += np.log(np.hypot(values - centre, widths)).mean(axis=1)
         if np.log(values.std()) - spreads.min() < SKEWED:
             return None
-        return float(centre), float(widths[spreads.argmin(), 0])
-
-    @cached_property
-    def warped(self) -> "WarpedNumber":
-        return WarpedNumber(self)
+        return WarpedNumber(self, float(centre), float(widths[spreads.argmin(), 0]))
 
     @cached_property
     def atoms(self) -> Annotated[np.ndarray, "atoms"]:
@@ -195,11 +191,10 @@ class Number(Variable):
 
 
 class WarpedNumber(Number):
-    """A number on the scale of its `warp`, which is nearly its logarithm."""
+    """A number as `arcsinh((value - centre) / width)`, which is nearly a logarithm."""
 
-    def __init__(self, plain: Number) -> None:
-        assert plain.warp is not None
-        centre, width = plain.warp
+    def __init__(self, plain: Number, centre: float, width: float) -> None:
+        self.centre, self.width = centre, width
         values = np.where(plain.seen, np.arcsinh((plain.values - centre) / width), np.nan)
         super().__init__(plain.column, values, len(values))
         self.log_slope = -np.log(np.hypot(plain.values - centre, width))

@@ -15,29 +15,19 @@ from tscm.search.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.parent_sets import ParentSets
 from tscm.search.tracer import Edge, Parents, as_graph, edges_of, order_of, parents_in, tracer
 
-DEPENDENT = 3.0  # standard errors, from which a pair is worth a fit
-JOINT = 4.0  # the same for a triple
-NEAREST = 10  # the most dependent columns that a child is first offered
-WIDEST = 40  # and those that it is offered once it has parents
+NEAREST = 40  # in a wider table, the rough search pairs a column with this many, the most dependent on it
+JOINT = 4.0  # standard errors, from which three columns may be an XOR
+LEAD = 1.5  # standard errors, from which a column is tried as a further parent
+TRIED = 6  # the most columns that one step tries
 ROUNDS = 4
-TRIED, LEAD = 6, 1.5
-import os
-
-X = os.environ.get("X", "")
-
-
-def nearest(moments: Moments, count: int, least: float = -np.inf) -> list[frozenset[int]]:
-    """For each column, up to `count` others that depend on it the most."""
-    ranked = np.argsort(-moments.dependence, axis=1, kind="stable")[:, :count]
-    return [
-        frozenset(own[z[own] > least].tolist()) for own, z in zip(ranked, moments.dependence, strict=True)
-    ]
 
 
 def rough_search(scores: RoughScores, constraints: Constraints) -> Iterator[Parents]:
-    """An order search on second moments alone."""
-    near = nearest(scores.moments, WIDEST, least=-np.inf if len(constraints.allowed) <= WIDEST else 2.0)
-    pairs = [(other, node) for node, others in enumerate(near) for other in others]
+    """An order search on rough scores. It gives its first graph and its last."""
+    dependence = scores.moments.dependence
+    least = -np.inf if len(dependence) <= NEAREST else 2.0
+    nearest = np.argsort(-dependence, axis=1, kind="stable")[:, :NEAREST].tolist()
+    pairs = [(a, b) for a, others in enumerate(nearest) for b in others if dependence[a, b] > least]
     search = OrderSearch(ParentSets(scores, constraints), pairs)
     state = search.state(order_of(parents_in(constraints.required)))
     yield state.parents
@@ -45,7 +35,7 @@ def rough_search(scores: RoughScores, constraints: Constraints) -> Iterator[Pare
 
 
 class Refinement:
-    """TRACER's phases, then a search over orders from their result and from a rough graph.
+    """TRACER's phases, with candidates from a rough graph, then a search over orders.
 
     Iterating runs it, and gives the work at hand with the best graph so far. At the end, `rivals` holds
     for each edge the best graph found with that edge reversed.
@@ -64,19 +54,9 @@ class Refinement:
         for triple in self.moments.joint_effects(JOINT):
             self.sets.suggest((child, triple) for child in triple)
             search.offer(itertools.combinations(triple, 2))
-        starts = [order_of(tracer(self.scores, self.constraints, self._select))]
-        if "R" in X:
-            starts.append(order_of(self.rough))
-        if "B" in X:
-            starts.append(starts[0][::-1])
-
-        state = None
-        for order in starts:
-            found = search.descend(search.state(order), order)
-            if state is None or search.gain(state, found) > 0:
-                state = found
-            yield "Searching over orders", state.parents
-        assert state is not None
+        parents = tracer(self.scores, self.constraints, self._select)
+        yield "Searching over orders", parents
+        state = search.descend(search.state(order := order_of(parents)), order)
         for _ in range(ROUNDS):
             state = before = self._widen(state)
             yield "Trying each arrow in reverse", state.parents
@@ -101,7 +81,7 @@ class Refinement:
         return [column for column in ranked if leads[column] > LEAD]
 
     def _select(self, table: Table, families: Sequence[Family]) -> Parents:
-        """The parents that the ladder's trees and curves make use of."""
+        """Those of each child's candidates that the learner's trees and curves make use of."""
         offers = [(child, self.search.candidates[child].intersection(own)) for child, own in families]
         self.sets.suggest(offers)
         return [parents for _, parents in self.sets.best(offers)]
