@@ -5,6 +5,7 @@ those observations is compared with the same for y, and the smaller marks the ca
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import jax
@@ -19,6 +20,7 @@ MAX_SQUARE = 1024  # levels on each side of the largest table
 CELLS_A_BATCH = 1 << 16
 
 Codes = Annotated[np.ndarray, "rows"]
+product = partial(jnp.matmul, precision="highest")
 
 
 def tabulate(
@@ -75,13 +77,13 @@ def _dependence(counts: Annotated[Array, "x y"]) -> Array:
     seen = marginal > 0
     weight = seen / seen.sum()
     conditional = counts / jnp.maximum(marginal, 1)[:, None]
-    conditional -= (weight[:, None] * conditional).sum(axis=0)  # keeps the subtraction below accurate
-    gram = jnp.matmul(conditional, conditional.T, precision="highest")
+    conditional -= product(weight, conditional)  # keeps the subtraction below accurate
+    gram = product(conditional, conditional.T)
     squares = jnp.diagonal(gram)
 
     def centred(distances: Array) -> Array:
-        means = (distances * weight).sum(axis=1)
-        return (distances - means - means[:, None] + (means * weight).sum()) * weight * seen[:, None]
+        means = product(distances, weight)  # a sum would be fused, and redone for each tile of a large matrix
+        return (distances - means - means[:, None] + product(means, weight)) * weight * seen[:, None]
 
     a = centred(jnp.abs(marginal - marginal[:, None]))
     b = centred(jnp.sqrt(jnp.maximum(squares + squares[:, None] - 2 * gram, 0)))

@@ -75,9 +75,8 @@ def weigh(pair: Table, seed: int) -> Verdict:
 
 def _numbers(values: list[np.ndarray], rng: np.random.Generator) -> Evidence:
     """Either number sets the other's mean and scale."""
-    margin, gaussian, independence = np.subtract(
-        explain(*values, False, rng), explain(*values[::-1], False, rng)
-    )
+    x, y = values
+    margin, gaussian, independence = np.subtract(explain(x, y, False, rng), explain(y, x, False, rng))
     margins = dict(zip(WEIGHTS, (margin, gaussian, independence), strict=True))
     lead = sum(WEIGHTS[name] * value for name, value in margins.items())
     doubts = {

@@ -21,6 +21,11 @@ def test_agrees_with_dcor(shape, mean):
     np.testing.assert_allclose(dependences(counts), expected, atol=1e-3)
 
 
+def test_agrees_with_dcor_on_thousands_of_values():
+    counts = np.random.default_rng(0).poisson(0.1, (2100, 40))
+    np.testing.assert_allclose(dependences(counts), [oracle(counts), oracle(counts.T)], atol=1e-3)
+
+
 def test_batches_of_any_shape_match_single_tables():
     counts = np.random.default_rng(0).poisson(3, (7, 11, 4, 6))
     found = dependences(counts)
