@@ -10,7 +10,7 @@ products, faults, rows = 20, 20, 4000
 
 # How often each product sells has nothing to do with how it fails. That independence is what DC looks for.
 product = rng.choice(products, rows, p=rng.dirichlet(np.full(products, 3.0)))
-factories = rng.dirichlet(np.full(faults, 3.0), 5)
+factories = rng.dirichlet(np.ones(faults), 5)
 fault = [rng.choice(faults, p=factories[code % 5]) for code in product]
 returns = pd.DataFrame({"fault": [f"F{code}" for code in fault], "product": [f"P{code}" for code in product]})
 

@@ -102,7 +102,7 @@ def sweeps(out: Path, name: str, runs: pd.DataFrame, lines: dict[str, tuple[str,
             at(runs, settings).pivot_table(list(MEASURES), varied, "method", sort=False).sort_index()
         )
         for measure, label in MEASURES.items():
-            curves(next(places), tables[title][measure], title=f"{label}, {title}", ylim=(0, None))
+            curves(next(places), tables[title][measure], title=f"{label}, {title}")
     publish(out, name, pd.concat(tables), figure)
 
 
