@@ -62,14 +62,13 @@ def _nonlinear(bases: list[tuple[bool, range]]) -> Iterator[list[Term]]:
         return ([(index, 0) for index in basis[low:high]] for numeric, basis in bases if numeric)
 
     def products(degree: int) -> Iterator[list[Term]]:
-        # The first cosine is nearly the line itself, so products skip it.
         factors = [
-            [(1, basis[0]), *enumerate(basis[2:], 2)] if numeric else [(1, index) for index in basis]
+            list(enumerate(basis, 1)) if numeric else [(1, index) for index in basis]
             for numeric, basis in bases
         ]
         for first, second in itertools.combinations(factors, 2):
             yield [(a, b) for (i, a), (j, b) in itertools.product(first, second) if max(i, j) == degree]
 
-    yield from itertools.chain(curves(1, 3), curves(3, 5))
+    yield from itertools.chain(curves(1, 3), curves(3, 6))
     yield from sorted([*products(1), *products(2)], key=len)
-    yield from itertools.chain(curves(5, 7), products(3), curves(7, 10), products(4), curves(10, 13))
+    yield from itertools.chain(curves(6, 10), products(3), products(4), curves(10, 18))

@@ -12,7 +12,6 @@ from tscm.inference.table import Family
 
 TERM_COST = 1.5
 CELL_COST = 1.25
-MISFIT = 0.015  # nats a row for each parent, since these fits leave much that another column can explain
 CELLS = 512
 
 
@@ -34,7 +33,7 @@ class RoughScores(Totals):
                 found[chosen] = score(
                     [family for family, taken in zip(families, chosen, strict=True) if taken]
                 )
-        return (found - MISFIT * self.table.rows * np.array([len(own) for _, own in families])).tolist()
+        return found.tolist()
 
     def _regress(self, families: list[Family], outputs: list[list[int]]) -> tuple[np.ndarray, ...]:
         """The fitted outputs `[families, outputs, rows]`, their covariance, and how many terms each fit has."""

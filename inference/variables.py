@@ -8,9 +8,10 @@ import numpy as np
 
 from tscm.model.columns import Column
 
-WAVES = 12  # cosines in a number's basis
+JOINTS = np.array([8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15]) / 16
+GENTLE = 2.0  # standard deviations, beyond which the splines of a column without a warp flatten
 CONTRASTS = 23  # the most levels of a category that have their own term in a basis
-KNOTS = 48
+KNOTS = 65
 FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
 SKEWED = 0.15  # nats a row that a warp must gain before it is tried
 FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
@@ -108,14 +109,26 @@ class Number(Variable):
 
     @cached_property
     def curves(self) -> tuple[Annotated[np.ndarray, "knots"], Annotated[np.ndarray, "knots terms"]]:
-        """The value itself, then cosines of a blend of value and rank, so that skewed columns bend evenly."""
+        """The value itself, then orthonormal cubic splines, each with one more joint than the last.
+
+        Knots and joints are spread evenly over a blend of value and rank, so that they follow the rows.
+        """
         values = self.distinct.clip(self.low, self.high)
         blend = (self.share_below + (values - self.low) / (self.high - self.low or 1)) / 2
-        even = np.linspace(blend[0], blend[-1], KNOTS)
-        knots = np.unique(values if len(values) <= KNOTS else np.interp(even, blend, values))
-        angle = np.pi * np.interp(np.interp(knots, values, blend), even[[0, -1]], [0, 1])
-        waves = np.sqrt(2) * np.cos(np.outer(angle, np.arange(1, min(WAVES, len(knots) - 2) + 1)))
-        return knots, np.column_stack([self.standard(knots), waves])
+        blend = (blend - blend[0]) / (blend[-1] - blend[0] or 1)
+        knots = np.unique(
+            values if len(values) <= KNOTS else np.interp(np.linspace(0, 1, KNOTS), blend, values)
+        )
+        if len(knots) < 3:
+            return knots, self.standard(knots)[:, None]
+        centre, width = self.warp or (self.mean, GENTLE * self.sd)
+        u = np.arcsinh((knots - centre) / width)
+        joints = np.interp(JOINTS * (len(u) - 1), np.arange(len(u)), u)
+        beyond = ((u[:, None] - joints) * np.where(JOINTS < 0.5, -1, 1)).clip(0) ** 3
+        first = u if self.warp else u**2
+        powers = np.column_stack([u**0, self.standard(knots), first, u * first, beyond])[:, : len(knots)]
+        splines = np.linalg.qr(powers)[0][:, 2:] * np.sqrt(len(knots))
+        return knots, np.column_stack([self.standard(knots), splines])
 
     @cached_property
     def basis(self) -> Annotated[np.ndarray, "terms rows"]:
@@ -161,8 +174,12 @@ class Number(Variable):
 
     @cached_property
     def warped(self) -> "WarpedNumber | None":
-        """The column on an arcsinh scale, if it has a long tail that this makes far more Gaussian."""
-        if self.column.kind != "continuous" or len(self.distinct) <= 2 * FEW_VALUES:
+        return WarpedNumber(self, *self.warp) if self.warp and self.column.kind == "continuous" else None
+
+    @cached_property
+    def warp(self) -> tuple[float, float] | None:
+        """The centre and width of an arcsinh that makes a long-tailed column far more Gaussian, if one does."""
+        if len(self.distinct) <= 2 * FEW_VALUES:
             return None
         values = np.interp(np.linspace(0.005, 0.995, 100), self.share_below, self.distinct)
         centre = values[0] if values.mean() > values[50] else values[-1]
@@ -171,7 +188,7 @@ class Number(Variable):
         spreads += np.log(np.hypot(values - centre, widths)).mean(axis=1)
         if np.log(values.std()) - spreads.min() < SKEWED:
             return None
-        return WarpedNumber(self, float(centre), float(widths[spreads.argmin(), 0]))
+        return float(centre), float(widths[spreads.argmin(), 0])
 
     @cached_property
     def atoms(self) -> Annotated[np.ndarray, "atoms"]:

@@ -8,16 +8,22 @@ from tscm.inference.moments import Moments
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.rough import RoughScores
 from tscm.inference.scores import Scores, Totals, default_score
-from tscm.inference.table import Table
+from tscm.inference.table import Family, Table
 from tscm.model.errors import InputError
 from tscm.search import support
 from tscm.search.knowledge import Constraints
 from tscm.search.searches import Refinement, rough_search
 from tscm.search.tracer import Edge, Parents, parents_in, tracer
 
+ROUGH_MISFIT = 0.015  # nats a row for each parent: rough fits leave much that another column can explain
+
 
 class OutOfTime(Exception):
     pass
+
+
+def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
+    return score(table, family, log_likelihood - ROUGH_MISFIT * table.rows * len(family[1]))
 
 
 class Search:
@@ -41,7 +47,7 @@ class Search:
             score,
         )
         self.moments = Moments(table)
-        self.rough = RoughScores(self.moments, score or default_score)
+        self.rough = RoughScores(self.moments, partial(_wary, score or default_score))
         self.parents: Parents = parents_in(constraints.required)
         self.strengths: dict[Edge, float] = {}
         self.evidence: dict[Edge, float] = {}
@@ -99,7 +105,9 @@ class Default(Search):
         for self.phase, self.parents in refinement:  # noqa: B020
             pass
         self.strengths = support.strengths(scores, self.parents)
-        self.evidence = support.evidence(scores, self.parents, refinement.rivals)
+        self.evidence = support.evidence(
+            scores, RoughScores(self.moments, scores.score), self.parents, refinement.rivals
+        )
 
 
 class Paper(Search):
