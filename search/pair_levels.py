@@ -64,7 +64,7 @@ def dc_excess(counts: Counts, rng: np.random.Generator) -> float:
 
 
 def stepwise(number: Rows, codes: Rows) -> bool:
-    """Whether constant probabilities in a few regions of a number predict a category better than smooth ones."""
+    """Whether a few regions of a number predict a category better than smooth probabilities do."""
     order = np.argsort(number, kind="stable")
     number, classes = number[order], np.eye(codes.max() + 1)[codes[order]]
     spline, weight = Smoother.of_number(number, MEAN_KNOTS), np.ones(len(number))
