@@ -9,7 +9,7 @@ import numpy as np
 from tscm.model.columns import Column
 
 JOINTS = np.array([8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15]) / 16
-GENTLE = 2.0  # standard deviations, beyond which the splines of a column without a warp flatten
+HEAVY = 4.5  # standard deviations: splines of a column that reaches further are on an arcsinh scale
 CONTRASTS = 23  # the most levels of a category that have their own term in a basis
 KNOTS = 65
 FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
@@ -121,8 +121,11 @@ class Number(Variable):
         )
         if len(knots) < 3:
             return knots, self.standard(knots)[:, None]
-        centre, width = self.warp or (self.mean, GENTLE * self.sd)
-        u = np.arcsinh((knots - centre) / width)
+        u = (knots - self.mean) / self.sd
+        if self.warp:
+            u = np.arcsinh((knots - self.warp[0]) / self.warp[1])
+        elif np.abs(u).max() > HEAVY:
+            u = np.arcsinh(u / 1.5)
         joints = np.interp(JOINTS * (len(u) - 1), np.arange(len(u)), u)
         beyond = ((u[:, None] - joints) * np.where(JOINTS < 0.5, -1, 1)).clip(0) ** 3
         first = u if self.warp else u**2
