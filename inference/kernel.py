@@ -10,7 +10,8 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS: dict = {}
+# Before 0.11, XLA's older code generator compiles these kernels a third faster, and they run as fast.
+OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
 def kernel(function: Function) -> Function:
