@@ -71,6 +71,8 @@ def discover(
         graph = _graph(search, typed)
 
     notices = sample.notices
+    if typed.rows > sample.rows == kind.max_rows:
+        notices += (f"The search used a random {sample.rows:,} of the {typed.rows:,} rows.",)
     if search.stopped_early:
         notices += (f"The search stopped early, after {time_budget:g} s. This is the best graph so far.",)
     settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": sample.rows}

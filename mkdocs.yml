@@ -1,0 +1,38 @@
+site_name: tscm
+site_description: Tree-structured causal models on mixed tables
+theme: readthedocs
+use_directory_urls: false # the built site also opens from a folder
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_source: false
+            merge_init_into_class: true
+            docstring_options: { warnings: false }
+nav:
+  - index.md
+  - Finding a graph:
+      - tables.md
+      - knowledge.md
+      - trust.md
+      - direction.md
+      - plots.md
+      - graph-files.md
+      - command-line.md
+  - Models:
+      - models.md
+      - queries.md
+      - saving.md
+      - extending.md
+  - Background:
+      - method.md
+      - benchmarks.md
+      - paper-preset.md
+      - reproduction.md
+      - architecture.md
+  - api.md
