@@ -5,6 +5,8 @@ use_directory_urls: false # the built site also opens from a folder
 validation:
   anchors: warn
   omitted_files: warn
+hooks: [docs/api_hook.py]
+exclude_docs: "*.py"
 plugins:
   - search
   - mkdocstrings:
@@ -12,6 +14,9 @@ plugins:
         python:
           options:
             show_source: false
+            show_root_heading: true
+            show_root_full_path: false
+            separate_signature: true
             merge_init_into_class: true
             docstring_options: { warnings: false }
 nav:

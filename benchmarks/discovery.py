@@ -99,9 +99,7 @@ def scaling(seed, plot):
         seconds[rows, columns] = time.perf_counter() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         f1 = tscm.compare(found.graph, truth).f1
-        print(
-            f"{rows:>7,} x {columns:<3} {seconds[rows, columns]:6.1f} s  F1 {f1:.2f}  peak so far {peak:.1f} GB"
-        )
+        print(f"{rows:>7,} x {columns:<3} {seconds[rows, columns]:6.1f} s  F1 {f1:.2f}  peak {peak:.1f} GB")
     if plot:
         import matplotlib.pyplot as plt
 

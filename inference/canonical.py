@@ -33,10 +33,10 @@ def canonical(table: Table, seed: int, max_rows: int) -> Table:
         notices += (f"{copied:,} of the rows are copies of other rows. Each distinct row counts once.",)
     rows = np.random.default_rng(seed).permutation(rows)
     if len(rows) > max_rows:  # experiments are often few and tell the most, so they get up to half
-        experimental = table.intervened.any(axis=0)[rows]
+        experimental = table.intervened[:, rows].sum(axis=0) > 0
         first = experimental & (experimental.cumsum() <= max_rows // 2)
         rows = rows[np.argsort(~first, kind="stable")[:max_rows]]
-    cells = np.ix_(columns, rows)
+    cells = np.ix_(np.array(columns), rows)
     return replace(
         table,
         columns=tuple(table.columns[index] for index in columns),

@@ -10,7 +10,9 @@ from typing import Annotated, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
+
+from tscm.inference.kernel import Array
 
 REGIONS = 512
 AXES = 8  # the most numeric parents that are cut
@@ -19,13 +21,13 @@ NO_CUT = 2**30
 
 
 class Axes(NamedTuple):
-    base: Annotated[Any, "rows"]  # the combination of levels
+    base: Annotated[Array, "rows"]  # the combination of levels
     combinations: int
-    ranks: Annotated[Any, "AXES rows"]
-    orders: Annotated[Any, "AXES rows"]
-    start: Annotated[Any, "CUTS"]  # a cut sends the ranks up to its own left
-    middle: Annotated[Any, "AXES 2"]  # the ranks between which a rough cut stays
-    count: int
+    ranks: Annotated[Array, "AXES rows"]
+    orders: Annotated[Array, "AXES rows"]
+    start: Annotated[Array, "CUTS"]  # a cut sends the ranks up to its own left
+    middle: Annotated[Array, "AXES 2"]  # the ranks between which a rough cut stays
+    numbers: int
 
 
 def both_sides(steps: Annotated[Array, "sums 2*rows"]) -> Annotated[Array, "sums rows"]:
@@ -53,7 +55,7 @@ def place_cuts(
     `sweep(regions, order, statistics)` passes over the rows and back. It gives the evidence for a cut after
     each row, and the new statistics without that cut. Rows on the way back have regions of their own.
     """
-    count = jnp.maximum(axes.count, 1)
+    count = jnp.maximum(axes.numbers, 1)
     axis_of = jnp.arange(CUTS + 1) % count
     on_axis = axis_of == jnp.arange(AXES)[:, None]
     ranks = axes.ranks[axis_of]
@@ -92,7 +94,7 @@ def place_cuts(
         step = jnp.where(state.step + 1 < count, state.step + 1, following)
         return _Descent(step, cuts, state.costs.at[cut].set(made * cost), region, leaves)
 
-    first = jnp.where(axes.count == 0, last, jnp.where(axes.count == 1, 1, 0))
+    first = jnp.where(axes.numbers == 0, last, jnp.where(axes.numbers == 1, 1, 0))
     start = _Descent(first, jnp.append(axes.start, NO_CUT), jnp.zeros(CUTS + 1), axes.base, leaves)
     end = lax.while_loop(lambda state: state.step <= last, visit, start)
     return end.cuts[:CUTS], end.costs.sum(), end.region, end.leaves

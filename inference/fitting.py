@@ -41,7 +41,7 @@ def fit(
         graph: A `networkx.DiGraph` or `(cause, effect)` pairs. A column that it leaves out has no parents.
         types: The types of any columns that should not be inferred.
         interventions: The rows in which an experiment set each variable, as `tscm.discover` takes them.
-        learner: Builds a `Learner` from the typed table. The default is the ladder that `discover` scores with.
+        learner: Builds a `Learner` from the typed table. The default is that of `discover`.
         seed: Chooses the rows, where the table has more than 131,072.
     """
     from tscm.model.tscm import TSCM
@@ -63,7 +63,9 @@ def fit(
     ]
     for name, family in zip(typed.names, families, strict=True):
         if arranged.usable(family).sum() < 2:
-            raise InputError(f"Too few rows hold {name!r} and all its parents, outside experiments, to fit it.")
+            raise InputError(
+                f"Too few rows hold {name!r} and all its parents, outside experiments, to fit it."
+            )
     fits = (learner or Ladder)(arranged).fit(families)
     uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
     mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}

@@ -6,10 +6,10 @@ from typing import Annotated, Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from tscm.inference.cuts import REGIONS, Axes, both_sides, place_cuts
-from tscm.inference.kernel import kernel
+from tscm.inference.kernel import Array, kernel
 from tscm.inference.whitening import TERM_COST
 
 SLOPES = 6  # the most numeric parents of a linear leaf
@@ -19,10 +19,10 @@ STRENGTHS = np.array([0.05, 0.2, 0.7, 2.0, 6.0, 20.0])  # rows a class that a Di
 
 
 class GridFit(NamedTuple):
-    rows: Annotated[Any, "rows"]  # leave-one-out residuals or log-likelihoods
+    rows: Annotated[Array, "rows"]  # leave-one-out residuals or log-likelihoods
     cost: Array
-    cuts: Annotated[Any, "CUTS"]
-    leaves: Annotated[Any, "REGIONS coefficients"]
+    cuts: Annotated[Array, "CUTS"]
+    leaves: Annotated[Array, "REGIONS coefficients"]
     region: Annotated[Array, "rows"]
 
 
@@ -48,11 +48,11 @@ def fit_linear_grid(
         return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), (state, ridge)
 
     # XLA turns a loop into native code only if a step touches few bytes, so few slopes get their own.
-    either = partial(lax.cond, axes.count <= 3, partial(sweep, 4), partial(sweep, size))
+    either = partial(lax.cond, axes.numbers <= 3, partial(sweep, 4), partial(sweep, size))
     blank = jnp.zeros((REGIONS, size + 1, size)), RIDGE / 3  # the second is the ridge: it follows the noise
     cuts, cost, region, (state, _) = place_cuts(axes, either, blank)
     own = state[region]
-    projected = sum(own[:, :, k] * data[:, k + 1, None] for k in range(size))  # faster than a reduction
+    projected: Array = sum(own[:, :, k] * data[:, k + 1, None] for k in range(size))  # beats a reduction
     leverage = (weight * (projected[:, 1:] * data[:, 1:]).sum(axis=1)).clip(0, 0.999)
     residual = (y - projected[:, 0]) / (1 - leverage)
     return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, 0], region)

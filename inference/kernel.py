@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+Array = Any
+"""A NumPy array outside a kernel, and a JAX array inside it."""
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Before 0.11, XLA's older code generator compiles these kernels a third faster, and they run as fast.

@@ -61,7 +61,7 @@ class Ladder:
         weight = np.zeros(self.size, np.float32)
         weight[: self.table.rows] = self.table.usable(family)
         plan, regions = design(parents, int(weight.sum())), Regions(parents)
-        terms = Terms(plan.features(parents, self.size), plan.group, plan.linear)  # type: ignore[arg-type]
+        terms = Terms(plan.features(parents, self.size), plan.group, plan.linear)
         given = Given(parents, plan, terms, regions, regions.axes(self.size))
 
         if isinstance(child, Category):

@@ -1,11 +1,12 @@
-"""The density of residuals: a binned leave-one-out KDE on an arcsinh scale, or a Gaussian if that is as good."""
+"""The density of residuals: a binned leave-one-out KDE on an arcsinh scale, or a Gaussian."""
 
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+
+from tscm.inference.kernel import Array
 
 BINS = 256
 REACH = 5.0  # the bins cover this much of the arcsinh scale on each side of zero

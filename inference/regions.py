@@ -27,14 +27,14 @@ class Regions:
         ranks, orders = np.zeros((2, AXES, size), np.int32)
         orders[0], middle = np.arange(size), np.zeros((AXES, 2), np.int32)
         start, combinations = np.full(CUTS, NO_CUT, np.int32), math.prod(self.sides)
-        for axis, parent in enumerate(self.numbers[:AXES]):
-            ranks[axis], orders[axis], middle[axis] = parent.rank, parent.order, parent.quantiles[::2]
+        for axis, number in enumerate(self.numbers[:AXES]):
+            ranks[axis], orders[axis], middle[axis] = number.rank, number.order, number.quantiles[::2]
             if combinations << (axis + 1) <= REGIONS:
-                start[axis] = parent.quantiles[1]
+                start[axis] = number.quantiles[1]
         return Axes(base, combinations, ranks, orders, start, middle, len(self.numbers))
 
     def boundaries(self, cuts: np.ndarray) -> tuple[dict, int]:
-        """Each parent's groups of levels or thresholds, in the order of the regions' numbers, and how many."""
+        """Each parent's groups of levels or thresholds, in the regions' order, and the number of regions."""
         boundaries: dict = {}
         count = math.prod(self.sides)
         for parent, sides in zip(self.categories, self.sides, strict=True):

@@ -5,9 +5,8 @@ from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from tscm.inference.kernel import kernel
+from tscm.inference.kernel import Array, kernel
 from tscm.inference.noise import BINS, Noise, fit_noise
 from tscm.inference.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
 

@@ -22,7 +22,7 @@ class RoughScores(Totals):
         super().__init__(moments.table, score)
         self.moments = moments
         self.weights = (moments.observed * ~self.table.intervened).astype(np.float32)
-        self.tested = self.table.intervened.any(axis=1)
+        self.tested = self.table.intervened.sum(axis=1) > 0
         self.spans = [list(range(a, a + n)) for a, n in zip(moments.starts, moments.sizes, strict=True)]
 
     def likelihoods(self, families: list[Family]) -> list[float]:
@@ -36,7 +36,7 @@ class RoughScores(Totals):
         return found.tolist()
 
     def _regress(self, families: list[Family], outputs: list[list[int]]) -> tuple[np.ndarray, ...]:
-        """The fitted outputs `[families, outputs, rows]`, their covariance, and how many terms each fit has."""
+        """The fitted outputs `[families, outputs, rows]`, their covariance, and the number of terms."""
         given = _padded(
             [[term for parent in parents for term in self.spans[parent]] for _, parents in families]
         )
@@ -76,7 +76,7 @@ class RoughScores(Totals):
         return -rows / 2 * np.log(squares / rows) + table.clip(0) - TERM_COST * terms
 
     def _cells(self, families: list[Family]) -> tuple[Annotated[np.ndarray, "families rows"], int]:
-        """Each row's combination of its parents' bins, numbered apart for each family, and a bound on them."""
+        """Each row's combination of its parents' bins, numbered apart for each family, and a bound."""
         parents = _padded([list(own) for _, own in families])
         sides = np.where(parents >= 0, self.moments.sides[parents], 1)
         spans = sides.cumprod(axis=1, dtype=float)

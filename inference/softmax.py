@@ -4,9 +4,8 @@ from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from tscm.inference.kernel import kernel
+from tscm.inference.kernel import Array, kernel
 from tscm.inference.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
 
 CLASSES = 8  # the rarer classes are pooled into the last

@@ -44,7 +44,7 @@ class Classes:
 
 
 class Variable:
-    """One column, padded to `size` rows. Missing and padded cells hold a harmless value and are not `seen`."""
+    """One column, padded to `size` rows. Missing and padded cells are harmless, and not `seen`."""
 
     def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
         self.column = column
@@ -148,7 +148,7 @@ class Number(Variable):
 
     @cached_property
     def gaps(self) -> Annotated[np.ndarray, "distinct"]:
-        """The width that each value stands for: a tied value was rounded, at most to its nearest neighbour."""
+        """The width that each value stands for: ties show rounding, at most to the nearest value."""
         steps = np.diff(self.distinct, prepend=-np.inf, append=np.inf)
         nearest = np.minimum(steps[:-1], steps[1:]).clip(max=max(self.sd, 1.0))
         tied = self.counts > 1
@@ -181,7 +181,7 @@ class Number(Variable):
 
     @cached_property
     def warp(self) -> tuple[float, float] | None:
-        """The centre and width of an arcsinh that makes a long-tailed column far more Gaussian, if one does."""
+        """The centre and width of an arcsinh that makes a long tail far more Gaussian, if one does."""
         if len(self.distinct) <= 2 * FEW_VALUES:
             return None
         values = np.interp(np.linspace(0.005, 0.995, 100), self.share_below, self.distinct)

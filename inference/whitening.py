@@ -7,7 +7,8 @@ from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+
+from tscm.inference.kernel import Array
 
 TERM_COST = 0.25  # nats for each fitted number, beyond what leaving a row out charges
 GROUP_COST = 1.5  # nats for each group of terms that was kept by choice

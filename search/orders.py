@@ -1,6 +1,6 @@
 """A search over causal orders: each variable in turn moves to its best place, and takes its best parents.
 
-The move is that of BOSS (Andrews and others, 2023). Only `candidates` can be a variable's parents or children.
+The move is that of BOSS. Only a variable's `candidates` can be its parents or children.
 """
 
 import itertools

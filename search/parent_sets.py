@@ -35,7 +35,7 @@ class ParentSets:
         scores.fetch((child, tuple(sorted(required))) for child, required in enumerate(self.required))
 
     def best(self, offers: Sequence[Offer]) -> list[Family]:
-        """For each offer, a family that no added or dropped parent improves. All climb in step, as one batch."""
+        """For each offer, a family that no added or dropped parent improves. All climb in one batch."""
         usable = [(child, offered & self.allowed[child] | self.required[child]) for child, offered in offers]
         starts = [(self._best_known(child, offered), offered) for child, offered in usable]
         paths = {start: [start[0]] for start in starts if start not in self._climbed}

@@ -71,8 +71,8 @@ class Search:
         raise NotImplementedError
 
     def sketch(self) -> None:
-        for self.parents in rough_search(self.rough, self.constraints):  # noqa: B020
-            pass
+        for parents in rough_search(self.rough, self.constraints):  # noqa:
+            self.parents = parents
 
     def scores(self, learner: Callable[[Table], Learner], score: Score) -> Scores:
         self.learner = self.learner or learner
@@ -102,8 +102,8 @@ class Default(Search):
         self.sketch()
         scores = self.scores(Ladder, default_score)
         refinement = Refinement(scores, self.constraints, self.moments, self.parents)
-        for self.phase, self.parents in refinement:  # noqa: B020
-            pass
+        for phase, parents in refinement:
+            self.phase, self.parents = phase, parents
         self.strengths = support.strengths(scores, self.parents)
         self.evidence = support.evidence(
             scores, RoughScores(self.moments, scores.score), self.parents, refinement.rivals

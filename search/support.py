@@ -60,7 +60,7 @@ def evidence(
 
 
 def label(edge: Edge, z: float, table: Table, constraints: Constraints) -> str:
-    """An arrow is "given" if knowledge rules out the reverse, else "supported" or "uncertain" by its evidence."""
+    """An arrow is "given" if knowledge rules out the reverse, and else its evidence decides."""
     if not constraints.allowed[edge[::-1]]:
         return "given"
     names = {table.names[node] for node in edge}

@@ -1,6 +1,6 @@
 """TRACER's three phases: candidate parents from a selector, breaking cycles by score, and pruning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import networkx as nx
@@ -29,7 +29,7 @@ def tracer(scores: Totals, constraints: Constraints, select: Selector) -> Parent
 
 
 def break_cycles(scores: Totals, constraints: Constraints, parents: Parents) -> Parents:
-    """Algorithm 1: of the edges on a cycle, remove the one that the score misses least, until none is left."""
+    """Algorithm 1: of the edges on a cycle, remove the one that costs least, until none is left."""
 
     def on_cycles(parents: Parents) -> list[Edge]:
         components = nx.strongly_connected_components(as_graph(parents))
@@ -39,7 +39,9 @@ def break_cycles(scores: Totals, constraints: Constraints, parents: Parents) -> 
     return _remove(scores, constraints, parents, on_cycles, -np.inf)
 
 
-def prune(scores: Totals, constraints: Constraints, parents: Parents, selected: Parents) -> Parents:
+def prune(
+    scores: Totals, constraints: Constraints, parents: Parents, selected: Sequence[tuple[int, ...]]
+) -> Parents:
     """Remove parents that were not `selected` while the score rises, and any beyond the limit."""
 
     def too_many(parents: Parents) -> list[Edge]:

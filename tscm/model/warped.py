@@ -15,7 +15,7 @@ from tscm.model.parents import Parents
 
 @node
 class Warped:
-    """`centre + width * sinh(inner)`. Far from `centre`, `inner` is a logarithm; unlike one, it has no pole."""
+    """`centre + width * sinh(inner)`. Far from `centre`, `inner` is a logarithm, and near it a line."""
 
     inner: Continuous
     centre: Numbers = 0.0
