@@ -14,6 +14,7 @@ from .inference.fitting import fit as fit
 from .inference.gradient import optimize as optimize
 from .inference.preparing import inspect as inspect
 from .model.errors import InputError as InputError
+from .model.folded import Folded as Folded
 from .model.interventions import Shift as Shift
 from .model.kde import KDE as KDE
 from .model.laws import check_laws as check_laws

@@ -166,3 +166,16 @@ def test_a_pair_shows_both_directions_and_the_answer(table):
 def test_bad_input(table, draw, message):
     with pytest.raises(tscm.InputError, match=message):
         draw(table)
+
+
+@pytest.mark.parametrize("shift", [0.0, 3.0])
+def test_a_warped_mechanism_shows_its_rules_borders_and_noise(shift):
+    inner = Continuous(Split("x", 0.5, 0.0, 2.0), scale=0.5)
+    tailed = Atoms([0.0], [0.3, 0.7], tscm.Folded(tscm.Warped(inner, 1.0, 2.0)))
+    model = TSCM({"x": Continuous(), "y": tailed}).do({"y": tscm.Shift(shift)} if shift else {})
+    rows = model.sample(3000)
+    assert "mean of u otherwise" in tscm.as_html(model) and "1 + 2 * sinh(u)" in tscm.as_html(model)
+    (border,) = tscm.plot_regions(model, "y", rows).axes[0].collections[-1].get_segments()
+    np.testing.assert_allclose(border[:, 0], 0.5, atol=0.03)
+    bars, edges, _ = tscm.plot_noise(model, rows, ["y"]).axes[0].patches[0].get_data()
+    np.testing.assert_allclose(bars, stats.norm.pdf((edges[1:] + edges[:-1]) / 2), atol=0.08)

@@ -44,10 +44,14 @@ def everything():
         7: Categorical([1, 2, "3"], Grid({"flag": [[False], [True]]}, [[0.2, 0.3, 0.5], [0.6, 0.2, 0.2]])),
         "=y": Continuous(nested, KDE([-1.0, 0.0, 2.0], 0.3, [1, 2, 1], stretch=1.0, floor=0.01), Exp(smooth)),
         "n": Atoms([0], [0.3, 0.7], Discrete(tscm.Where(Linear({7: {1: 1.0}}), 3, 5), bounds=(0, None))),
-        "tail": tscm.Warped(Continuous(Linear({"x": 0.5})), 1.0, 2.0),
+        "tail": tscm.Folded(tscm.Warped(Continuous(Linear({"x": 0.5})), 1.0, 2.0)),
+        "day": Continuous(scale=1e6),
         "set": Continuous(),
     }
-    columns = [Column("=y", "continuous", offset=1e9, unit=2.0)]
+    columns = [
+        Column("=y", "continuous", offset=1e9, unit=2.0),
+        Column("day", "continuous", date_step=86_400.0),
+    ]
     model = tscm.TSCM(mechanisms, columns=columns, uncertain=[("x", "flag")])
     return model.do({"set": 0.1, "x": tscm.Shift(0.25)})
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from tscm.app.plots import finished
 from tscm.app.plots_regions import Side, draw_regions, observed
 from tscm.app.responses import bulk, in_units
+from tscm.app.rules import layers
 from tscm.app.style import GREY, PALE, SERIES, label
 from tscm.inference.fitting import fit
 from tscm.inference.preparing import Types, prepare
@@ -23,6 +24,7 @@ from tscm.model.errors import InputError
 from tscm.model.intervals import log_density
 from tscm.model.mechanisms import Atoms, Continuous, Discrete
 from tscm.model.tscm import TSCM
+from tscm.model.warped import Warped
 from tscm.search.direction import Method, direction
 from tscm.search.predictive import table_for
 
@@ -32,7 +34,8 @@ SAMPLES, BINS = 8192, 30
 def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> Figure:
     """Draw each number's noise density over the noise that the rows imply, `(value - mean) / scale`."""
     typed = table_for(model, table)
-    additive = {name: own for name in model.names if (own := _additive(model[name]))}
+    cores = {name: layers(model[name])[-1] for name in model.names}
+    additive = {name: own for name, own in cores.items() if isinstance(own, Continuous | Discrete)}
     chosen = _chosen(model, list(additive) if names is None else names)
     if lacking := [name for name in chosen if name not in additive]:
         raise InputError(f"{lacking[0]!r} has no additive noise to draw. See plot_regions or plot_samples.")
@@ -49,18 +52,14 @@ def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> 
             edges = np.arange(points[0] - 0.5, points[-1] + 1, math.ceil((high - low + 1) / BINS))
         else:
             points = np.linspace(1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, 300)
-        unit = model.column(name).unit
+        warped = any(isinstance(layer, Warped) for layer in layers(model[name]))
+        unit = 1.0 if warped else model.column(name).unit
         heights = np.histogram(noise, edges)[0] / np.diff(edges) / len(noise)
         axes.stairs(heights / unit, edges * unit, fill=True, color=PALE, label="data")
         density = np.exp(jax.jit(log_density)(own.noise, points)) / unit
         axes.plot(points * unit, density, ".-" if own.noise.is_discrete else "-", c=SERIES[0], label="model")
-        axes.set(xlabel=f"noise of {label(name)}", yticks=[])
+        axes.set(xlabel=f"noise of {label(name)}{', warped' * warped}", yticks=[])
     return _with_legend(panels)
-
-
-def _additive(mechanism: Any) -> Continuous | Discrete | None:
-    mechanism = mechanism.otherwise if isinstance(mechanism, Atoms) else mechanism
-    return mechanism if isinstance(mechanism, Continuous | Discrete) else None
 
 
 def _noise(model: TSCM, name: Name, values: dict[Name, np.ndarray]) -> jax.Array:
@@ -68,7 +67,8 @@ def _noise(model: TSCM, name: Name, values: dict[Name, np.ndarray]) -> jax.Array
 
     def abduct(model: TSCM, arrays: list[jax.Array]) -> jax.Array:
         parents = programs.parents_for(model, name, dict(zip(values, arrays, strict=True)), arrays[0].shape)
-        return _additive(model[name]).abduct(jax.random.key(0), arrays[0], parents)  # type: ignore[union-attr]
+        own = next(layer for layer in layers(model[name]) if not isinstance(layer, Atoms))
+        return own.abduct(jax.random.key(0), arrays[0], parents)
 
     return jax.jit(abduct)(model, list(values.values()))
 

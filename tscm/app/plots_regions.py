@@ -15,11 +15,11 @@ from matplotlib.lines import Line2D
 
 from tscm.app.plots import finished
 from tscm.app.responses import bulk, in_units, levels, outcomes_at, span
+from tscm.app.rules import layers
 from tscm.app.style import GREY, INK, SERIES, label
 from tscm.inference.table import Table
 from tscm.model.columns import Column, Name
 from tscm.model.errors import InputError
-from tscm.model.mechanisms import Atoms
 from tscm.model.partitions import Among, Between, regions
 from tscm.model.tscm import TSCM
 from tscm.search.predictive import family_rows, table_for
@@ -171,8 +171,7 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
     xs, x_edges = sides[0].cells(FINE)
     ys, y_edges = sides[1].cells(FINE) if sides[1:] else (np.zeros(1), np.array(axes.get_ylim()))
     grid = {**held, **{side.name: x for side, x in zip(sides, [xs, ys[:, None]], strict=False)}}
-    region, mechanism = np.zeros((len(ys), len(xs)), int), model[name]
-    mechanism = (isinstance(mechanism, Atoms) and mechanism.otherwise) or mechanism
+    region, mechanism = np.zeros((len(ys), len(xs)), int), layers(model[name])[-1]
     leaf: Any = getattr(mechanism, "mean", None) or getattr(mechanism, "probabilities", None)
     for index, (conditions, _) in enumerate(regions(leaf)):
         inside = np.ones(region.shape, bool)

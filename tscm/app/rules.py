@@ -7,12 +7,15 @@ import numpy as np
 import numpyro.distributions as dist
 
 from tscm.model.columns import Name
+from tscm.model.folded import Folded
+from tscm.model.interventions import Shifted
 from tscm.model.kde import KDE
 from tscm.model.leaves import Constant
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
 from tscm.model.nodes import show
 from tscm.model.partitions import Condition, regions
 from tscm.model.tscm import TSCM
+from tscm.model.warped import Warped
 
 LISTED = 6  # the most outcomes whose probabilities a rule spells out
 
@@ -25,6 +28,16 @@ class Rule(NamedTuple):
 def rules(model: TSCM, name: Name) -> dict[str, list[Rule]]:
     """The rules of each part of a variable's mechanism, such as its mean and its noise."""
     return dict(_parts(model[name]))
+
+
+def layers(mechanism: Any) -> list[Any]:
+    """A mechanism, and then each one that it falls through to, shifts, warps or folds."""
+    match mechanism:
+        case Atoms(otherwise=None):
+            pass
+        case Atoms(otherwise=inner) | Shifted(base=inner) | Warped(inner=inner) | Folded(inner=inner):
+            return [mechanism, *layers(inner)]
+    return [mechanism]
 
 
 def rescaled(model: TSCM, name: Name) -> list[str]:
@@ -44,6 +57,15 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
         )
         if mechanism.otherwise is not None:
             yield from ((f"{title} otherwise", own) for title, own in _parts(mechanism.otherwise))
+    elif isinstance(mechanism, Warped):
+        yield "value", [Rule((), f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)")]
+        yield from ((f"{title} of u", own) for title, own in _parts(mechanism.inner))
+    elif isinstance(mechanism, Folded):
+        yield from _parts(mechanism.inner)
+        yield "sign", [Rule((), "made positive")]
+    elif isinstance(mechanism, Shifted):
+        yield from _parts(mechanism.base)
+        yield "shift", [Rule((), show(mechanism.amount))]
     elif isinstance(mechanism, Continuous | Discrete):
         yield "mean", _leaves(mechanism.mean)
         if mechanism.scale is not None:

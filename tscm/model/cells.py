@@ -109,6 +109,14 @@ class Cells:
     def dated(self) -> bool:
         return self.series.dtype.kind == "M" if self.stored_as_numbers else len(self.date_formats) == 1
 
+    @property
+    def date_step(self) -> float:
+        """The seconds that the dates are rounded to: a day, a second or a microsecond. 0 without dates."""
+        if not self.dated:
+            return 0.0
+        seconds = self.numbers()
+        return next((step for step in (86_400.0, 1.0) if not (seconds % step > 0).any()), 1e-6)
+
     @cached_property
     def date_formats(self) -> set[str]:
         """The formats that the labels may be dates in. 01/02/2024 leaves two."""

@@ -14,6 +14,7 @@ from jax import Array
 from tscm.model.columns import Name
 from tscm.model.encoding import by_blocks, dtype_of
 from tscm.model.errors import InputError
+from tscm.model.folded import Folded
 from tscm.model.interventions import Fixed, Shifted
 from tscm.model.mechanisms import Atoms, Continuous, Discrete
 from tscm.model.programs import draw_from, key_for, law, parents_for, stream
@@ -70,7 +71,7 @@ def _same_noise(old: Any, new: Any) -> bool:
         return _same_noise(*(m.base if isinstance(m, Shifted) else m for m in (old, new)))
     if type(old) is not type(new) or isinstance(new, Fixed):
         return False
-    if isinstance(old, Warped):
+    if isinstance(old, Warped | Folded):
         return _same_noise(old.inner, new.inner)
     if isinstance(old, Atoms):
         return len(old.values) == len(new.values) and _same_noise(old.otherwise, new.otherwise)

@@ -76,6 +76,7 @@ def encode_value(column: Column, value: Any) -> float:
         encoded = np.nan
     if np.isnan(encoded):
         number = "a whole number" if column.kind == "discrete" else "a finite number"
+        number = "a date, such as 2024-01-31" if column.date_step else number
         levels = ", ".join(map(repr, column.levels[:12])) + ", ..." * (len(column.levels) > 12)
         raise InputError(f"{column.name!r} cannot be {value!r:.60}. It takes {levels or number}.")
     return float(encoded)
@@ -123,11 +124,20 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
             np.where(missing, -1, encoded).astype(np.int32), _labels(column.levels)
         )
     values = encoded.astype(np.float64)
+    exact = list(exact)
     for value in exact if column.kind == "continuous" else ():
         values[values == np.float32(value)] = value
+    steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.date_step else None
     values *= column.unit
     values += column.offset
+    if steps is not None:
+        return _as_dates(np.rint(values / steps) * steps)
     return values.astype(np.int64) if column.kind == "discrete" and not missing.any() else values
+
+
+def _as_dates(seconds: np.ndarray) -> np.ndarray:
+    """Dates in UTC, within the years 1 to 9999."""
+    return np.rint(seconds.clip(-62_135_596_800, 253_402_214_400) * 1e6).astype("datetime64[us]")
 
 
 def _labels(labels: Iterable[Any]) -> pd.Index:

@@ -107,4 +107,6 @@ def _shifted(mechanism: Any, amount: Numbers) -> Mechanism:
     if isinstance(mechanism, Atoms):  # move the atoms themselves, which must be matched exactly
         otherwise = None if mechanism.otherwise is None else _shifted(mechanism.otherwise, amount)
         return Atoms(mechanism.values + amount, mechanism.probabilities, otherwise)
+    if isinstance(mechanism, Shifted):
+        return Shifted(mechanism.base, mechanism.amount + amount)
     return Shifted(mechanism, amount)

@@ -92,7 +92,8 @@ def _updated(model: TSCM, frame: pd.DataFrame, cells: np.ndarray, changed: np.nd
             continue
         new, old = pd.Series(decoded(model, name, values), frame.index), frame[name]
         if old.dtype.kind == "M":
-            new = pd.to_datetime(new, unit="s", utc=True).dt.tz_convert(old.dt.tz).where(rows, old)
+            new = pd.to_datetime(new, unit=None if new.dtype.kind == "M" else "s", utc=True)
+            new = new.dt.tz_convert(old.dt.tz).where(rows, old)
         elif old.dtype.kind == new.dtype.kind == "f":
             new = new.where(rows, old.to_numpy(float, na_value=np.nan))
         result[name] = new

@@ -1,0 +1,82 @@
+"""A mechanism for measurements that cannot be negative."""
+
+import textwrap
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from scipy.special import ndtr
+
+from tscm.model.columns import Column, Kind, Name
+from tscm.model.errors import InputError
+from tscm.model.mechanisms import Atoms, Values
+from tscm.model.nodes import Numbers, node
+from tscm.model.parents import Parents
+
+ABSENT = 5  # the negative cells that a column must lack before their absence counts as a rule
+
+
+@node
+class Folded:
+    """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it."""
+
+    inner: Any
+
+    def __post_init__(self) -> None:
+        if getattr(self.inner, "kind", None) != "continuous" or isinstance(self.inner, Atoms):
+            raise InputError("Folded takes a continuous mechanism. With Atoms, fold its `otherwise`.")
+
+    @property
+    def kind(self) -> Kind:
+        return "continuous"
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return self.inner.parents
+
+    def distribution(self, parents: Values) -> dist.Distribution:
+        return _Absolute(self.inner.distribution(parents))
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Any:
+        side, inner = jax.random.split(key)
+        law = self.inner.distribution(parents)
+        mirrored = jax.random.logistic(side, value.shape) < law.log_prob(-value) - law.log_prob(value)
+        return self.inner.abduct(inner, jnp.where(mirrored, -value, value), parents)
+
+    def predict(self, noise: Any, parents: Parents) -> Array:
+        return jnp.abs(self.inner.predict(noise, parents))
+
+    def __str__(self) -> str:
+        return f"absolute value of:\n{textwrap.indent(str(self.inner), '  ')}"
+
+
+def keeping_sign(mechanism: Any, column: Column, values: np.ndarray) -> Any:
+    """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
+    seen = values[~np.isnan(values)]
+    if column.kind != "continuous" or column.offset or seen.min() < 0:
+        return mechanism
+    if len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
+        return mechanism
+    if isinstance(mechanism, Atoms):
+        return replace(mechanism, otherwise=mechanism.otherwise and Folded(mechanism.otherwise))
+    return Folded(mechanism)
+
+
+class _Absolute(dist.Distribution):
+    support = dist.constraints.nonnegative
+    pytree_data_fields = ("inner",)
+
+    def __init__(self, inner: dist.Distribution) -> None:
+        self.inner = inner
+        super().__init__(inner.batch_shape, validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.abs(self.inner.sample(key, sample_shape))
+
+    def log_prob(self, value: Numbers) -> Array:
+        both = jnp.logaddexp(self.inner.log_prob(value), self.inner.log_prob(-value))
+        return jnp.where(value < 0, -jnp.inf, both)
