@@ -34,7 +34,7 @@ FORMAT_1 = Path(__file__).with_name("format-1.tscm")
 
 def everything():
     """The model in `format-1.tscm`."""
-    smooth = Smooth(("x",), [[-1.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 0.5], [0.0, 0.2]])
+    smooth = Smooth(("x",), [[-1.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 0.5], [0.0, 0.2]], [0.1, 0.6])
     forest = Forest((("x", None),), 1, [[0, 0, 0]], [[0, 0, 0]], [[[1, 2], [1, 1], [2, 2]]], [[0, -1, 1]])
     network = MLP(("x",), [([[1.0, -1.0]], [0.0, 0.5]), ([[0.5], [2.0]], [0.1])])
     nested = Split("flag", {True}, Split("x", 0.3, network, Linear({7: {2: 1.0}}, 0.5)), forest)

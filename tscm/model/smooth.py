@@ -17,12 +17,14 @@ class Smooth:
 
     A parent's `curves[knots, terms]` are straight between its sorted `knots` and level beyond them.
     A category's knots are its codes. A third axis of `weights` gives several outputs.
+    `limits=(low, high)` clips the result, which products can drive far off where parents meet in a new way.
     """
 
     parents: tuple[Name, ...] = static()
     knots: Sequence[Annotated[Numbers, "knots"]]
     curves: Sequence[Annotated[Numbers, "knots terms"]]
     weights: Annotated[Numbers, "terms terms ..."]
+    limits: Annotated[Numbers, "2"] | None = None
 
     def __post_init__(self) -> None:
         assign(
@@ -31,6 +33,7 @@ class Smooth:
             knots=tuple(parameter(knots, "Knots") for knots in self.knots),
             curves=tuple(parameter(curves, "Curves") for curves in self.curves),
             weights=parameter(self.weights, "Weights"),
+            limits=None if self.limits is None else parameter(self.limits, "Limits"),
         )
 
     def __call__(self, parents: Parents) -> Array:
@@ -38,7 +41,8 @@ class Smooth:
         for name, knots, curves in zip(self.parents, self.knots, self.curves, strict=True):
             terms.append(_interpolate(parents[name], jnp.asarray(knots), jnp.asarray(curves)))
         basis = jnp.concatenate(terms, axis=1)
-        return jnp.einsum("ra,ab...,rb->r...", basis, self.weights, basis, precision="highest")
+        value = jnp.einsum("ra,ab...,rb->r...", basis, self.weights, basis, precision="highest")
+        return value if self.limits is None else value.clip(*jnp.asarray(self.limits))
 
     def __str__(self) -> str:
         return f"smooth({', '.join(map(str, self.parents))})"

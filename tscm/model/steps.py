@@ -69,7 +69,7 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
             return {"inner": moved(part.inner, step.inner, plain), "centre": part.centre, "width": part.width}
         case Smooth():
             weights = part.weights + scales.output * step.weights / len(part.weights)
-            return {"knots": part.knots, "curves": part.curves, "weights": weights}
+            return {"knots": part.knots, "curves": part.curves, "weights": weights, "limits": part.limits}
         case Forest():
             return {"values": part.values + scales.output * step.values * (scales.role == "number")}
         case Softmax():
