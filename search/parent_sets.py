@@ -12,8 +12,8 @@ from tscm.search.knowledge import Constraints
 from tscm.search.tracer import parents_in
 
 MAX_PARENTS = 16
-AHEAD = 4
-LIKELY = -1.0
+AHEAD = 4  # the further parents that are tried together
+LIKELY = -1.0  # nats that one of them must gain alone, before the price of an edge
 Offer = tuple[int, frozenset[int]]
 """A child, and the columns that may be its parents."""
 Shortlist = Callable[[Family, frozenset[int]], Sequence[int]]

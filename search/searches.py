@@ -18,6 +18,8 @@ from tscm.search.tracer import Edge, Parents, as_graph, edges_of, order_of, pare
 NEAREST = 40  # in a wider table, the rough search pairs a column with this many, the most dependent on it
 JOINT = 4.0  # standard errors, from which three columns may be an XOR
 LEAD = 1.5  # standard errors, from which a column is tried as a further parent
+STRONG_LEAD = 2.5  # and from which it is followed even if the score falls
+DEEPEST = 8  # parents, up to which strong leads are followed
 TRIED = 6  # the most columns that one step tries
 ROUNDS = 4
 
@@ -70,15 +72,15 @@ class Refinement:
             if state.families == before.families:
                 break
 
-    def _shortlist(self, family: Family, offered: frozenset[int]) -> list[int]:
-        """The columns that are most related to the family's residuals, if the learner gives any."""
+    def _shortlist(self, family: Family, offered: frozenset[int], strong: bool = False) -> list[int]:
+        """The columns that are most related to the family's residuals. Without residuals, none is strong."""
         if family not in self._leads:
             residuals = self.scores.fits([family])[0].residuals
             self._leads[family] = None if residuals is None else self.moments.leads(family, residuals)
         if (leads := self._leads[family]) is None:
-            return sorted(offered)
+            return [] if strong else sorted(offered)
         ranked = sorted(sorted(offered), key=leads.__getitem__, reverse=True)[:TRIED]
-        return [column for column in ranked if leads[column] > LEAD]
+        return [column for column in ranked if leads[column] > (STRONG_LEAD if strong else LEAD)]
 
     def _select(self, table: Table, families: Sequence[Family]) -> Parents:
         """Those of each child's candidates that the learner's trees and curves make use of."""
@@ -89,8 +91,30 @@ class Refinement:
     def _widen(self, state: State) -> State:
         """Offer each child every column that is not its descendant, and search on from any that it takes."""
         graph, everything = as_graph(state.parents), frozenset(state.order)
-        offers = [
-            (child, everything - nx.descendants(graph, child) - {child}) for child in sorted(everything)
-        ]
+        offers = [(child, everything - nx.descendants(graph, child)) for child in graph]
+        self._dive(state.families, [offered for _, offered in offers])
         self.search.offer(edges_of([parents for _, parents in self.sets.look_ahead(offers)]))
+
+        # A child with many parents may have been put before some of them, and then has them as children.
+        neighbours = [
+            self.sets.allowed[child].intersection(nx.all_neighbors(graph, child)) for child in graph
+        ]
+        starts = [(child, tuple(sorted(own))[:DEEPEST]) for child, own in enumerate(neighbours)]
+        self.search.offer(edges_of(self._dive(starts, [everything] * len(starts))))
         return self.search.descend(self.search.state(state.order), state.order)
+
+    def _dive(self, starts: Sequence[Family], offers: Sequence[frozenset[int]]) -> Parents:
+        """The best family met while adding each one's strongest lead, again and again, whatever the score says.
+
+        Parents that pick regions together pay only once nearly all of them are there.
+        """
+        paths = [[family] for family in starts]
+        for _ in range(DEEPEST + 1):
+            self.scores.fetch(path[-1] for path in paths)
+            for path, offered in zip(paths, offers, strict=True):
+                child, parents = family = path[-1]
+                if len(parents) < min(self.sets.limit, DEEPEST):
+                    fresh = (offered & self.sets.allowed[child]).difference(parents)
+                    leads = self._shortlist(family, fresh, strong=True)
+                    path += [(child, tuple(sorted((*parents, new)))) for new in leads[:1]]
+        return [max(path, key=self.scores.totals.__getitem__)[1] for path in paths]
