@@ -4,10 +4,9 @@ import pytest
 from scipy import stats
 
 import tscm
-from tscm import TSCM, Atoms, Continuous, Folded, Linear, Shift, Warped
+from tscm import TSCM, Continuous, Folded, Linear, Shift, Warped
 from tscm.model.cells import Cells
 from tscm.model.columns import Column
-from tscm.model.folded import keeping_sign
 
 DAY, START = 86_400.0, pd.Timestamp("2024-01-01")
 DATED = TSCM(
@@ -57,11 +56,3 @@ def test_counterfactuals_of_a_folded_warp_follow_the_intervened_law():
     imagined = model.counterfactual(rows, {"x": 1.0})["y"]
     assert stats.ks_2samp(imagined, model.do({"x": 1.0}).sample(5000, seed=1)["y"]).pvalue > 0.01
     np.testing.assert_allclose(model.counterfactual(rows, {"y": Shift(2)})["y"], rows["y"] + 2, rtol=1e-4)
-
-
-def test_only_a_column_that_shuns_negative_values_is_folded():
-    column, plain, noise = Column("x", "continuous"), Continuous(), np.random.default_rng(0).normal(size=300)
-    assert isinstance(keeping_sign(plain, column, np.abs(noise)), Folded)
-    assert isinstance(keeping_sign(Atoms([0], [0.5, 0.5], plain), column, np.abs(noise)).otherwise, Folded)
-    assert keeping_sign(plain, column, noise) is plain
-    assert keeping_sign(plain, column, noise - noise.min()) is plain

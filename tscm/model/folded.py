@@ -1,23 +1,18 @@
 """A mechanism for measurements that cannot be negative."""
 
 import textwrap
-from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from scipy.special import ndtr
 
-from tscm.model.columns import Column, Kind, Name
+from tscm.model.columns import Kind, Name
 from tscm.model.errors import InputError
 from tscm.model.mechanisms import Atoms, Values
 from tscm.model.nodes import Numbers, node
 from tscm.model.parents import Parents
-
-ABSENT = 5  # the negative cells that a column must lack before their absence counts as a rule
 
 
 @node
@@ -52,18 +47,6 @@ class Folded:
 
     def __str__(self) -> str:
         return f"absolute value of:\n{textwrap.indent(str(self.inner), '  ')}"
-
-
-def keeping_sign(mechanism: Any, column: Column, values: np.ndarray) -> Any:
-    """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
-    seen = values[~np.isnan(values)]
-    if column.kind != "continuous" or column.offset or seen.min() < 0:
-        return mechanism
-    if len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
-        return mechanism
-    if isinstance(mechanism, Atoms):
-        return replace(mechanism, otherwise=mechanism.otherwise and Folded(mechanism.otherwise))
-    return Folded(mechanism)
 
 
 class _Absolute(dist.Distribution):

@@ -66,7 +66,8 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
         case Fixed():
             return {"value": part.value}
         case Warped():
-            return {"inner": moved(part.inner, step.inner, plain), "centre": part.centre, "width": part.width}
+            kept = {"centre": part.centre, "width": part.width, "ends": part.ends}
+            return {"inner": moved(part.inner, step.inner, plain), **kept}
         case Smooth():
             weights = part.weights + scales.output * step.weights / len(part.weights)
             return {"knots": part.knots, "curves": part.curves, "weights": weights, "limits": part.limits}
