@@ -11,6 +11,7 @@ from tscm.inference.noise import BINS, Noise, fit_noise
 from tscm.inference.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
 
 SCALE_COST = 3.0  # nats for each group of a scale's terms, which also pick up the misfit of a mean
+PLAIN = 2.5  # nats for choosing any group at all, so that a line or one scale is seldom missed
 TAILS = 5.0  # degrees of freedom of the Student's t that a scale is fitted under
 CLOSE = 0.04  # nats a row, within which only the noise density can tell which of two means is better
 
@@ -114,6 +115,8 @@ def _fit_scale(terms: Terms, basis: Array, weight: Array, residual: Array, half:
 
 def _choose(terms: Terms, gain: Array, always: Array, price: float) -> tuple[Array, Array]:
     """The terms whose group gains more nats than it costs, and the cost."""
-    chosen = (terms.together @ (gain - 1 - TERM_COST) > price) & ~always
+    surplus = (terms.together @ (gain - 1 - TERM_COST) - price).clip(0) * ~always
+    share = 1 / terms.together.sum(axis=1).clip(1)
+    chosen = (surplus > 0) & (surplus @ share > PLAIN)
     kept = (chosen | always) * 1.0
-    return kept, TERM_COST * kept.sum() + price * (chosen / terms.together.sum(axis=1).clip(1)).sum()
+    return kept, TERM_COST * kept.sum() + price * (chosen @ share) + PLAIN * chosen.any()

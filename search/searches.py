@@ -95,16 +95,18 @@ class Refinement:
         self._dive(state.families, [offered for _, offered in offers])
         self.search.offer(edges_of([parents for _, parents in self.sets.look_ahead(offers)]))
 
-        # A child with many parents may have been put before some of them, and then has them as children.
-        neighbours = [
-            self.sets.allowed[child].intersection(nx.all_neighbors(graph, child)) for child in graph
+        # A number with many parents may have been put before some of them, and then has them as children.
+        starts = [
+            (node, tuple(sorted(self.sets.allowed[node].intersection(nx.all_neighbors(graph, node)))))
+            for node, column in enumerate(self.scores.table.columns)
+            if not column.levels and graph.out_degree(node) and graph.degree(node) < DEEPEST
         ]
-        starts = [(child, tuple(sorted(own))[:DEEPEST]) for child, own in enumerate(neighbours)]
-        self.search.offer(edges_of(self._dive(starts, [everything] * len(starts))))
+        ends = self._dive(starts, [everything] * len(starts))
+        self.search.offer((parent, child) for child, parents in ends for parent in parents)
         return self.search.descend(self.search.state(state.order), state.order)
 
-    def _dive(self, starts: Sequence[Family], offers: Sequence[frozenset[int]]) -> Parents:
-        """The best family met while adding each one's strongest lead, again and again, whatever the score says.
+    def _dive(self, starts: Sequence[Family], offers: Sequence[frozenset[int]]) -> list[Family]:
+        """The best family met while adding each one's strongest lead, again and again.
 
         Parents that pick regions together pay only once nearly all of them are there.
         """
@@ -117,4 +119,4 @@ class Refinement:
                     fresh = (offered & self.sets.allowed[child]).difference(parents)
                     leads = self._shortlist(family, fresh, strong=True)
                     path += [(child, tuple(sorted((*parents, new)))) for new in leads[:1]]
-        return [max(path, key=self.scores.totals.__getitem__)[1] for path in paths]
+        return [max(path, key=self.scores.totals.__getitem__) for path in paths]
