@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
+from scipy.special import ndtr
 
 from tscm.inference import grids, noise, regression
 from tscm.inference.design import Design
 from tscm.inference.regions import Regions
 from tscm.inference.softmax import SoftmaxFit
 from tscm.inference.variables import Category, Classes, Number, WarpedNumber
+from tscm.model.columns import Column
+from tscm.model.folded import Folded
 from tscm.model.kde import KDE
 from tscm.model.leaves import Exp, Linear, Softmax
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
@@ -20,6 +24,7 @@ from tscm.model.smooth import Smooth
 from tscm.model.warped import Warped
 
 FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
+ABSENT = 5  # the negative cells that a column must lack before their absence counts as a rule
 Variables = Sequence[Category | Number]
 
 
@@ -32,7 +37,19 @@ def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[
 
 
 def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
-    return Warped(inner(), child.centre, child.width)
+    return Warped(inner(), child.centre, child.width, child.distinct[[0, -1]] + [-0.5, 0.5])
+
+
+def keeping_sign(mechanism: Any, column: Column, values: np.ndarray) -> Any:
+    """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
+    seen = values[~np.isnan(values)]
+    if column.kind != "continuous" or column.offset or seen.min() < 0:
+        return mechanism
+    if len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
+        return mechanism
+    if isinstance(mechanism, Atoms):
+        return replace(mechanism, otherwise=Folded(mechanism.otherwise))
+    return Folded(mechanism)
 
 
 def numeric(
@@ -46,12 +63,22 @@ def numeric(
     def in_units(coefficients: np.ndarray) -> np.ndarray:
         return child.sd * coefficients.astype(float) + child.mean * (np.arange(len(coefficients)) == 0)
 
+    def limited(leaf: Any, coefficients: np.ndarray, tail: float, margin: float) -> Any:
+        """A smooth leaf held near the range that it takes on the rows, or samples can run away."""
+        if not isinstance(leaf, Smooth):
+            return leaf
+        seen = np.all([variable.seen for variable in (child, *parents)], axis=0)
+        low, high = np.quantile((coefficients @ design.features(parents, len(seen)))[seen], [tail, 1 - tail])
+        return replace(leaf, limits=[low - margin * (high - low), high + margin * (high - low)])
+
     if grid and fit.rival_won:
         slopes = 1 + len(regions.numbers)
         mean = _grid(regions, grid, lambda leaf: _linear(regions.numbers, in_units(leaf[:slopes])))
     else:
-        mean = _function(parents, design, in_units(fit.mean))
-    scale = Exp(_smooth(parents, design, fit.log_scale)) if fit.log_scale.any() else None
+        mean = limited(_function(parents, design, in_units(fit.mean)), in_units(fit.mean), 0.0, 0.1)
+    scale = None
+    if fit.log_scale.any():
+        scale = Exp(limited(_smooth(parents, design, fit.log_scale), fit.log_scale, 0.002, 0.0))
     if child.column.kind == "continuous":
         return Continuous(mean, _noise(fit.noise, child.sd, rounding=0.0), scale)
     return Discrete(mean, _noise(fit.noise, child.sd, rounding=1 / 12), scale, (child.floor, None))

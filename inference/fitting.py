@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
+import numpy as np
 
 from tscm.inference.canonical import canonical
 from tscm.inference.design import TERMS
@@ -44,6 +46,7 @@ def fit(
         learner: Builds a `Learner` from the typed table. The default is that of `discover`.
         seed: Chooses the rows, where the table has more than 131,072.
     """
+    from tscm.inference.building import keeping_sign
     from tscm.model.tscm import TSCM
 
     graph, typed = _as_dag(graph), prepare(table, types, interventions)
@@ -55,7 +58,10 @@ def fit(
         if graph.in_degree(name) > MAX_PARENTS:
             raise InputError(f"{name!r} has {graph.in_degree(name)} parents, and the limit is {MAX_PARENTS}.")
 
-    arranged = canonical(typed, seed, MAX_ROWS)
+    # A variable that an experiment set in every row, as in a trial, follows the experiment's own law.
+    assigned = (typed.intervened | np.isnan(typed.values)).all(axis=1, keepdims=True)
+    assigned[[bool(graph.pred.get(name)) for name in typed.names]] = False
+    arranged = canonical(replace(typed, intervened=typed.intervened & ~assigned), seed, MAX_ROWS)
     position = {name: index for index, name in enumerate(arranged.names)}
     families = [
         (position[name], tuple(sorted(position[parent] for parent in graph.pred.get(name, ()))))
@@ -69,6 +75,9 @@ def fit(
     fits = (learner or Ladder)(arranged).fit(families)
     uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
     mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}
+    if learner in (None, Ladder):
+        for column, values in zip(typed.columns, typed.values, strict=True):
+            mechanisms[column.name] = keeping_sign(mechanisms[column.name], column, values)
     return TSCM(mechanisms, columns=typed.columns, graph=graph, uncertain=uncertain)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -112,7 +112,7 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     column = (_discrete if kind == "discrete" else _continuous)(name, values, low, high)
     if (column.offset, column.unit) != (0, 1):
         values = (values - column.offset) / column.unit
-    return Reading(column, values, note, cells.dated)
+    return Reading(replace(column, date_step=cells.date_step), values, note, cells.dated)
 
 
 def _are_codes(seen: np.ndarray) -> bool:
