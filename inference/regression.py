@@ -14,6 +14,7 @@ SCALE_COST = 3.0  # nats for each group of a scale's terms, which also pick up t
 PLAIN = 2.5  # nats for choosing any group at all, so that a line or one scale is seldom missed
 TAILS = 5.0  # degrees of freedom of the Student's t that a scale is fitted under
 CLOSE = 0.04  # nats a row, within which only the noise density can tell which of two means is better
+FIRST, SMOOTH, REWEIGHTED, DONE = range(4)
 
 
 class NumberFit(NamedTuple):
@@ -37,7 +38,8 @@ def fit_number(
 ) -> NumberFit:
     """Fit `y` (clipped, then raw) with a smooth mean or with the `rival`'s residuals, a scale and a noise.
 
-    A second attempt, where it can pay, fits the smooth mean again with less weight on the noisier rows.
+    The first attempt takes the rival if it is close. Where they can pay, further attempts take the smooth
+    mean, and then fit it again with less weight on the noisier rows.
     """
     rows = weight.sum().clip(1)
 
@@ -47,10 +49,10 @@ def fit_number(
     def attempt(state: tuple) -> tuple:
         number, root, unweighted, best = state
         basis, unwhiten, _ = whiten(terms, root)
-        unweighted = jax.tree.map(partial(jnp.where, number == 0), (basis, unwhiten), unweighted)
+        unweighted = jax.tree.map(partial(jnp.where, number == FIRST), (basis, unwhiten), unweighted)
         theta, residual, cost = _fit_mean(terms, basis, root, y[0])
         behind = loss(residual) + cost - loss(rival) - rival_cost
-        use_rival = (number == 0) & (behind > -CLOSE * rows)
+        use_rival = (number == FIRST) & (behind > -CLOSE * rows)
         residual, cost = (
             jnp.where(use_rival, rival * weight, residual),
             jnp.where(use_rival, rival_cost, cost),
@@ -63,18 +65,22 @@ def fit_number(
         fit = NumberFit(
             noise, residual, cost + scale_cost, use_rival, theta @ unwhiten, gamma @ unweighted[1]
         )
-        better = (number == 0) | (weight @ noise.rows - fit.cost > weight @ best.noise.rows - best.cost)
+        better = (number == FIRST) | (weight @ noise.rows - fit.cost > weight @ best.noise.rows - best.cost)
 
-        root = weight / (scale * jnp.sqrt(1 + ~noise.gaussian * (residual / scale / noise.stretch) ** 2 / 2))
-        uneven = (~noise.gaussian | gamma.any()) & (terms.linear > 1)
-        again = jnp.where(use_rival, behind < 3 * CLOSE * rows, uneven)
         best = jax.tree.map(partial(jnp.where, better), fit, best)
-        return number + 2 - again, root * jnp.sqrt(rows / (root @ root + 1e-12)), unweighted, best
+
+        # Weights from the rival's residuals would pull the smooth mean towards the rival's shape.
+        tails = ~(noise.gaussian | use_rival) * (residual / scale / noise.stretch) ** 2 / 2
+        root = weight / (scale * jnp.sqrt(1 + tails))
+        uneven = (~noise.gaussian | gamma.any()) & (terms.linear > 1) & better & (number < REWEIGHTED)
+        after_rival = jnp.where(behind < 3 * CLOSE * rows, SMOOTH, DONE)
+        following = jnp.where(use_rival, after_rival, jnp.where(uneven, REWEIGHTED, DONE))
+        return following, root * jnp.sqrt(rows / (root @ root + 1e-12)), unweighted, best
 
     vector, flag = jnp.zeros(len(terms.group)), jnp.zeros((), bool)
     blank = NumberFit(Noise(weight, flag, 0.0, 0.0, 0.0, jnp.zeros(BINS)), weight, 0.0, flag, vector, vector)
-    start = (0, weight, (terms.features, jnp.eye(len(vector))), blank)
-    return jax.lax.while_loop(lambda state: state[0] < 2, attempt, start)[-1]
+    start = (FIRST, weight, (terms.features, jnp.eye(len(vector))), blank)
+    return jax.lax.while_loop(lambda state: state[0] < DONE, attempt, start)[-1]
 
 
 def _fit_mean(terms: Terms, basis: Array, root: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -84,7 +90,11 @@ def _fit_mean(terms: Terms, basis: Array, root: Array, y: Array) -> tuple[Array,
     def left_out(kept: Array) -> Array:
         return (root * y - (theta * kept) @ basis) * left_out_factor(kept @ squares)
 
-    variance = squares @ left_out(jnp.ones_like(theta)) ** 2
+    errors = left_out(jnp.ones_like(theta)) ** 2
+    typical = errors.sum() / (root > 0).sum().clip(
+        1
+    )  # a term that few rows touch cannot tell its own variance
+    variance = jnp.maximum(squares @ errors, typical * squares.sum(axis=1))
     kept, cost = _choose(terms, theta**2 / (2 * variance + 1e-12), terms.always, GROUP_COST)
     return theta * kept, left_out(kept) / root.clip(1e-9), cost
 

@@ -14,6 +14,7 @@ CONTRASTS = 23  # the most levels of a category that have their own term in a ba
 KNOTS = 65
 FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
 SKEWED = 0.15  # nats a row that a warp must gain before it is tried
+FENCE = 3.0  # widths of the bulk of a column, beyond which a value is wild and fits see it clipped
 FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
 
 
@@ -86,11 +87,10 @@ class Number(Variable):
         self.share_below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
         self.quantiles = np.searchsorted(self.share_below[1:], [0.15, 0.5, 0.85])  # as ranks
 
-        # A value is wild if it lies further beyond the bulk than the bulk is wide. Fits see it clipped.
         trim = max(len(self.distinct) // 100, 1) if len(self.distinct) > FEW_VALUES else 0
         low, high = self.distinct[[trim, -1 - trim]]
-        self.low = max(2 * low - high, self.distinct[0])
-        self.high = min(2 * high - low, self.distinct[-1])
+        self.low = max(low - FENCE * (high - low), self.distinct[0])
+        self.high = min(high + FENCE * (high - low), self.distinct[-1])
         clipped = self.values.clip(self.low, self.high)
         self.wild = clipped != self.values
         self.mean = float(np.average(self.distinct.clip(self.low, self.high), weights=self.counts))
