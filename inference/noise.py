@@ -14,6 +14,7 @@ STEP = 2 * REACH / BINS
 CENTRES = (np.arange(BINS) + 0.5) * STEP - REACH
 BANDWIDTHS = np.array([0.2, 0.38, 0.7, 1.1])  # times rows ** -0.2
 FLOOR = 2.0  # rows' worth of Cauchy density, which keeps one outlier from deciding a score
+EXACT = 0.002  # standard deviations: less noise is the fit's own error, which no parent should explain
 KDE_COST = 1.0  # nats for choosing a KDE and its bandwidth
 
 
@@ -37,10 +38,12 @@ def fit_noise(
 
     A row stands for the `interval` below and above it, since a density on tied values has no bound.
     """
-    rows, value = weight.sum(), residual + excess
+    rows, value = weight.sum().clip(1), residual + excess
     width = 2 * interval[1]
-    stretch = 1.5 * weight @ (jnp.abs(residual) + width / 8) / rows + 1e-5
-    bandwidths = jnp.maximum(BANDWIDTHS * rows**-0.2, min_bandwidth / stretch).clip(STEP, 0.6)
+    stretch = 1.5 * weight @ (jnp.abs(residual) + width / 8) / rows + EXACT
+    bandwidths = jnp.maximum(BANDWIDTHS * rows**-0.2, jnp.maximum(min_bandwidth, EXACT / 2) / stretch).clip(
+        STEP, 0.6
+    )
 
     centre, low, high = jnp.arcsinh(jnp.stack([value, value - interval[0], value + interval[1]]) / stretch)
     inside = weight * (jnp.abs(centre) < REACH - 1)
@@ -66,8 +69,8 @@ def fit_noise(
     totals = weight @ kde
     best = totals.argmax()
 
-    variance = weight @ value**2 / rows + 1e-10
-    others_variance = (variance * rows - value**2).clip(1e-10) / jnp.maximum(rows - 1, 1)
+    variance = weight @ value**2 / rows + EXACT**2
+    others_variance = (variance * rows - value**2).clip(EXACT**2) / jnp.maximum(rows - 1, 1)
     normal = -0.5 * (value**2 / others_variance + jnp.log(2 * np.pi * others_variance))
     gaussian = (weight @ normal > totals[best] - KDE_COST) & (weight @ width**2 / rows < variance)
     scores = jnp.where(gaussian, normal, kde[:, best] - KDE_COST / rows)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from tscm.inference.kernel import Array, kernel
-from tscm.inference.noise import BINS, Noise, fit_noise
+from tscm.inference.noise import BINS, EXACT, Noise, fit_noise
 from tscm.inference.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
 
 SCALE_COST = 3.0  # nats for each group of a scale's terms, which also pick up the misfit of a mean
@@ -95,14 +95,14 @@ def _fit_mean(terms: Terms, basis: Array, root: Array, y: Array) -> tuple[Array,
         1
     )  # a term that few rows touch cannot tell its own variance
     variance = jnp.maximum(squares @ errors, typical * squares.sum(axis=1))
-    kept, cost = _choose(terms, theta**2 / (2 * variance + 1e-12), terms.always, GROUP_COST)
+    kept, cost = _choose(terms, theta**2 / (2 * (variance + EXACT**2)), terms.always, GROUP_COST)
     return theta * kept, left_out(kept) / root.clip(1e-9), cost
 
 
 def _fit_scale(terms: Terms, basis: Array, weight: Array, residual: Array, half: Array) -> tuple[Array, ...]:
     """The log of the residuals' relative scale: its coefficients, its leave-one-out values and its cost."""
     rows, information = weight.sum().clip(1), 2 * TAILS / (TAILS + 3)
-    squared = residual**2 + half**2 / 3 + 1e-10
+    squared = residual**2 + half**2 / 3 + EXACT**2
     squared /= (weight @ jnp.sqrt(squared) / rows + 1e-9) ** 2
 
     def pull(log_scale: Array) -> Array:

@@ -87,8 +87,11 @@ class Number(Variable):
         self.share_below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
         self.quantiles = np.searchsorted(self.share_below[1:], [0.15, 0.5, 0.85])  # as ranks
 
-        trim = max(len(self.distinct) // 100, 1) if len(self.distinct) > FEW_VALUES else 0
-        low, high = self.distinct[[trim, -1 - trim]]
+        trim = max(len(self.distinct) // 100, 1)
+        bulk = (
+            self.distinct[trim:-trim] if len(self.distinct) > FEW_VALUES else self.distinct[self.counts > 2]
+        )
+        low, high = (bulk if len(bulk) > 1 else self.distinct)[[0, -1]]
         self.low = max(low - FENCE * (high - low), self.distinct[0])
         self.high = min(high + FENCE * (high - low), self.distinct[-1])
         clipped = self.values.clip(self.low, self.high)

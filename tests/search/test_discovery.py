@@ -67,6 +67,18 @@ def test_parents_that_matter_only_jointly_are_found():
     assert set(tscm.discover(table).graph.edges) == {("a", "y"), ("b", "y")}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_total_and_a_wild_row_gain_no_other_parent(seed):
+    a, b, z = np.random.default_rng(seed).normal(size=(3, 300)).cumsum(axis=0)
+    assert not tscm.discover(pd.DataFrame({"a": a, "b": b, "total": a + b, "z": z})).graph.has_edge(
+        "z", "total"
+    )
+    wild = pd.DataFrame(
+        {"a": np.append(a[1:], 1e12), "b": np.roll(b, -1), "c": np.append(np.arange(299) % 3, 10**6)}
+    )
+    assert tscm.discover(wild).graph.degree("c") == 0
+
+
 def test_independent_columns_have_no_edges():
     tables = [
         clinic(seed=seed).apply(np.random.default_rng(seed).permutation).infer_objects() for seed in range(10)
