@@ -12,13 +12,14 @@ from tscm.inference.table import Family, Table
 BATCH = 64
 KEPT_CELLS = 25_000_000  # rows times fits. Beyond it, the oldest fits are dropped, and redone if need be
 EDGE_COST = 2.5  # nats, beyond the log of the number of pairs that could have been chosen
-EDGE_SHARE = 0.002  # nats a row, so that a mechanism's small misfit cannot buy an edge in a long table
+MISFIT_COST = 2.0  # nats at 1,000 rows. It grows with them, or small misfits would buy edges in a long table
 
 
 def default_score(table: Table, family: Family, log_likelihood: float) -> float:
     """The log-likelihood, less a price for each parent that chance seldom pays."""
     columns = len(table.columns)
-    price = math.log(max(columns * (columns - 1) / 2, 10)) + EDGE_COST + EDGE_SHARE * table.rows
+    chance = math.log(max(columns * (columns - 1) / 2, 10)) + EDGE_COST
+    price = chance + MISFIT_COST * (table.rows / 1000) ** 0.75
     return log_likelihood - price * len(family[1])
 
 
