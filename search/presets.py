@@ -29,7 +29,7 @@ def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> 
 class Search:
     """What the presets share: a rough graph first, so that there is always one to return."""
 
-    max_rows = 131_072
+    max_rows = 8192
 
     def __init__(
         self,
@@ -94,8 +94,6 @@ class Fast(Search):
 class Default(Search):
     """TRACER with the ladder of mechanisms, then a search over orders."""
 
-    max_rows = 8192
-
     def search(self) -> None:
         from tscm.inference.ladder import Ladder
 
@@ -112,6 +110,8 @@ class Default(Search):
 
 class Paper(Search):
     """TRACER's three phases with the paper's parts. It tests no direction."""
+
+    max_rows = 131_072
 
     def search(self) -> None:
         from tscm.inference.paper import PaperLearner, paper_score, tree_selector
