@@ -1,7 +1,9 @@
 """How a fit is compiled and run."""
 
+import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
 from typing import Any, TypeVar
 
@@ -41,3 +43,10 @@ def kernel(function: Function) -> Function:
 @cache
 def _cpu() -> Any:
     return jax.devices("cpu")[0]
+
+
+@cache
+def workers() -> ThreadPoolExecutor:
+    """The threads that learners share out a batch of fits among, one a core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(cores, "tscm")

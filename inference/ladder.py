@@ -7,17 +7,16 @@ Every rung is scored by leaving each row out in turn.
 """
 
 import itertools
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tscm.inference import cuts, grids, regression, softmax
 from tscm.inference.design import Design, design
+from tscm.inference.kernel import workers
 from tscm.inference.protocols import Fit
 from tscm.inference.regions import Regions
 from tscm.inference.table import Family, Table
@@ -53,7 +52,7 @@ class Ladder:
         categories = [family for family in families if isinstance(self.variables[family[0]], Category)]
         # Taking them in turn lets their kernels compile side by side.
         in_turn = list(filter(None, itertools.chain(*itertools.zip_longest(numbers, categories))))
-        fits = dict(zip(in_turn, _workers().map(self._fit, in_turn), strict=True))
+        fits = dict(zip(in_turn, workers().map(self._fit, in_turn), strict=True))
         return [fits[family] for family in families]
 
     def _fit(self, family: Family) -> Fit:
@@ -140,9 +139,3 @@ def _build(builder: str, *fitted: Any) -> Any:
     from tscm.inference import building  # imports NumPyro, which a search does without
 
     return getattr(building, builder)(*fitted)
-
-
-@cache
-def _workers() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "tscm")

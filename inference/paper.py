@@ -5,9 +5,7 @@ that were grown without it, since a forest scored on its own rows rewards every 
 """
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,6 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import pdist
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+from tscm.inference.kernel import workers
 from tscm.inference.protocols import Fit
 from tscm.inference.table import Family, Table
 from tscm.inference.tree_selection import commonest, tree_selector
@@ -50,8 +49,7 @@ class PaperLearner:
 
     def fit(self, families: Sequence[Family]) -> list[Fit]:
         """Fit a batch of families, on every core."""
-        with ThreadPoolExecutor(os.cpu_count()) as workers:
-            return list(workers.map(self._fit, families))
+        return list(workers().map(self._fit, families))
 
     def _fit(self, family: Family) -> Fit:
         child, usable = self.table.columns[family[0]], self.table.usable(family)

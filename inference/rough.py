@@ -16,7 +16,10 @@ CELLS = 512
 
 
 class RoughScores(Totals):
-    """A number is its parents' curves plus a noise with a histogram. A category is a linear discriminant."""
+    """A number is its parents' curves plus Gaussian noise, and a category is a linear discriminant.
+
+    A table of the parents' bins corrects the first and competes with the second.
+    """
 
     def __init__(self, moments: Moments, score: Score) -> None:
         super().__init__(moments.table, score)

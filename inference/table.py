@@ -12,6 +12,14 @@ Family = tuple[int, tuple[int, ...]]
 """A child and its sorted parents, as positions in `Table.columns`."""
 
 
+def with_parent(family: Family, parent: int) -> Family:
+    return family[0], tuple(sorted((*family[1], parent)))
+
+
+def without_parent(family: Family, parent: int) -> Family:
+    return family[0], tuple(other for other in family[1] if other != parent)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The usable columns of a user's table, encoded as each `Column` says, in float64."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from tscm.inference.scores import Totals
-from tscm.inference.table import Family
+from tscm.inference.table import Family, with_parent, without_parent
 from tscm.search.knowledge import Constraints
 from tscm.search.tracer import parents_in
 
@@ -78,12 +78,9 @@ class ParentSets:
     def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
         """The family with one parent fewer, or with one more of the likeliest on offer."""
         child, parents = family
-        fewer = [
-            tuple(p for p in parents if p != gone) for gone in parents if gone not in self.required[child]
-        ]
+        fewer = [without_parent(family, gone) for gone in parents if gone not in self.required[child]]
         fresh = offered.difference(parents) if len(parents) < self.limit else frozenset()
-        more = [tuple(sorted((*parents, new))) for new in (self.shortlist(family, fresh) if fresh else ())]
-        return [(child, step) for step in fewer + more]
+        return fewer + [with_parent(family, new) for new in (self.shortlist(family, fresh) if fresh else ())]
 
     def _best_known(self, child: int, offered: frozenset[int]) -> Family:
         ranked, required = self._ranked[child], self.required[child]

@@ -71,7 +71,7 @@ class Search:
         raise NotImplementedError
 
     def sketch(self) -> None:
-        for parents in rough_search(self.rough, self.constraints):  # noqa:
+        for parents in rough_search(self.rough, self.constraints):
             self.parents = parents
 
     def scores(self, learner: Callable[[Table], Learner], score: Score) -> Scores:

@@ -9,7 +9,7 @@ import numpy as np
 from tscm.inference.moments import Moments
 from tscm.inference.rough import RoughScores
 from tscm.inference.scores import Scores
-from tscm.inference.table import Family, Table
+from tscm.inference.table import Family, Table, with_parent
 from tscm.search.knowledge import Constraints
 from tscm.search.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.parent_sets import ParentSets
@@ -118,5 +118,5 @@ class Refinement:
                 if len(parents) < min(self.sets.limit, DEEPEST):
                     fresh = (offered & self.sets.allowed[child]).difference(parents)
                     leads = self._shortlist(family, fresh, strong=True)
-                    path += [(child, tuple(sorted((*parents, new)))) for new in leads[:1]]
+                    path += [with_parent(family, new) for new in leads[:1]]
         return [max(path, key=self.scores.totals.__getitem__) for path in paths]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tscm.inference.rough import RoughScores
 from tscm.inference.scores import Scores, Totals
-from tscm.inference.table import Family, Table
+from tscm.inference.table import Family, Table, without_parent
 from tscm.search.knowledge import Constraints
 from tscm.search.tracer import Edge, Parents
 
@@ -20,7 +20,7 @@ MISFIT = 0.002  # nats a row by which a mechanism can flatter a direction, for e
 def strengths(scores: Totals, parents: Parents) -> dict[Edge, float]:
     """The nats a row that each edge adds to the log-likelihood of its effect, given the other parents."""
     changes = {
-        (cause, effect): ((effect, tuple(p for p in own if p != cause)), (effect, own))
+        (cause, effect): (without_parent((effect, own), cause), (effect, own))
         for effect, own in enumerate(parents)
         for cause in own
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from tscm.inference.protocols import Selector
 from tscm.inference.scores import Totals
+from tscm.inference.table import without_parent
 from tscm.search.knowledge import Constraints
 
 Parents = list[tuple[int, ...]]
@@ -64,7 +65,7 @@ def _remove(
     """Remove the best of the edges on offer, again and again, while that gains more than `least`."""
     parents = list(parents)
     while edges := [edge for edge in offer(parents) if not constraints.required[edge]]:
-        changes = [((b, parents[b]), (b, tuple(p for p in parents[b] if p != a))) for a, b in edges]
+        changes = [((b, parents[b]), without_parent((b, parents[b]), a)) for a, b in edges]
         scores.fetch(family for change in changes for family in change)
         gains = [scores.gain([old], [new]) for old, new in changes]
         if max(gains) <= least:
