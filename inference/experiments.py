@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from tscm.model.cells import Cells, unknown_name
+from tscm.model.cells import Cells
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 
 Interventions = Mapping[Name, Any] | Name | None
 """A boolean mask for each variable that was set, or the name of a column that lists each row's targets."""

@@ -16,9 +16,9 @@ from tscm.inference.ladder import Ladder
 from tscm.inference.preparing import Types, prepare
 from tscm.inference.protocols import Learner
 from tscm.inference.table import Table
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
+from tscm.model.graphs import require_acyclic
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
@@ -88,7 +88,5 @@ def _as_dag(graph: Any) -> nx.DiGraph:
         graph = nx.DiGraph(graph)
     except (nx.NetworkXError, TypeError) as error:
         raise InputError(f"The graph must be a networkx.DiGraph or (cause, effect) pairs: {error}") from None
-    if not nx.is_directed_acyclic_graph(graph):
-        cycle = [cause for cause, _ in nx.find_cycle(graph)]
-        raise InputError(f"The graph has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}.")
+    require_acyclic(graph)
     return graph

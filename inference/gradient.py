@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 
-from tscm.model.columns import Name
+from tscm.inference.steps import Scales, moved
+from tscm.model.columns import Column, Name
 from tscm.model.encoding import encoded_parts, frame_of, typed
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, about, whole_number
+from tscm.model.keys import stream, typed_key
 from tscm.model.nodes import walk
+from tscm.model.parents import Parents
 from tscm.model.partitions import Partition
-from tscm.model.programs import parents_for, whole_number
-from tscm.model.steps import Scales, moved
+from tscm.model.sites import Rows, Site, small_program
+from tscm.model.threads import side_by_side
 from tscm.model.tscm import TSCM
 
 _BLUR = (0.3, 2e-4)  # the first and last width of a soft cut, in standard deviations of its parent
@@ -40,30 +43,41 @@ def optimize(
 ) -> Optimized:
     """Fit the parameters of a model's `variables`, by default all, starting from their present values.
 
-    With `thresholds` there are three runs of `steps`, and the second moves the cuts, as soft splits that
-    anneal to hard ones. The default optimiser is Adam with a decaying rate. A mechanism learns from the
-    rows in which it and its parents are known, and stays as it was if it does not improve on them.
+    With `thresholds`, a mechanism with regions gets three runs of `steps`. The second moves the cuts, as soft
+    splits that anneal to hard ones. The default optimiser is Adam with a decaying rate. A mechanism learns
+    from the rows in which it and its parents are known, and stays as it was if it does not improve on them.
     """
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 1)
-    names = [
-        model.column(name, "`variables`").name for name in (model.names if variables is None else variables)
-    ]
-    frame = frame_of(data, model.columns)
-    problem = _Problem(model, names, np.concatenate(list(encoded_parts(model.columns, frame)), axis=1))
-    # A short memory, or the steep gradients of a poor start would hold back every later step.
-    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
-    annealed = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** np.linspace(0, 1, steps) ** 2
-    has_cuts = any(isinstance(part, Partition) for part in walk([model[name] for name in names]))
-    fitted, losses = model, []
-    # The leaves settle first, or the one that learns fastest would take every row.
-    for blurs in [None, annealed, None] if thresholds and has_cuts else [None]:
-        fitted, history = problem.descend(
-            fitted, optimizer, steps, blurs, batch_size, whole_number(seed, "seed")
-        )
-        losses.append(history)
-    before, after = (m.contributions(frame).mean().tolist() for m in (model, fitted))
-    better = {name: fitted[name] for name, a, b in zip(model.names, before, after, strict=True) if b > a}
-    return Optimized(_with(model, better), np.concatenate(losses))
+    asked = model.names if variables is None else variables
+    names = [model.column(name, "`variables`").name for name in asked]
+    parts = encoded_parts(model.columns, frame_of(data, model.columns))
+    cells = dict(zip(model.names, np.concatenate(list(parts), axis=1), strict=True))
+    plan = _Plan(optimizer or _adam(steps), steps, batch_size)
+
+    def fit(name: Name) -> tuple[Any, np.ndarray]:
+        family = [name, *model[name].parents]
+        usable = ~np.isnan([cells[member] for member in family]).any(axis=0)
+        if not usable.any():
+            raise InputError(f"No row holds {name!r} and all its parents, so it cannot be fitted.")
+        return _fit(model, name, {member: cells[member][usable] for member in family}, plan, thresholds, seed)
+
+    fits = dict(zip(names, side_by_side(fit, names), strict=True))
+    losses = np.zeros(max((len(history) for _, history in fits.values()), default=0))
+    for _, history in fits.values():
+        losses += np.pad(history, (0, len(losses) - len(history)), "edge")
+    return Optimized(_with(model, {name: mechanism for name, (mechanism, _) in fits.items()}), losses)
+
+
+class _Plan(NamedTuple):
+    optimizer: optax.GradientTransformation
+    steps: int
+    batch_size: int
+
+
+@cache
+def _adam(steps: int) -> optax.GradientTransformation:
+    """It has a short memory, or the steep gradients of a poor start would hold back every later step."""
+    return optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
 
 
 def _with(model: TSCM, mechanisms: dict[Name, Any]) -> TSCM:
@@ -71,85 +85,64 @@ def _with(model: TSCM, mechanisms: dict[Name, Any]) -> TSCM:
     return TSCM(merged, columns=model.columns, graph=model.edges, uncertain=model.uncertain)
 
 
-class _Problem:
-    """The rows, and the scale of each variable."""
-
-    def __init__(self, model: TSCM, names: list[Name], cells: np.ndarray) -> None:
-        known = dict(zip(model.names, ~np.isnan(cells), strict=True))
-        self.names = names
-        self.usable = [np.all([known[v] for v in (name, *model[name].parents)], axis=0) for name in names]
-        for name, usable in zip(names, self.usable, strict=True):
-            if not usable.any():
-                raise InputError(f"No row holds {name!r} and all its parents, so it cannot be fitted.")
-        self.arrays = typed(model.columns, np.nan_to_num(cells))
-        seen = {
-            name: row[known[name]] for name, row in zip(model.names, cells, strict=True) if known[name].any()
-        }
-        self.scales = Scales(
-            {n: x.mean() for n, x in seen.items()}, {n: x.std() or 1.0 for n, x in seen.items()}
-        )
-
-    def mechanisms(self, model: TSCM, step: list[Any]) -> list[Any]:
-        return [
-            moved(model[name], change, replace(self.scales, output=self.scales.spreads[name]))
-            for name, change in zip(self.names, step, strict=True)
-        ]
-
-    def losses(
-        self, model: TSCM, step: list[Any], batch: tuple[list[Array], list[Array]], blur: Any
-    ) -> Array:
-        """Each fitted variable's mean negative log-likelihood."""
-        arrays, usable = batch
-        values, losses = dict(zip(model.names, arrays, strict=True)), []
-        for name, mechanism, rows in zip(self.names, self.mechanisms(model, step), usable, strict=True):
-            safe = {
-                v: jnp.where(rows, values[v], values[v][rows.argmax()]) for v in (name, *mechanism.parents)
-            }
-            parents = parents_for(model, name, safe)
-            if blur is not None:
-                parents = replace(parents, softness={p: blur * self.scales.spreads[p] for p in parents})
-            losses.append(-jnp.where(rows, mechanism.distribution(parents).log_prob(safe[name]), 0).mean())
-        return jnp.array(losses)
-
-    def descend(
-        self, model: TSCM, optimizer: Any, steps: int, blurs: np.ndarray | None, batch_size: int, seed: int
-    ) -> tuple[TSCM, np.ndarray]:
-        written, rows = [model[name] for name in self.names], len(self.arrays[0])
-        start = jax.tree.map(lambda x: np.zeros(np.shape(x)), written)
-        optimizer = optax.with_extra_args_support(optimizer)
-
-        @jax.jit
-        def run(start: Any, table: Any) -> Any:
-            def update(state: Any, turn: tuple[Array, Any]) -> tuple[Any, Array]:
-                (step, memory), (key, blur), batch = state, turn, table
-                if rows > batch_size:
-                    chosen = jax.random.randint(key, (batch_size,), 0, rows)
-                    batch = jax.tree.map(lambda x: x[chosen], table)
-
-                def loss(step: Any) -> tuple[Array, Array]:
-                    each = self.losses(model, step, batch, blur)
-                    return each.sum(), each
-
-                (value, each), slope = jax.value_and_grad(loss, has_aux=True)(step)
-                change, memory = optimizer.update(
-                    slope, memory, step, value=value, grad=slope, value_fn=lambda step: loss(step)[0]
-                )
-                return (optax.apply_updates(step, change), memory), each
-
-            turns = jax.random.split(jax.random.key(seed), steps), blurs
-            (step, _), history = jax.lax.scan(update, (start, optimizer.init(start)), turns)
-            return self.mechanisms(model, step), history
-
-        fitted, history = jax.device_get(run(start, (self.arrays, self.usable)))
+def _fit(model: TSCM, name: Name, values: Rows, plan: _Plan, cuts: bool, seed: int) -> tuple[Any, np.ndarray]:
+    """The better of a variable's written and fitted mechanisms, and the loss at each step."""
+    written, columns = model[name], tuple(map(model.column, values))
+    moments = np.array([(x.mean(), x.std() or 1.0) for x in values.values()]).T
+    run = partial(_descend, plan, columns, written, typed(columns, values.values()), moments, stream(seed))
+    annealed = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** np.linspace(0, 1, plan.steps) ** 2
+    cuts = cuts and any(isinstance(part, Partition) for part in walk(written))
+    step, losses = jax.tree.map(lambda x: np.zeros(np.shape(x)), written), []
+    # The leaves settle first, or the one that learns fastest would take every row.
+    for blurs in [None, annealed, None] if cuts else [None]:
+        with about(name):
+            step, fitted, history = jax.device_get(run(step, blurs))
+        losses.append(history)
         if not np.isfinite(history).all():
-            turn, index = np.argwhere(~np.isfinite(history))[0]
             raise InputError(
-                f"The likelihood of {self.names[index]!r} is not finite at step {turn}. Check that its "
-                "mechanism can give every value in the table, or lower the learning rate."
+                f"The likelihood of {name!r} is not finite at step {np.isfinite(history).argmin()}. "
+                "Check that its mechanism can give every value in the table, or lower the learning rate."
             )
-        arrays, structure = jax.tree.flatten(fitted)
-        fitted = jax.tree.unflatten(structure, map(_keeping_digits, jax.tree.leaves(written), arrays))
-        return _with(model, dict(zip(self.names, fitted, strict=True))), history.sum(axis=1)
+    arrays, structure = jax.tree.flatten(fitted)
+    fitted = jax.tree.unflatten(structure, map(_keeping_digits, jax.tree.leaves(written), arrays))
+    before, after = (Site(model, name, m).score(values).mean() for m in (written, fitted))
+    return fitted if after > before else written, np.concatenate(losses)
+
+
+@partial(small_program, static_argnums=(0, 1))
+def _descend(
+    plan: _Plan,
+    columns: tuple[Column, ...],  # of the variable and then its parents, as are `table` and `moments`
+    written: Any,
+    table: list[Array],
+    moments: Annotated[Array, "2 columns"],
+    key: Array,
+    step: Any,
+    blurs: Annotated[Array, "steps"] | None,
+) -> tuple[Any, Any, Annotated[Array, "steps"]]:
+    """One run from `step`: the step that it ends at, the mechanism there, and the losses on the way."""
+    means, spreads = (dict(zip((c.name for c in columns), row, strict=True)) for row in moments)
+    scales, optimizer = Scales(means, spreads, moments[1, 0]), optax.with_extra_args_support(plan.optimizer)
+
+    def update(state: Any, turn: tuple[Array, Any]) -> tuple[Any, Array]:
+        (step, memory), (key, blur), (own, *others) = state, turn, table
+        if len(own) > plan.batch_size:
+            chosen = jax.random.randint(key, (plan.batch_size,), 0, len(own))
+            own, *others = (x[chosen] for x in table)
+        parents = Parents.typed(columns[1:], others, own.shape)
+        if blur is not None:
+            parents = replace(parents, softness={name: blur * spreads[name] for name in parents})
+
+        def loss(step: Any) -> Array:
+            return -moved(written, step, scales).distribution(parents).log_prob(own).mean()
+
+        value, slope = jax.value_and_grad(loss)(step)
+        change, memory = optimizer.update(slope, memory, step, value=value, grad=slope, value_fn=loss)
+        return (optax.apply_updates(step, change), memory), value
+
+    turns = jax.random.split(typed_key(key), plan.steps), blurs
+    (step, _), history = jax.lax.scan(update, (step, optimizer.init(step)), turns)
+    return step, moved(written, step, scales), history
 
 
 def _keeping_digits(old: Any, new: np.ndarray) -> Any:

@@ -1,6 +1,5 @@
 """How a fit is compiled and run."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,8 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+
+from tscm.model.threads import CORES
 
 Array = Any
 """A NumPy array outside a kernel, and a JAX array inside it."""
@@ -48,5 +49,4 @@ def _cpu() -> Any:
 @cache
 def workers() -> ThreadPoolExecutor:
     """The threads that learners share out a batch of fits among, one a core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "tscm")
+    return ThreadPoolExecutor(CORES, "tscm")

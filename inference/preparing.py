@@ -11,9 +11,9 @@ from tscm.inference import redundancy
 from tscm.inference.experiments import Interventions, split_targets
 from tscm.inference.kinds import KEEP, Reading, Unusable, read_column
 from tscm.inference.table import Table
-from tscm.model.cells import Cells, as_frame, unknown_name
+from tscm.model.cells import Cells, as_frame
 from tscm.model.columns import Kind, Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 
 MAX_COLUMNS = 1_000
 _LONG = 100_000  # rows from which threads pay

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -18,14 +17,15 @@ from tscm.inference.ladder import Ladder
 from tscm.inference.table import Table
 from tscm.model.columns import Name
 from tscm.model.display import Displayed
-from tscm.model.errors import InputError
-from tscm.model.programs import whole_number
+from tscm.model.errors import InputError, whole_number
+from tscm.model.sites import Site
+from tscm.model.threads import side_by_side
 from tscm.model.tscm import TSCM
 from tscm.search import residuals
-from tscm.search.predictive import expect, family_rows, table_for
+from tscm.search.predictive import family_rows, outcomes, table_for
 
 MIN_ROWS, MAX_ROWS = 10, 8192
-THREADS = 4  # variables compile side by side
+DRAWS = 127  # that each value is ranked among
 FIGURES = ["rows", "log_likelihood", "held_out", "gain", "coverage", "calibration", "independence"]
 
 
@@ -80,9 +80,8 @@ def check_model(
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
     typed = canonical(typed, whole_number(seed, "seed"), MAX_ROWS)
-    with ThreadPoolExecutor(THREADS) as pool:
-        each = pool.map(partial(_variable, model, typed, Ladder(typed), seed), model.names)
-        figures, noises = zip(*each, strict=True)
+    each = side_by_side(partial(_variable, model, typed, Ladder(typed), seed), model.names)
+    figures, noises = zip(*each, strict=True)
 
     index = pd.Index(model.names, name="variable", tupleize_cols=False)
     variables = pd.DataFrame(list(figures), index, FIGURES)
@@ -101,7 +100,9 @@ def _variable(
     if usable.sum() < MIN_ROWS:
         return {"rows": usable.sum()}, np.zeros((table.rows, 1))
     column, parents = model.column(name), {model.column(n): x for n, x in values.items() if n != name}
-    scores, outcomes = expect(model, name, values, seed)
+    site = Site(model, name)
+    scores = site.score(values)
+    predicted = outcomes(site, values, len(scores), DRAWS, seed)
     child, *others = map(table.names.index, values)
     fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
     held_out, alone = (fit.rows[usable].mean() for fit in fits)
@@ -110,13 +111,12 @@ def _variable(
 
     everywhere = np.zeros(len(scores))
     if column.levels:
-        terms, expected = residuals.surprises(values[name], outcomes)
+        terms, expected = residuals.surprises(values[name], predicted)
         figures["calibration"] = residuals.centred_test(terms, everywhere, expected)
         figures["independence"] = residuals.regional_test(terms, parents, expected)
     else:
-        quantile = residuals.quantiles(
-            column, values[name], outcomes, np.random.default_rng([seed, child + 1])
-        )
+        rng = np.random.default_rng([seed, child + 1])
+        quantile = residuals.quantiles(column, values[name], predicted, rng)
         figures["coverage"] = np.mean(np.abs(quantile - 0.5) <= 0.45)
         figures["calibration"] = residuals.centred_test(residuals.shapes(quantile), everywhere)
         ranks = (quantile.argsort().argsort() + 0.5) / len(quantile)  # uniform even if calibration fails

@@ -14,9 +14,8 @@ import numpy as np
 from pandas.api.types import is_hashable, is_list_like
 
 from tscm.inference.table import Table
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 
 Edge = tuple[Name, Name]
 

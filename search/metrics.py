@@ -11,6 +11,7 @@ import numpy as np
 
 from tscm.model.columns import Name
 from tscm.model.errors import InputError
+from tscm.model.graphs import require_acyclic
 
 MAX_MEMBERS = 5040  # orientations of one group of undirected edges; seven nodes all joined have this many
 
@@ -63,8 +64,7 @@ def compare(found: nx.DiGraph, truth: nx.DiGraph, undirected: float = 0.5) -> Co
 def _check(found: nx.DiGraph, truth: nx.DiGraph, undirected: float) -> None:
     if not (isinstance(found, nx.DiGraph) and isinstance(truth, nx.DiGraph)):
         raise InputError("compare takes two networkx.DiGraph objects, such as found.graph and model.graph.")
-    if not nx.is_directed_acyclic_graph(truth):
-        raise InputError(f"The true graph must have no cycle, but has {nx.find_cycle(truth)}.")
+    require_acyclic(truth, "The true graph")
     if strangers := [node for node in found if node not in truth]:
         raise InputError(
             f"The true graph lacks the nodes {strangers}. Add them, isolated if they have no edges."

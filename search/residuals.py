@@ -13,6 +13,7 @@ from scipy import special, stats
 
 from tscm.inference.variables import Number
 from tscm.model.columns import Column
+from tscm.model.encoding import dtype_of
 
 CLASSES = 6  # a category's rarer levels are pooled to leave this many
 SHAPES = 4  # polynomials of a number's quantile: its place, spread, skew and tails
@@ -26,7 +27,7 @@ def quantiles(column: Column, values: Rows, draws: Terms, rng: np.random.Generat
     """Where each value falls among its draws. Ties break at random, so a right model makes this uniform."""
     number = Number(column, values, len(values))
     reach = number.gaps[number.rank, None] / 2  # a draw that would be rounded to the value ties with it
-    offsets = draws - values.astype(draws.dtype)[:, None]
+    offsets = draws - values.astype(dtype_of(column))[:, None]
     below, tied = (offsets < -reach).sum(axis=1), (np.abs(offsets) <= reach).sum(axis=1)
     return (below + rng.random(len(values)) * (tied + 1)) / (draws.shape[1] + 1)
 

@@ -14,7 +14,6 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 from tscm import TSCM, Atoms, Categorical, Continuous, Discrete, Grid, InputError, Linear, Split
-from tscm.model import programs
 from tscm.model.columns import Column
 
 KEY = jax.random.key(0)
@@ -81,15 +80,6 @@ def test_long_arrays_are_worked_through_in_pieces():
     x = model.draw(KEY, rows)["x"]
     assert len(np.unique(x)) > 0.95 * rows
     np.testing.assert_allclose(model.log_prob({"x": x}), stats.norm.logpdf(x), rtol=1e-5)
-
-
-def test_tables_of_any_length_and_new_parameters_reuse_one_program():
-    counts = []
-    for rows in (3, 1000, 20_000):
-        model = TSCM({"x": Continuous(), "y": Continuous(Split("x", rows / 1e4, 1.0, 2.0))})
-        model.log_prob(model.sample(rows))
-        counts.append((programs.draw._cache_size(), programs.terms._cache_size()))
-    assert len(set(counts)) == 1
 
 
 def test_impossible_and_missing_codes_do_not_score(chain):

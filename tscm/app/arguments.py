@@ -14,9 +14,8 @@ import pandas as pd
 
 import tscm
 from tscm.model.atomic import require_writable
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 from tscm.model.text import spelled
 
 _INPUTS = ("file", "model", "graph", "knowledge")

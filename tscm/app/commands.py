@@ -12,8 +12,7 @@ import tscm
 from tscm.app import arguments, terminal
 from tscm.inference.preparing import prepare
 from tscm.inference.table import Table
-from tscm.model.cells import unknown_name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 from tscm.model.text import spelled
 
 _DIRECTIONS = {

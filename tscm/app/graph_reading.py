@@ -14,9 +14,8 @@ from tscm.app.dot import add_edge, parse_dot
 from tscm.app.sniffing import sniff
 from tscm.app.writing import without_guard
 from tscm.model.atomic import PathName
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name
 from tscm.model.text import read_text, spelled
 
 _HEADERS = [("cause", "effect"), ("from", "to"), ("source", "target"), ("parent", "child")]

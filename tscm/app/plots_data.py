@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,17 +19,20 @@ from tscm.app.rules import layers
 from tscm.app.style import GREY, PALE, SERIES, label
 from tscm.inference.fitting import fit
 from tscm.inference.preparing import Types, prepare
-from tscm.model import programs
+from tscm.inference.table import Table
 from tscm.model.columns import Name
 from tscm.model.errors import InputError
 from tscm.model.intervals import log_density
 from tscm.model.mechanisms import Atoms, Continuous, Discrete
+from tscm.model.sites import Block, Site, small_program
+from tscm.model.threads import side_by_side
 from tscm.model.tscm import TSCM
 from tscm.model.warped import Warped
 from tscm.search.direction import Method, direction
 from tscm.search.predictive import table_for
 
-SAMPLES, BINS = 8192, 30
+SAMPLES, BINS, CURVE = 8192, 30, 300
+_log_density = small_program(log_density)
 
 
 def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> Figure:
@@ -40,37 +44,42 @@ def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> 
     if lacking := [name for name in chosen if name not in additive]:
         raise InputError(f"{lacking[0]!r} has no additive noise to draw. See plot_regions or plot_samples.")
     panels = _panels(len(chosen))
-    for axes, name in zip(panels, chosen, strict=True):
-        values, own = observed(model, name, typed), additive[name]
-        exact = model[name].values if isinstance(model[name], Atoms) else []
-        values = {key: x[~np.isin(values[name], exact)] for key, x in values.items()}
-        noise = np.asarray(_noise(model, name, values), float) if len(values[name]) else np.zeros(1)
+    noises = side_by_side(partial(_noise, model, typed), chosen)
+    for axes, name, noise in zip(panels, chosen, noises, strict=True):
+        own = additive[name]
         low, high = bulk(noise)
-        edges = points = np.linspace(low, high, BINS + 1)
+        edges = np.linspace(low, high, BINS + 1)
         if own.noise.is_discrete:
             points = np.unique(np.linspace(low, high, 200).round())
             edges = np.arange(points[0] - 0.5, points[-1] + 1, math.ceil((high - low + 1) / BINS))
         else:
-            points = np.linspace(1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, 300)
+            points = np.linspace(1.1 * low - 0.1 * high, 1.1 * high - 0.1 * low, CURVE)
         warped = any(isinstance(layer, Warped) for layer in layers(model[name]))
         unit = 1.0 if warped else model.column(name).unit
         heights = np.histogram(noise, edges)[0] / np.diff(edges) / len(noise)
         axes.stairs(heights / unit, edges * unit, fill=True, color=PALE, label="data")
-        density = np.exp(jax.jit(log_density)(own.noise, points)) / unit
+        density = np.exp(_log_density(own.noise, np.resize(points, CURVE)))[: len(points)] / unit
         axes.plot(points * unit, density, ".-" if own.noise.is_discrete else "-", c=SERIES[0], label="model")
         axes.set(xlabel=f"noise of {label(name)}{', warped' * warped}", yticks=[])
     return _with_legend(panels)
 
 
-def _noise(model: TSCM, name: Name, values: dict[Name, np.ndarray]) -> jax.Array:
-    """A rounded value stands for a range of noise, and gets one draw from it."""
+def _noise(model: TSCM, table: Table, name: Name) -> np.ndarray:
+    """The noise of the rows that are not atoms. A rounded value gets a draw from its range."""
+    site, values = Site(model, name), observed(model, name, table)
+    other = ~np.isin(values[name], model[name].values if isinstance(model[name], Atoms) else [])
+    values = {key: x[other] for key, x in values.items()}
 
-    def abduct(model: TSCM, arrays: list[jax.Array]) -> jax.Array:
-        parents = programs.parents_for(model, name, dict(zip(values, arrays, strict=True)), arrays[0].shape)
-        own = next(layer for layer in layers(model[name]) if not isinstance(layer, Atoms))
-        return own.abduct(jax.random.key(0), arrays[0], parents)
+    def run(at: int) -> jax.Array:
+        return _abduct(site.block(values, at), site.own(values, at))
 
-    return jax.jit(abduct)(model, list(values.values()))
+    return site.by_blocks(run, other.sum(), float) if other.any() else np.zeros(1)
+
+
+@small_program
+def _abduct(block: Block, value: jax.Array) -> jax.Array:
+    own = next(layer for layer in layers(block.mechanism) if not isinstance(layer, Atoms))
+    return own.abduct(jax.random.key(0), value, block.parents)
 
 
 def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, seed: int = 0) -> Figure:

@@ -109,7 +109,7 @@ class Side:
 def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x: Side) -> None:
     """A number's median and 90% range over its values, or a category's probabilities beside its shares."""
     column, (points, edges) = model.column(name), x.cells(120)
-    outcomes, places = outcomes_at(model, name, {**held, x.name: points}, 64), x.place(rows[x.name], 0)
+    outcomes, places = outcomes_at(model, name, {**held, x.name: points}, 8192), x.place(rows[x.name], 0)
     stepped = bool(x.column.levels) or len(points) <= MAX_STEPS
     along = np.repeat(edges, 2)[1:-1] if stepped else (edges[1:] + edges[:-1]) / 2
     outcomes = outcomes.repeat(1 + stepped, axis=0)
@@ -143,7 +143,7 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
     """The model's mean, or a blend of its levels, behind the rows in the same colours."""
     column, (xs, x_edges), (ys, y_edges) = model.column(name), x.cells(64), y.cells(48)
     grid = {x.name: np.tile(xs, len(ys)), y.name: ys.repeat(len(xs))}
-    outcomes = outcomes_at(model, name, {**held, **grid}, 8).reshape(len(ys), len(xs), -1)
+    outcomes = outcomes_at(model, name, {**held, **grid}, 1024).reshape(len(ys), len(xs), -1)
     dots = partial(axes.scatter, x.place(rows[x.name], 0), y.place(rows[y.name], 1), 14, ec="white", lw=0.4)
     if column.levels:
         shown, palette = span(column, rows[name], len(SERIES) - 1), to_rgba_array([GREY] * len(column.levels))

@@ -8,10 +8,11 @@ import numpy as np
 from tscm.app.style import SERIES, label
 from tscm.inference.table import Table
 from tscm.model.columns import Column, Name
+from tscm.model.sites import Site
 from tscm.model.tscm import TSCM
-from tscm.search.predictive import BLOCK, expect, family_rows
+from tscm.search.predictive import family_rows, outcomes
 
-POINTS = 16
+POINTS, OTHERS, DRAWS = 16, 64, 64  # values of the cause, rows that stand for the rest, and draws in each
 
 
 class Response(NamedTuple):
@@ -25,11 +26,11 @@ class Response(NamedTuple):
 def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
     """The other parents keep the values that they have in the table, and the result is averaged over them."""
     (_, values), source, target = family_rows(model, effect, table), model.column(cause), model.column(effect)
-    points, others = span(source, values[cause], POINTS, trim=0.025), BLOCK // POINTS
-    chosen = np.random.default_rng(0).choice(len(values[cause]), others)
+    points = span(source, values[cause], POINTS, trim=0.025)
+    chosen = np.random.default_rng(0).choice(len(values[cause]), OTHERS)
     cells = {name: np.tile(x[chosen], len(points)) for name, x in values.items()}
-    outcomes = expect(model, effect, cells | {cause: points.repeat(others)})[1]
-    means = outcomes.reshape(len(points), others, -1).mean(axis=1, dtype=float)
+    drawn = outcomes(Site(model, effect), cells | {cause: points.repeat(OTHERS)}, len(points) * OTHERS, DRAWS)
+    means = drawn.reshape(len(points), OTHERS, -1).mean(axis=1, dtype=float)
     if target.levels:
         common = span(target, values[effect], len(SERIES))
         series = dict(zip(levels(target, common), means.T[common.astype(int)], strict=True))
@@ -40,14 +41,13 @@ def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
 
 
 def outcomes_at(
-    model: TSCM, name: Name, cells: Mapping[Name, np.ndarray], repeats: int
+    model: TSCM, name: Name, cells: Mapping[Name, np.ndarray], draws: int
 ) -> Annotated[np.ndarray, "points outcomes"]:
     """At each point, a category's probabilities or many draws of a number, in its own units."""
     column, points = model.column(name), np.broadcast(*cells.values()).size
-    repeats = 1 if column.levels else repeats
-    rows = {key: np.broadcast_to(x, points).repeat(repeats) for key, x in cells.items()}
-    outcomes = expect(model, name, rows)[1].reshape(points, -1)
-    return outcomes if column.levels else in_units(column, outcomes)
+    rows = {key: np.broadcast_to(x, points) for key, x in cells.items()}
+    found = outcomes(Site(model, name), rows, points, draws)
+    return found if column.levels else in_units(column, found)
 
 
 def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from tscm.app.layout import HEAD, Layout, arrange
 from tscm.app.terminal import printable
 from tscm.model.errors import InputError
+from tscm.model.graphs import require_acyclic
 
 INK, GREY, PALE = "#1f2933", "#6b7785", "#c9d0d8"
 SERIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b5ea7", "#6b7785")
@@ -71,9 +72,7 @@ def drawn(subject: Any) -> tuple[nx.DiGraph, Layout]:
     both = [(a, b, data) for a, b, data in graph.edges(data=True) if a != b and graph.has_edge(b, a)]
     graph = nx.DiGraph(graph)
     graph.remove_edges_from(both)
-    if not nx.is_directed_acyclic_graph(graph):
-        cycle = [cause for cause, _ in nx.find_cycle(graph)]
-        raise InputError(f"The graph has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}.")
+    require_acyclic(graph)
     rank = {name: index for index, name in enumerate(nx.topological_sort(graph))}
     graph.add_edges_from(
         (a, b, data | {"direction": "uncertain"}) for a, b, data in both if rank[a] < rank[b]

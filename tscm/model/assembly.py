@@ -1,27 +1,17 @@
 """The checks that turn mechanisms into a model: names, types, levels and an acyclic graph."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import networkx as nx
 
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Column, Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, about, unknown_name
+from tscm.model.graphs import require_acyclic
 from tscm.model.mechanisms import Atoms, Mechanism
 from tscm.model.nodes import is_node, walk
 
 Edge = tuple[Name, Name]
-
-
-@contextlib.contextmanager
-def about(name: Name) -> Iterator[None]:
-    """Name the variable in an error from its mechanism."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In the mechanism of {name!r}: {error}") from None
 
 
 def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column]) -> tuple[Column, ...]:
@@ -74,9 +64,5 @@ def checked_graph(mechanisms: Mapping[Name, Mechanism], given: Any) -> nx.DiGrap
         for cause, effect in set(graph.edges) - set(edges):
             raise InputError(f"The mechanism of {effect!r} reads {cause!r}, but the graph lacks that edge.")
         graph.add_edges_from(edges)
-    if not nx.is_directed_acyclic_graph(graph):
-        cycle = [cause for cause, _ in nx.find_cycle(graph)]
-        raise InputError(
-            f"The model has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}. Remove an edge."
-        )
+    require_acyclic(graph, "The model")
     return graph

@@ -1,7 +1,6 @@
 """Users' cells as numbers and labels: the one reading that discovery, fitting and scoring share."""
 
 import datetime
-import difflib
 import numbers
 import re
 from collections.abc import Hashable, Mapping, Sequence
@@ -13,8 +12,8 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from tscm.model.columns import Column, Name
-from tscm.model.errors import InputError
+from tscm.model.columns import Column
+from tscm.model.errors import InputError, listing
 
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
@@ -63,14 +62,6 @@ def as_frame(data: Any) -> pd.DataFrame:
         name = frame.columns[frame.columns.duplicated()].tolist()[0]
         raise InputError(f"Two columns are named {name!r}. Rename one of them.")
     return frame
-
-
-def unknown_name(entry: str, name: Name, names: Sequence[Name]) -> InputError:
-    """The error for an entry that names no column, with the likeliest names that it meant."""
-    by_text = {str(known).lower(): known for known in names}
-    close = [by_text[text] for text in difflib.get_close_matches(str(name).lower(), by_text, n=1)]
-    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {_listing(names)}."
-    return InputError(f"{entry} names {name!r}, which is not a column. {hint}")
 
 
 class Cells:
@@ -179,19 +170,13 @@ def encode_cells(column: Column, series: pd.Series) -> Annotated[np.ndarray, "ro
     found = [position.get(label, position.get(_spelling(label), -1)) for label in cells.labels.levels]
     codes = np.array([*found, np.nan])[cells.labels.codes]
     if (unknown := codes == -1).any():
-        raise cells.fault(
-            int(unknown.argmax()), f"which is not one of its levels: {_listing(column.levels)}."
-        )
+        raise cells.fault(int(unknown.argmax()), f"which is not one of its levels: {listing(column.levels)}.")
     return codes
 
 
 def require_whole(cells: Cells, values: np.ndarray) -> None:
     if (fractions := np.abs(values - np.rint(values)) > 0).any():
         raise cells.fault(int(fractions.argmax()), "but a discrete column takes only whole numbers.")
-
-
-def _listing(labels: Sequence[Hashable]) -> str:
-    return ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)
 
 
 def _dates(labels: Sequence[Hashable], form: str) -> np.ndarray:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -12,57 +11,50 @@ import numpy as np
 from jax import Array
 
 from tscm.model.columns import Name
-from tscm.model.encoding import by_blocks, dtype_of
 from tscm.model.errors import InputError
 from tscm.model.folded import Folded
 from tscm.model.interventions import Fixed, Shifted
+from tscm.model.keys import typed_key
 from tscm.model.mechanisms import Atoms, Continuous, Discrete
-from tscm.model.programs import draw_from, key_for, law, parents_for, stream
+from tscm.model.sites import Block, Rows, Site, in_order, small_program
 from tscm.model.warped import Warped
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
 
 
-def rerun(model: TSCM, world: TSCM, targets: Collection[Name], facts: list[np.ndarray], seed: int) -> Any:
-    """What complete encoded rows of `model` would have been in `world`, which differs at `targets`."""
-    fresh = frozenset(name for name in targets if not _same_noise(model[name], world[name]))
-    program = partial(_rerun, *jax.device_put((model, world)), frozenset(targets), fresh)
-    return by_blocks(lambda index, block: program(stream(seed, 1, index), block), facts)
+def rerun(model: TSCM, world: TSCM, targets: Collection[Name], facts: Rows, seed: int) -> Rows:
+    """What rows of `model` would have been in `world`, which differs at `targets`.
 
-
-@partial(jax.jit, static_argnums=(2, 3))
-def _rerun(
-    model: TSCM,
-    world: TSCM,
-    targets: frozenset[Name],
-    fresh: frozenset[Name],
-    key: Array,
-    arrays: Sequence[Array],
-) -> list[Array]:
-    facts, shape = dict(zip(model.names, arrays, strict=True)), arrays[0].shape
+    A variable that the change does not reach keeps its very array.
+    """
     values = dict(facts)
-    for name in world.order:
-        old: Any = model[name]
-        new: Any = world[name]
-        moved = [
-            values[parent] != facts[parent] for parent in new.parents if values[parent] is not facts[parent]
-        ]
-        if not moved and name not in targets:
-            continue
-        parents, column = parents_for(world, name, values, shape), model.column(name)
-        if name in fresh:
-            values[name] = draw_from(law(world, name, parents), key, column, *shape)
-            continue
-        if not hasattr(old, "abduct"):
+
+    def visit(name: Name) -> None:
+        if name not in targets and all(values[parent] is facts[parent] for parent in world[name].parents):
+            return
+        old, new, rows = Site(model, name), Site(world, name), len(facts[name])
+        if name in targets and not _same_noise(old.mechanism, new.mechanism):
+            values[name] = new.draw(values, rows, (seed, 1))
+            return
+        if not hasattr(old.mechanism, "abduct"):
             raise InputError(f"Counterfactuals need `abduct` and `predict` on the mechanism of {name!r}.")
-        noise = old.abduct(key_for(key, name), facts[name], parents_for(model, name, facts, shape))
-        before, after = (
-            old.predict(noise, parents_for(model, name, facts, shape)),
-            new.predict(noise, parents),
-        )
-        values[name] = jnp.where(after == before, facts[name], after.astype(dtype_of(column)))
-    return [values[name] for name in model.names]
+
+        def run(at: int) -> Array:
+            blocks = old.block(facts, at), new.block(values, at)
+            return _rerun(*blocks, old.key(seed, 1, at), old.own(facts, at))
+
+        values[name] = old.by_blocks(run, rows)
+
+    in_order(world, visit, facts)
+    return values
+
+
+@small_program
+def _rerun(old: Block, new: Block, key: Array, fact: Array) -> Array:
+    noise = old.mechanism.abduct(typed_key(key), fact, old.parents)
+    before, after = (block.mechanism.predict(noise, block.parents) for block in (old, new))
+    return jnp.where(after == before, fact, after.astype(fact.dtype))
 
 
 def _same_noise(old: Any, new: Any) -> bool:

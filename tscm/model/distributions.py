@@ -159,6 +159,10 @@ class PerUnit(dist.Distribution):
         return law.log_prob(value) - jnp.where(is_mass, 0, self.log_unit)
 
 
+def per_unit(encoded: dist.Distribution, unit: float) -> dist.Distribution:
+    return encoded if unit == 1 else PerUnit(encoded, unit)
+
+
 def safe_log(x: Array) -> Array:
     """A logarithm whose gradient at 0 is not NaN."""
     return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))

@@ -51,12 +51,14 @@ def effect(
         )
     graph, targets = nx.compose_all([m.graph for m in (model, *worlds)]), {*arms[0], *arms[1]}
     affected = targets.union(*(nx.descendants(graph, target) for target in targets))
+    wanted = {outcome, *nx.ancestors(graph, outcome)}
     if affected.isdisjoint(given):  # the evidence weighs the same in every world
-        (first, weights), (second, _) = (weighted_rows(world, given, draws, seed) for world in worlds)
+        (first, weights), (second, _) = (weighted_rows(w, given, [outcome], draws, seed) for w in worlds)
     else:
-        facts, weights = weighted_rows(model, given, draws, seed)
+        facts, weights = weighted_rows(model, given, wanted, draws, seed)
+        facts = {name: facts[name] for name in wanted}
         first, second = (rerun(model, w, arm, facts, seed) for w, arm in zip(worlds, arms, strict=True))
-    a, b = (rows[model.names.index(outcome)].astype(float) for rows in (first, second))
+    a, b = (rows[outcome].astype(float) for rows in (first, second))
     if level is None:
         gains = (a - b) * column.unit
     else:
@@ -64,9 +66,8 @@ def effect(
         gains = (a == code) * 1.0 - (b == code)
     estimate = float(weights @ gains)
     error = float(np.linalg.norm(weights * (gains - estimate)))
-    return Effect(
-        estimate, error, effective_size(weights), _relied_on(graph, model.uncertain, targets, outcome)
-    )
+    relied_on = _relied_on(graph, model.uncertain, targets, outcome)
+    return Effect(estimate, error, effective_size(weights), relied_on)
 
 
 def _relied_on(
@@ -77,9 +78,8 @@ def _relied_on(
     graph.add_edges_from((b, a) for a, b in uncertain)
 
     def reaches(start: Name, end: Name, avoiding: set[Name]) -> bool:
-        return not {start, end} & avoiding and nx.has_path(
-            nx.restricted_view(graph, avoiding, []), start, end
-        )
+        view = nx.restricted_view(graph, avoiding, [])
+        return start in view and end in view and nx.has_path(view, start, end)
 
     def on_a_path(a: Name, b: Name) -> bool:
         return reaches(b, outcome, {a, *targets}) and any(reaches(t, a, {b, outcome}) for t in targets)

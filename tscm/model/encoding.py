@@ -1,6 +1,6 @@
-"""Between users' tables and the arrays that mechanisms work on, a block of rows at a time."""
+"""Between users' tables and the arrays that mechanisms work on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import jax
@@ -9,10 +9,9 @@ import pandas as pd
 
 from tscm.model.cells import as_frame, encode_cells
 from tscm.model.columns import Column, Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, listing
 
-BLOCK = 8192
-"""Tables pass through compiled code in blocks of this many rows, so one program serves every length."""
+_PART = 2**21  # cells that are encoded at once
 
 
 def dtype_of(column: Column) -> np.dtype:
@@ -77,8 +76,8 @@ def encode_value(column: Column, value: Any) -> float:
     if np.isnan(encoded):
         number = "a whole number" if column.kind == "discrete" else "a finite number"
         number = "a date, such as 2024-01-31" if column.date_step else number
-        levels = ", ".join(map(repr, column.levels[:12])) + ", ..." * (len(column.levels) > 12)
-        raise InputError(f"{column.name!r} cannot be {value!r:.60}. It takes {levels or number}.")
+        takes = listing(column.levels) or number
+        raise InputError(f"{column.name!r} cannot be {value!r:.60}. It takes {takes}.")
     return float(encoded)
 
 
@@ -87,7 +86,7 @@ def encoded_parts(
 ) -> Iterator[Annotated[np.ndarray, "columns rows"]]:
     """A table in stretches of rows, so that memory does not grow with its length."""
     require_columns(columns, frame)
-    length = BLOCK * max(1, 256 // len(columns))
+    length = max(8192, 1 << (_PART // len(columns)).bit_length() - 1)
     for start in range(0, max(len(frame), 1), length):
         try:
             part = np.stack([encode_column(c, frame[c.name].iloc[start : start + length]) for c in columns])
@@ -101,16 +100,6 @@ def encoded_parts(
 def typed(columns: Sequence[Column], values: Iterable[np.ndarray]) -> list[np.ndarray]:
     """Complete encoded rows in the types that compiled code takes."""
     return [row.astype(dtype_of(column)) for column, row in zip(columns, values, strict=True)]
-
-
-def by_blocks(function: Callable[[int, list[np.ndarray]], Any], arrays: list[np.ndarray]) -> Any:
-    """Join the results of `function(index, block)`. The last block is padded by repeating rows."""
-    rows = len(arrays[0])
-    results = [
-        function(index, [np.resize(array[start : start + BLOCK], BLOCK) for array in arrays])
-        for index, start in enumerate(range(0, max(rows, 1), BLOCK))
-    ]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)
 
 
 def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> Any:

@@ -1,5 +1,38 @@
-"""The error that every kind of bad input raises."""
+"""The error that every kind of bad input raises, and the checks and phrases that many parts share."""
+
+import contextlib
+import difflib
+from collections.abc import Hashable, Iterator, Sequence
+from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
     """A table, model, graph, file or option that cannot be used. The message names the cause."""
+
+
+@contextlib.contextmanager
+def about(name: Hashable) -> Iterator[None]:
+    """Name the variable in an error from its mechanism."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the mechanism of {name!r}: {error}") from None
+
+
+def whole_number(value: Any, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**32:
+        raise InputError(f"`{what}` must be a whole number from {least} to 2**32 - 1, not {value!r}.")
+    return int(value)
+
+
+def unknown_name(entry: str, name: Hashable, names: Sequence[Hashable]) -> InputError:
+    """The error for an entry that names no column, with the likeliest names that it meant."""
+    by_text = {str(known).lower(): known for known in names}
+    close = [by_text[text] for text in difflib.get_close_matches(str(name).lower(), by_text, n=1)]
+    hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(names)}."
+    return InputError(f"{entry} names {name!r}, which is not a column. {hint}")
+
+
+def listing(labels: Sequence[Hashable]) -> str:
+    return ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)

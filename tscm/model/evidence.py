@@ -2,34 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-import jax
+import networkx as nx
 import numpy as np
 from scipy.special import logsumexp
 
 from tscm.model.columns import Name
-from tscm.model.encoding import BLOCK, by_blocks, encode_value, typed
-from tscm.model.errors import InputError
-from tscm.model.programs import stream, weigh, whole_number
+from tscm.model.encoding import encode_value
+from tscm.model.errors import InputError, whole_number
+from tscm.model.keys import stream
+from tscm.model.sites import Rows, Seed, Site, in_order
+from tscm.model.threads import side_by_side
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
 
 Cells = Annotated[np.ndarray, "variables rows"]  # encoded, with NaN where a value is not known
+_BATCH = 2**21  # variables times rows times draws
+
+
+def terms(model: TSCM, cells: Cells) -> Cells:
+    """Each variable's log-probability given its parents, or NaN where one of them is not known."""
+    known = dict(zip(model.names, cells, strict=True))
+
+    def term(name: Name) -> np.ndarray:
+        family, scores = (name, *model[name].parents), np.full(cells.shape[1], np.nan)
+        whole = ~np.isnan([known[member] for member in family]).any(0)
+        scores[whole] = Site(model, name).score({member: known[member][whole] for member in family})
+        return scores
+
+    return np.array(side_by_side(term, model.names))
+
+
+def log_prob(model: TSCM, cells: Cells, draws: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
+    """The log-probability of each row's known cells."""
+    whole, weighted = ~_any_in_family(model, np.isnan(cells)), _need_weights(model, cells)
+    result = terms(model, cells).sum(0, where=whole)
+    for batch in _batches(model, cells, weighted, whole_number(draws, "draws", 1), seed):
+        result[batch.rows] += (logsumexp(batch.log_weights, axis=-1) - np.log(draws)).sum(0)
+    return result
+
+
+def completed(model: TSCM, cells: Cells, draws: int, seed: Seed) -> Cells:
+    """Rows in which each unknown cell is one draw given the row's known cells."""
+    filled, rng = cells.copy(), np.random.default_rng(stream(*seed))
+    weighted = _need_weights(model, cells)
+    for rows, count in [(np.isnan(cells).any(0) & ~weighted, 1), (weighted, whole_number(draws, "draws", 1))]:
+        for batch in _batches(model, cells, rows, count, seed):
+            best = (batch.log_weights + rng.gumbel(size=batch.log_weights.shape)).argmax(-1)
+            chosen = best[batch.clusters, np.arange(len(batch.rows))]
+            filled[:, batch.rows] = np.take_along_axis(batch.values, chosen[..., None], -1)[..., 0]
+    return filled
 
 
 def weighted_rows(
-    model: TSCM, evidence: Mapping[Name, Any], draws: int, seed: int
-) -> tuple[list[np.ndarray], Annotated[np.ndarray, "draws"]]:
-    """Encoded rows that agree with the evidence, and their weights, which sum to one."""
-    row = np.full((len(model.names), 1), np.nan)
-    for name, value in evidence.items():
-        column = model.column(name, "The evidence")
-        row[model.names.index(name)] = encode_value(column, value)
-    values, scores = _draw(jax.device_put(model), row, whole_number(draws, "draws", 1), seed, 0)
-    log_weights = np.sum(scores, axis=0, dtype=float)
+    model: TSCM, evidence: Mapping[Name, Any], wanted: Collection[Name], draws: int, seed: int
+) -> tuple[Rows, Annotated[np.ndarray, "draws"]]:
+    """Draws of `wanted` and its causes that agree with the evidence, and their weights, which sum to one."""
+    given = {name: encode_value(model.column(name, "The evidence"), x) for name, x in evidence.items()}
+    graph, draws = model.graph, whole_number(draws, "draws", 1)
+    names = {*given, *wanted}.union(*(nx.ancestors(graph, name) for name in {*given, *wanted}))
+    values = {name: np.full(draws, value) for name, value in given.items()}
+
+    def draw(name: Name) -> None:
+        if name not in given:
+            values[name] = Site(model, name).draw(values, draws, (seed, 3))
+
+    in_order(model, draw, names)
+    log_weights = sum(side_by_side(lambda name: Site(model, name).score(values), given), np.zeros(draws))
     if not (total := logsumexp(log_weights)) > -np.inf:
         raise InputError(f"None of {draws:,} draws could give the evidence {dict(evidence)!r}.")
     return values, np.exp(log_weights - total)
@@ -39,62 +81,69 @@ def effective_size(weights: np.ndarray) -> float:
     return float(1 / (weights @ weights))
 
 
-def marginal(model: TSCM, cells: Cells, draws: int, seed: int, part: int) -> Annotated[np.ndarray, "rows"]:
-    """The log-probability of each row's known cells."""
-    result = np.empty(cells.shape[1])
-    for rows, _, log_weights, _ in _batches(model, cells, draws, seed, part):
-        result[rows] = (logsumexp(log_weights, axis=-1) - np.log(log_weights.shape[-1])).sum(0)
-    return result
+class _Batch(NamedTuple):
+    rows: Annotated[np.ndarray, "rows"]  # their positions in the table
+    values: Annotated[np.ndarray, "variables rows draws"]
+    log_weights: Annotated[np.ndarray, "clusters rows draws"]
+    clusters: Annotated[np.ndarray, "variables rows"]
 
 
-def completed(model: TSCM, cells: Cells, draws: int, seed: int, part: int) -> Cells:
-    """Rows in which each unknown cell is one draw given the row's known cells."""
-    filled, rng = cells.copy(), np.random.default_rng(stream(seed, 2, part))
-    incomplete = np.flatnonzero(np.isnan(cells).any(0))
-    for rows, values, log_weights, clusters in _batches(model, cells[:, incomplete], draws, seed, part):
-        chosen = np.take_along_axis(
-            (log_weights + rng.gumbel(size=log_weights.shape)).argmax(-1), clusters, 0
-        )
-        filled[:, incomplete[rows]] = np.take_along_axis(values, chosen[..., None], -1)[..., 0]
-    return np.where(np.isnan(cells), filled, cells)
+def _batches(model: TSCM, cells: Cells, chosen: np.ndarray, count: int, seed: Seed) -> Iterator[_Batch]:
+    """Complete each chosen row `count` times."""
+    positions, step = np.flatnonzero(chosen), max(1, _BATCH // count // len(cells))
+    for start in range(0, len(positions), step):
+        rows = positions[start : start + step]
+        values, scores = _draw(model, cells[:, rows], count, (*seed, int(rows[0])))
+        clusters = _clusters(_families(model), np.isnan(cells[:, rows]))
+        log_weights = np.zeros((clusters.max() + 1, len(rows), count))
+        for variable, (weighed, score) in scores.items():
+            log_weights[clusters[variable, weighed], weighed] += score
+        yield _Batch(rows, values, log_weights, clusters)
 
 
-def _batches(model: TSCM, cells: Cells, draws: int, seed: int, part: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """Positions of rows, their draws `[variables, rows, draws]`, each cluster's log weights, and `_clusters`.
+def _draw(model: TSCM, cells: Cells, count: int, seed: Seed) -> tuple[np.ndarray, dict[int, Any]]:
+    """Draw the unknown cells, and score the known ones that have an unknown parent, with their rows."""
+    values, unknown, families = cells[..., None].repeat(count, -1), np.isnan(cells), _families(model)
+    touched, scores = _any_in_family(model, unknown), {}
 
-    A row in which no unknown cell has a known child needs no weights, so one draw is exact.
-    """
-    families = [[model.names.index(v) for v in (name, *model[name].parents)] for name in model.names]
-    unknown, model = np.isnan(cells), jax.device_put(model)
-    weighted = np.any([~unknown[family[0]] & unknown[family].any(0) for family in families], axis=0)
-    for count, chosen in [(1, ~weighted), (whole_number(draws, "draws", 1), weighted)]:
-        positions, step = np.flatnonzero(chosen), max(1, 8 * BLOCK // count)
-        for start in range(0, len(positions), step):
-            rows = positions[start : start + step]
-            drawn = _draw(model, cells[:, rows], count, seed, part, int(rows[0]))
-            values, scores = (np.array(arrays, float).reshape(-1, len(rows), count) for arrays in drawn)
-            clusters, log_weights = _clusters(families, unknown[:, rows]), np.zeros_like(scores)
-            for cluster, score in zip(clusters, scores, strict=True):
-                log_weights[cluster, np.arange(len(rows))] += score
-            yield rows, values, log_weights, clusters
+    def family_in(rows: np.ndarray, variable: int) -> Rows:
+        return {model.names[member]: values[member, rows].ravel() for member in families[variable]}
+
+    def visit(name: Name) -> None:
+        site, at = Site(model, name), model.names.index(name)
+        drawn, weighed = np.flatnonzero(unknown[at]), np.flatnonzero(touched[at] & ~unknown[at])
+        values[at, drawn] = site.draw(family_in(drawn, at), len(drawn) * count, seed).reshape(-1, count)
+        scores[at] = weighed, site.score(family_in(weighed, at)).reshape(-1, count)
+
+    in_order(model, visit, [name for name, rows in zip(model.names, touched, strict=True) if rows.any()])
+    return values, dict(sorted(scores.items()))
+
+
+def _families(model: TSCM) -> list[list[int]]:
+    position = {name: index for index, name in enumerate(model.names)}
+    return [[position[member] for member in (name, *model[name].parents)] for name in model.names]
+
+
+def _any_in_family(model: TSCM, marks: np.ndarray) -> Annotated[np.ndarray, "variables rows"]:
+    return np.array([marks[family].any(0) for family in _families(model)])
+
+
+def _need_weights(model: TSCM, cells: Cells) -> Annotated[np.ndarray, "rows"]:
+    """The rows in which an unknown cell has a known child. In any other, one draw is exact."""
+    unknown = np.isnan(cells)
+    return (_any_in_family(model, unknown) & ~unknown).any(0)
 
 
 def _clusters(families: list[list[int]], unknown: np.ndarray) -> Annotated[np.ndarray, "variables rows"]:
-    """Label mechanisms that unknown cells link. Clusters are independent, so each is weighed alone."""
-    own = np.broadcast_to(np.arange(len(unknown))[:, None], unknown.shape)
-    labels, before = np.where(unknown, own, len(unknown)), None
-    while not np.array_equal(labels, before):  # type: ignore[arg-type]
+    """Number, in each row, the groups of mechanisms that unknown cells link. Each is weighed alone.
+
+    A mechanism that reads no unknown cell adds no weight, and is put in group 0.
+    """
+    own, none = np.arange(len(unknown))[:, None], len(unknown)
+    labels, before = np.where(unknown, own, none), np.zeros(0)
+    while not np.array_equal(labels, before):
         before = labels.copy()
         for family in families:
-            labels[family] = np.where(unknown[family], labels[family].min(0), len(unknown))
-    least = np.array([labels[family].min(0) for family in families])
-    return np.where(least < len(unknown), least, own)
-
-
-def _draw(model: TSCM, cells: Cells, count: int, seed: int, *counters: int) -> Any:
-    """Complete each row `count` times."""
-    arrays = [np.repeat(x, count) for x in (*typed(model.columns, np.nan_to_num(cells)), *~np.isnan(cells))]
-    width = len(cells)
-    return by_blocks(
-        lambda i, block: weigh(model, stream(seed, 3, *counters, i), block[:width], block[width:]), arrays
-    )
+            labels[family] = np.where(unknown[family], labels[family].min(0), none)
+    numbers = np.pad((labels == own).cumsum(0) - 1, [(0, 1), (0, 0)])
+    return np.take_along_axis(numbers, np.array([labels[family].min(0) for family in families]), 0)

@@ -6,11 +6,9 @@ that they do not cover may still be identifiable. Each edge is judged with the o
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Annotated, Any
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -22,7 +20,8 @@ from tscm.model.kde import KDE
 from tscm.model.leaves import MLP, Constant, Linear
 from tscm.model.mechanisms import Categorical, Continuous, Discrete
 from tscm.model.partitions import regions
-from tscm.model.programs import draw, law, parents_for, stream
+from tscm.model.sites import BLOCK, Rows, Site, drawn
+from tscm.model.threads import side_by_side
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
@@ -36,12 +35,12 @@ _VALUES = 256
 
 
 def identifiability(model: TSCM) -> pd.DataFrame:
-    rows = dict(zip(model.names, jax.device_get(draw(model, stream(0))), strict=True))
-    verdicts = [(cause, effect, *_judge(model, cause, effect, rows)) for cause, effect in model.edges]
+    rows = drawn(model, BLOCK, 0)
+    verdicts = side_by_side(lambda edge: (*edge, *_judge(model, rows, *edge)), model.edges)
     return pd.DataFrame(verdicts, columns=["cause", "effect", "status", "reason"])
 
 
-def _judge(model: TSCM, cause: Name, effect: Name, rows: dict[Name, np.ndarray]) -> Verdict:
+def _judge(model: TSCM, rows: Rows, cause: Name, effect: Name) -> Verdict:
     kinds = model.types[cause], model.types[effect]
     tables = _tables(model, cause, effect, rows)
     if all(len(_distinct(table)) == 1 for table in tables):
@@ -137,19 +136,13 @@ def _distinct(table: np.ndarray) -> np.ndarray:
 
 
 def _tables(
-    model: TSCM, cause: Name, effect: Name, rows: dict[Name, np.ndarray]
+    model: TSCM, cause: Name, effect: Name, rows: Rows
 ) -> Annotated[np.ndarray, "contexts causes effects"]:
     """The effect's log-probabilities, over values that both variables take in the model's own draws."""
     causes, effects = (
         seen[np.linspace(0, len(seen) - 1, min(len(seen), _VALUES)).astype(int)]
         for seen in (np.unique(rows[cause]), np.unique(rows[effect]))
     )
-    grid = [causes[:, None] if name == cause else rows[name][:_CONTEXTS, None, None] for name in model.names]
-    return np.broadcast_to(_score(model, effect, grid, effects), (_CONTEXTS, len(causes), len(effects)))
-
-
-@partial(jax.jit, static_argnums=1)
-def _score(model: TSCM, name: Name, grid: list[jax.Array], values: jax.Array) -> jax.Array:
-    return law(model, name, parents_for(model, name, dict(zip(model.names, grid, strict=True)))).log_prob(
-        values
-    )
+    grid = {name: rows[name][:_CONTEXTS].repeat(len(causes)) for name in model[effect].parents}
+    grid[cause] = np.tile(causes, _CONTEXTS)
+    return Site(model, effect).scores(grid, len(grid[cause]), effects).reshape(_CONTEXTS, len(causes), -1)

@@ -16,7 +16,8 @@ from tscm.model.interventions import Fixed
 from tscm.model.leaves import Softmax, as_leaf
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete, Mechanism
 from tscm.model.parents import Parents
-from tscm.model.programs import draw, law, parents_for, stream
+from tscm.model.programs import law, parents_for
+from tscm.model.sites import drawn
 from tscm.model.tscm import TSCM
 
 _SUBJECT = "<subject>"
@@ -32,9 +33,7 @@ def check_laws(subject: Any, parents: Mapping[Name, Mechanism] | None = None, se
     mechanisms of what it reads; by default each is a standard normal.
     """
     model = subject if isinstance(subject, TSCM) else _model_around(subject, parents or {})
-    rows = {
-        name: np.asarray(x)[:_ROWS] for name, x in zip(model.names, draw(model, stream(seed)), strict=True)
-    }
+    rows = drawn(model, _ROWS, seed)
     for name in model.names if model is subject else [_SUBJECT]:
         trial = _Trial(model, name, rows, jax.random.key(seed))
         for check in (trial.scores, trial.rows_are_independent, trial.normalised, trial.recovers_noise):

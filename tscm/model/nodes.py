@@ -57,9 +57,13 @@ def node(cls: type[T]) -> type[T]:
     return cls
 
 
+def built_in(cls: type) -> bool:
+    return cls.__module__.startswith("tscm.")
+
+
 def node_name(cls: type) -> str:
     """A class's name in a model file. Those of other packages cannot shadow this one's."""
-    return cls.__name__ if cls.__module__.startswith("tscm.") else f"{cls.__module__}.{cls.__qualname__}"
+    return cls.__name__ if built_in(cls) else f"{cls.__module__}.{cls.__qualname__}"
 
 
 def arguments_of(cls: type) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from tscm.model.columns import Column, Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, listing
 
 _FEW = 8  # up to this many comparisons are faster than one look-up
 
@@ -31,6 +31,13 @@ class Parents(Mapping[Name, Array]):
             return values
         shape = jnp.broadcast_shapes(shape, *map(jnp.shape, values.values()))
         return cls({name: jnp.broadcast_to(x, shape).ravel() for name, x in values.items()}, shape, **context)
+
+    @classmethod
+    def typed(cls, columns: Sequence[Column], arrays: Sequence[Any], shape: tuple[int, ...]) -> "Parents":
+        """The encoded values of a model's columns."""
+        pairs = zip(columns, arrays, strict=True)
+        values = {column.name: jnp.asarray(x, int if column.levels else float) for column, x in pairs}
+        return cls.of(values, shape, columns={column.name: column for column in columns})
 
     @property
     def rows(self) -> int:
@@ -82,7 +89,7 @@ def require_levels(column: Column, levels: Sequence[Hashable]) -> None:
     """Refuse levels that a parent cannot take. Those of a discrete parent are integers."""
     for level in levels:
         if level not in column.levels and not (column.kind == "discrete" and isinstance(level, int)):
-            known = ", ".join(map(repr, column.levels[:12])) or f"none, as it is {column.kind}"
+            known = listing(column.levels) or f"none, as it is {column.kind}"
             raise InputError(f"{column.name!r} has no level {level!r}. Its levels are: {known}.")
 
 

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from tscm.model.assembly import about
 from tscm.model.choices import known_outputs, require_probabilities
+from tscm.model.errors import about
+from tscm.model.keys import stream
 from tscm.model.leaves import MLP, Function
 from tscm.model.mechanisms import Atoms, Categorical
 from tscm.model.nodes import traced
-from tscm.model.programs import draw_rows, parents_for, stream
+from tscm.model.programs import draw_rows, parents_for
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM

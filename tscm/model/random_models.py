@@ -12,11 +12,11 @@ import numpyro.distributions as dist
 from scipy.special import expit
 
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, whole_number
+from tscm.model.graphs import require_acyclic
 from tscm.model.leaves import MLP, Constant, Leaf, Linear
 from tscm.model.mechanisms import Categorical, Continuous, Discrete, Mechanism
 from tscm.model.partitions import Grid
-from tscm.model.programs import whole_number
 from tscm.model.tscm import TSCM
 
 GRAPHS = ("erdos-renyi", "scale-free")
@@ -59,8 +59,7 @@ def random_model(
     whole_number(levels[1], "levels", whole_number(levels[0], "levels", 2))
     rng = np.random.default_rng(whole_number(seed, "seed"))
     dag = graph if isinstance(graph, nx.DiGraph) else _random_graph(rng, graph, columns, edges)
-    if not nx.is_directed_acyclic_graph(dag):
-        raise InputError("The graph has a cycle. Remove an edge.")
+    require_acyclic(dag)
     kinds = dict(zip(dag, rng.permutation(_kinds(mix, len(dag))), strict=True))
     maker = _Maker(rng, whole_number(cuts, "cuts"), leaves, noise, {}, {})
     mechanisms = {}

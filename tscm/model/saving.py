@@ -15,10 +15,9 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from tscm.model.assembly import about
 from tscm.model.atomic import replacing
 from tscm.model.columns import Column
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, about
 from tscm.model.kde import KDE
 from tscm.model.leaves import Function
 from tscm.model.nodes import NODES, arguments_of, node_name

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
 
-from tscm.model import evidence, programs
+from tscm.model import evidence
 from tscm.model.columns import Name
 from tscm.model.counterfactuals import rerun
-from tscm.model.encoding import BLOCK, by_blocks, decode_column, dtype_of, encoded_parts, table_of, typed
+from tscm.model.encoding import decode_column, encoded_parts, table_of, typed
 from tscm.model.interventions import Fixed
 from tscm.model.mechanisms import Atoms
 from tscm.model.nodes import walk
+from tscm.model.sites import drawn
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
@@ -29,36 +29,18 @@ def decoded(model: TSCM, name: Name, array: Any) -> Any:
 
 
 def sample(model: TSCM, rows: int, seed: int) -> pd.DataFrame:
-    arrays, placed = [np.empty(rows, dtype_of(column)) for column in model.columns], jax.device_put(model)
-    for index, start in enumerate(range(0, rows, BLOCK)):
-        for array, block in zip(arrays, programs.draw(placed, programs.stream(seed, 0, index)), strict=True):
-            array[start : start + BLOCK] = np.asarray(block)[: rows - start]
-    return table_of({name: decoded(model, name, arrays.pop(0)) for name in model.names})
+    values = drawn(model, rows, seed)
+    return table_of({name: decoded(model, name, values.pop(name)) for name in model.names})
 
 
 def log_prob(model: TSCM, frame: pd.DataFrame, draws: int, seed: int) -> np.ndarray:
-    results = []
-    for part, cells in enumerate(encoded_parts(model.columns, frame)):
-        incomplete = np.isnan(cells).any(0)
-        scores = np.empty(len(incomplete)) if incomplete.all() else _terms(model, cells).sum(0)
-        if incomplete.any():
-            scores[incomplete] = evidence.marginal(model, cells[:, incomplete], draws, seed, part)
-        results.append(scores)
-    return np.concatenate(results)
+    parts = enumerate(encoded_parts(model.columns, frame))
+    return np.concatenate([evidence.log_prob(model, cells, draws, (seed, 2, part)) for part, cells in parts])
 
 
 def contributions(model: TSCM, frame: pd.DataFrame) -> pd.DataFrame:
-    results = []
-    for cells in encoded_parts(model.columns, frame):
-        missing = dict(zip(model.names, np.isnan(cells), strict=True))
-        unknown = [np.any([missing[v] for v in (name, *model[name].parents)], 0) for name in model.names]
-        results.append(np.where(unknown, np.nan, _terms(model, cells)))
-    return table_of(dict(zip(model.names, np.concatenate(results, 1), strict=True)), frame.index)
-
-
-def _terms(model: TSCM, cells: np.ndarray) -> np.ndarray:
-    placed, arrays = jax.device_put(model), typed(model.columns, np.where(np.isnan(cells), 0, cells))
-    return np.array(by_blocks(lambda _, block: programs.terms(placed, block), arrays), float)
+    terms = np.concatenate([evidence.terms(model, cells) for cells in encoded_parts(model.columns, frame)], 1)
+    return table_of(dict(zip(model.names, terms, strict=True)), frame.index)
 
 
 def impute(model: TSCM, frame: pd.DataFrame, draws: int, seed: int) -> pd.DataFrame:
@@ -72,7 +54,7 @@ def counterfactual(
     world = model.do(do)
     facts, filled = _completed(model, frame, draws, seed)
     before = typed(model.columns, filled)
-    after = rerun(model, world, do, before, seed)
+    after = list(rerun(model, world, do, dict(zip(model.names, before, strict=True)), seed).values())
     changed = np.array([a != b for a, b in zip(after, before, strict=True)])
     changed[[name in do and isinstance(world[name], Fixed) for name in model.names]] = True
     return _updated(world, frame, np.where(changed, after, facts), changed)
@@ -80,7 +62,7 @@ def counterfactual(
 
 def _completed(model: TSCM, frame: pd.DataFrame, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     parts = list(encoded_parts(model.columns, frame))
-    filled = [evidence.completed(model, cells, draws, seed, part) for part, cells in enumerate(parts)]
+    filled = [evidence.completed(model, cells, draws, (seed, 2, part)) for part, cells in enumerate(parts)]
     return np.concatenate(parts, 1), np.concatenate(filled, 1)
 
 

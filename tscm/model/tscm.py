@@ -18,16 +18,14 @@ from jax.tree_util import GetAttrKey, keystr
 
 from tscm.model import effects, encoding, evidence, programs, tables
 from tscm.model.assembly import Edge, checked_columns, checked_graph
-from tscm.model.cells import unknown_name
 from tscm.model.columns import Column, Kind, Name
 from tscm.model.display import Displayed
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, unknown_name, whole_number
 from tscm.model.identifiability import identifiability
 from tscm.model.interventions import Fixed, Shift, intervened
 from tscm.model.mechanisms import Mechanism
 from tscm.model.nodes import assign, traced
 from tscm.model.probing import probe
-from tscm.model.programs import whole_number
 from tscm.model.saving import save
 
 
@@ -89,9 +87,8 @@ class TSCM(Displayed):
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(TSCM, columns=self.columns, graph=self.edges, uncertain=self.uncertain), (
-            self.mechanisms,
-        )
+        rebuild = partial(TSCM, columns=self.columns, graph=self.edges, uncertain=self.uncertain)
+        return rebuild, (self.mechanisms,)
 
     @cached_property
     def _parts(self) -> tuple[Mechanism, ...]:
@@ -157,7 +154,7 @@ class TSCM(Displayed):
 
     def sample(self, rows: int, seed: int = 0) -> pd.DataFrame:
         """A table of exact, independent draws."""
-        return tables.sample(self, whole_number(rows, "rows"), seed)
+        return tables.sample(self, whole_number(rows, "rows"), whole_number(seed, "seed"))
 
     def draw(self, key: Array, rows: int) -> dict[Name, Array]:
         """Exact, independent draws as encoded arrays. It works under `jit`, `vmap` and `grad`."""
@@ -187,10 +184,10 @@ class TSCM(Displayed):
         self, given: Mapping[Name, Any], rows: int, seed: int = 0, *, draws: int = 100_000
     ) -> Conditional:
         """Rows in which some variables were seen to have given values, resampled from weighted `draws`."""
-        values, weights = evidence.weighted_rows(self, given, max(draws, whole_number(rows, "rows")), seed)
-        chosen = np.random.default_rng(seed).choice(len(weights), rows, p=weights)
-        arrays = {name: array[chosen] for name, array in zip(self.names, values, strict=True)}
-        table = self.do(given).decode(arrays)
+        draws = max(whole_number(draws, "draws", 1), whole_number(rows, "rows"))
+        values, weights = evidence.weighted_rows(self, given, self.names, draws, seed)
+        chosen = np.random.default_rng(seed).choice(draws, rows, p=weights)
+        table = self.do(given).decode({name: array[chosen] for name, array in values.items()})
         return Conditional(table, evidence.effective_size(weights))
 
     def do(self, changes: Mapping[Name, Any]) -> "TSCM":

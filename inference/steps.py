@@ -6,7 +6,7 @@ deviations, so one learning rate suits all units, and no step can make a scale o
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -21,7 +21,7 @@ from tscm.model.forest import Forest
 from tscm.model.interventions import Fixed
 from tscm.model.leaves import Constant, Exp, Linear, Softmax
 from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
-from tscm.model.nodes import arguments_of, assign, is_node
+from tscm.model.nodes import Numbers, arguments_of, assign, is_node
 from tscm.model.partitions import Grid, Split
 from tscm.model.smooth import Smooth
 from tscm.model.trees import fold
@@ -32,9 +32,9 @@ from tscm.model.warped import Warped
 class Scales:
     """Each variable's mean and spread, the spread of the output in hand, and what that output is."""
 
-    means: Mapping[Name, float]
-    spreads: Mapping[Name, float]
-    output: float = 1.0
+    means: Mapping[Name, Numbers]
+    spreads: Mapping[Name, Numbers]
+    output: Numbers = 1.0
     role: Literal["number", "scale", "probabilities"] = "number"
 
 
@@ -43,7 +43,7 @@ def moved(part: Any, step: Any, scales: Scales) -> Any:
     if isinstance(part, list | tuple):
         return tuple(moved(a, b, scales) for a, b in zip(part, step, strict=True))
     if isinstance(part, dist.Distribution):
-        return _noise(part, step, scales, ())
+        return _noise(part, step, scales)
     if not is_node(part):
         return jax.tree.map(lambda a, b: a + b if np.result_type(a).kind == "f" else a, part, step)
     fields = _special_fields(part, step, scales)
@@ -85,28 +85,26 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
         case Linear():
             return _linear(part, step, scales)
         case Split():
-            spreads = fold(
-                part.root, lambda _: [], lambda _, fork, a, b: [scales.spreads[fork.parent], *a, *b]
-            )
-            return {"thresholds": part.thresholds + np.array(spreads) * step.thresholds}
+            cut_on = fold(part.root, lambda _: [], lambda _, fork, left, right: [fork.parent, *left, *right])
+            spreads = jnp.array([scales.spreads[parent] for parent in cut_on])
+            return {"thresholds": part.thresholds + spreads * step.thresholds}
         case Grid():
             axes = zip(part.reads, part.cuts, step.cuts, strict=True)
-            return {
-                "cuts": tuple(c if c is None else jnp.sort(c + scales.spreads[p] * s) for p, c, s in axes)
-            }
+            cuts = (c if c is None else jnp.sort(c + scales.spreads[p] * s) for p, c, s in axes)
+            return {"cuts": tuple(cuts)}
     return {}
 
 
 def _additive(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
     """Where a leaf and the noise could both set the location or the scale, only one of them moves."""
-    centred = isinstance(part.mean, Constant) and np.all(part.mean.value == 0)
-    held = ["loc"] if jax.tree.leaves(part.mean) and not centred else []
-    held += ["scale"] if jax.tree.leaves(part.scale) else []
+    centred = jnp.all(part.mean.value == 0) if isinstance(part.mean, Constant) else np.False_
+    located = centred | (not jax.tree.leaves(part.mean))
+    held = ["scale"] if jax.tree.leaves(part.scale) else []
     held += ["df"] if isinstance(part, Discrete) else []  # JAX cannot differentiate the cdf by it
     return {
-        "mean": part.mean if centred else moved(part.mean, step.mean, scales),
+        "mean": moved(part.mean, jax.tree.map(lambda change: change * ~centred, step.mean), scales),
         "scale": moved(part.scale, step.scale, replace(scales, role="scale")),
-        "noise": _noise(part.noise, step.noise, scales, tuple(held)),
+        "noise": _noise(part.noise, step.noise, scales, held, located),
     }
 
 
@@ -117,14 +115,14 @@ def _linear(part: Linear, step: Linear, scales: Scales) -> dict[str, Any]:
         change = change * scales.output
         if levels is None:
             change = change / scales.spreads[name]
-            intercept -= scales.means[name] * change.reshape(
-                change.shape + (1,) * (intercept.ndim - change.ndim)
-            )
+            intercept -= scales.means[name] * jnp.expand_dims(change, range(change.ndim, intercept.ndim))
         slopes.append(slope + change)
     return {"slopes": tuple(slopes), "intercept": intercept}
 
 
-def _noise(noise: Any, step: Any, scales: Scales, held: tuple[str, ...]) -> dist.Distribution:
+def _noise(
+    noise: Any, step: Any, scales: Scales, held: Collection[str] = (), located: Any = True
+) -> dist.Distribution:
     """Move the continuous arguments of a distribution within their constraints. A KDE has none."""
     names, changed = arguments_of(type(noise)), {}
     if not all(hasattr(noise, name) for name in names):
@@ -132,10 +130,10 @@ def _noise(noise: Any, step: Any, scales: Scales, held: tuple[str, ...]) -> dist
     for name in names:
         value, constraint = getattr(noise, name), noise.arg_constraints.get(name, constraints.dependent)
         if isinstance(value, dist.Distribution):
-            changed[name] = _noise(value, getattr(step, name), scales, ())
+            changed[name] = _noise(value, getattr(step, name), scales)
         elif not (name in held or constraints.is_dependent(constraint) or constraint.is_discrete):
             transform, change = biject_to(constraint), getattr(step, name)
             free = transform.inv(jnp.asarray(value, float))
             change = change[..., :-1] if constraint is constraints.simplex else change
-            changed[name] = transform(free + change * (scales.output if name == "loc" else 1))
+            changed[name] = transform(free + change * (scales.output * located if name == "loc" else 1))
     return type(noise)(**{name: getattr(noise, name) for name in names} | changed) if changed else noise

@@ -1,0 +1,11 @@
+"""What every graph of variables must be."""
+
+import networkx as nx
+
+from tscm.model.errors import InputError
+
+
+def require_acyclic(graph: nx.DiGraph, what: str = "The graph") -> None:
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = [cause for cause, _ in nx.find_cycle(graph)]
+        raise InputError(f"{what} has a cycle: {' -> '.join(map(repr, [*cycle, cycle[0]]))}. Remove an edge.")
