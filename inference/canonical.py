@@ -11,6 +11,7 @@ import pandas as pd
 
 from tscm.inference.table import Table
 
+FIT_ROWS = 100_000  # the most that a fit takes. Soon after, XLA maps its scratch memory anew at every step
 RICH = 50  # distinct values, from which a column can show that a repeated row is a copy
 MAX_COPIES = 20
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from tscm.inference.canonical import canonical
+from tscm.inference.canonical import FIT_ROWS, canonical
 from tscm.inference.design import TERMS
 from tscm.inference.experiments import Interventions
 from tscm.inference.ladder import Ladder
@@ -23,7 +23,6 @@ from tscm.model.graphs import require_acyclic
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM
 
-MAX_ROWS = 131_072
 MAX_PARENTS = TERMS - 1
 
 
@@ -44,7 +43,7 @@ def fit(
         types: The types of any columns that should not be inferred.
         interventions: The rows in which an experiment set each variable, as `tscm.discover` takes them.
         learner: Builds a `Learner` from the typed table. The default is that of `discover`.
-        seed: Chooses the rows, where the table has more than 131,072.
+        seed: Chooses the rows, where the table has more than 100,000.
     """
     from tscm.inference.building import keeping_sign
     from tscm.model.tscm import TSCM
@@ -61,7 +60,7 @@ def fit(
     # A variable that an experiment set in every row, as in a trial, follows the experiment's own law.
     assigned = (typed.intervened | np.isnan(typed.values)).all(axis=1, keepdims=True)
     assigned[[bool(graph.pred.get(name)) for name in typed.names]] = False
-    arranged = canonical(replace(typed, intervened=typed.intervened & ~assigned), seed, MAX_ROWS)
+    arranged = canonical(replace(typed, intervened=typed.intervened & ~assigned), seed, FIT_ROWS)
     position = {name: index for index, name in enumerate(arranged.names)}
     families = [
         (position[name], tuple(sorted(position[parent] for parent in graph.pred.get(name, ()))))

@@ -23,7 +23,7 @@ from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, Classes, Number, variable
 from tscm.inference.whitening import Terms
 
-MIN_SIZE = 1024  # rows are padded to a power of two, so that few tables need a new compilation
+MIN_SIZE, STEP = 1024, 8192
 RESIDUALS = 4  # the commonest classes, whose residuals a fit reports
 
 
@@ -41,7 +41,7 @@ class Ladder:
     """The default `Learner`."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.size = table, max(MIN_SIZE, 1 << (table.rows - 1).bit_length())
+        self.table, self.size = table, _padded(table.rows)
         self.variables = [
             variable(*both, self.size) for both in zip(table.columns, table.values, strict=True)
         ]
@@ -70,6 +70,11 @@ class Ladder:
             fit = (_fit_atoms if len(child.atoms) else _fit_number)(child, given, weight)
         rows = slice(self.table.rows)
         return replace(fit, rows=fit.rows[rows], residuals=np.asarray(fit.residuals)[:, rows])
+
+
+def _padded(rows: int) -> int:
+    """A power of two, so that few tables need a new compilation. Long ones would waste too much on that."""
+    return min(max(MIN_SIZE, 1 << (rows - 1).bit_length()), -(-rows // STEP) * STEP)
 
 
 def _fit_atoms(child: Number, given: Given, weight: np.ndarray) -> Fit:

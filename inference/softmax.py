@@ -1,5 +1,6 @@
 """The jitted fit of a softmax on smooth terms."""
 
+from functools import reduce
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -30,6 +31,12 @@ class _Ascent(NamedTuple):
     size: Any  # of the last gradient
 
 
+def _shares(logits: Annotated[Array, "classes rows"]) -> Array:
+    """A softmax. On long rows, XLA adds a few arrays several times as fast as it reduces their first axis."""
+    odds = jnp.exp(logits - reduce(jnp.maximum, logits))
+    return odds / sum(odds)
+
+
 @kernel
 def fit_softmax(
     terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated[Array, "rows"]
@@ -44,16 +51,16 @@ def fit_softmax(
     counts = chosen.sum(axis=1)
     free = jnp.maximum((counts > 0).sum() - 1, 0)
     base = jnp.log((counts + 0.5 * (counts > 0) + 1e-6) / weight.sum().clip(1))
-    members = terms.together.sum(axis=1).clip(1)
+    members, squares = terms.together.sum(axis=1).clip(1), basis * basis
 
     def slope(theta: Array, logits: Array) -> tuple[Array, Array]:
-        p = jax.nn.softmax(logits, axis=0) * weight
-        return p, (chosen - p) @ basis.T - theta @ penalty
+        p = _shares(logits) * weight
+        return p, (basis @ (chosen - p).T).T - theta @ penalty
 
     def stage(number: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
         theta, logits, _, _ = state
         p, gradient = slope(theta, logits)
-        variance = (p * (1 - p)) @ (basis * basis).T + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
+        variance = (squares @ (p * (1 - p)).T).T + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
         statistic = ((gradient + theta * variance) ** 2 / variance).sum(axis=0) * free / (free + 1)
         statistic, freedom = terms.together @ statistic * (number > 0) + 1e-9, members * free
         passed = (statistic > freedom + jnp.sqrt(2 * freedom) + 2) & ~terms.always
@@ -69,7 +76,7 @@ def fit_softmax(
             size = (scaled * gradient).sum() + 1e-9
             direction = scaled + jnp.minimum(size / at.size, 2) * at.direction
             change = direction @ basis
-            bend = (p * change**2).sum() - ((p * change).sum(axis=0) ** 2).sum()
+            bend = (p * change**2).sum() - jnp.sum(sum(p * change) ** 2)
             bend += ((direction @ penalty + precision * direction) * direction).sum()
             rise = (gradient * direction).sum()
             length = (rise / (bend + 1e-9)).clip(0, 8 / (jnp.abs(change).max() + 1e-9))
@@ -88,6 +95,6 @@ def fit_softmax(
         jnp.zeros(()),
     )
     theta, logits, kept, cost = jax.lax.fori_loop(0, STAGES, stage, start)
-    leverage, log_p = kept @ (basis * basis), jax.nn.log_softmax(logits, axis=0)
+    leverage, log_p = kept @ squares, jax.nn.log_softmax(logits, axis=0)
     rows = (chosen * log_p).sum(axis=0) - free * leverage * left_out_factor(leverage)
     return SoftmaxFit(rows, cost, (theta @ unwhiten).T.at[0].add(base), jnp.exp(log_p))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from tscm.inference.canonical import FIT_ROWS
 from tscm.inference.moments import Moments
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.rough import RoughScores
@@ -111,7 +112,7 @@ class Default(Search):
 class Paper(Search):
     """TRACER's three phases with the paper's parts. It tests no direction."""
 
-    max_rows = 131_072
+    max_rows = FIT_ROWS
 
     def search(self) -> None:
         from tscm.inference.paper import PaperLearner, paper_score, tree_selector
