@@ -14,7 +14,6 @@ from tscm.inference.design import Design
 from tscm.inference.regions import Regions
 from tscm.inference.softmax import SoftmaxFit
 from tscm.inference.variables import Category, Classes, Number, WarpedNumber
-from tscm.model.columns import Column
 from tscm.model.folded import Folded
 from tscm.model.kde import KDE
 from tscm.model.leaves import Exp, Linear, Softmax
@@ -37,15 +36,16 @@ def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[
 
 
 def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
-    return Warped(inner(), child.centre, child.width, child.distinct[[0, -1]] + [-0.5, 0.5])
+    bounds = (child.floor, None) if child.column.kind == "discrete" else None
+    return Warped(inner(), child.centre, child.width, child.distinct[[0, -1]] + [-0.5, 0.5], bounds)
 
 
-def keeping_sign(mechanism: Any, column: Column, values: np.ndarray) -> Any:
+def keeping_sign(child: Number, build: Callable[[], Any]) -> Any:
     """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
-    seen = values[~np.isnan(values)]
-    if column.kind != "continuous" or column.offset or seen.min() < 0:
+    mechanism, seen = build(), child.values[child.seen]
+    if child.column.kind != "continuous" or child.column.offset or child.distinct[0] < 0:
         return mechanism
-    if len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
+    if len(child.distinct) < 2 or len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
         return mechanism
     if isinstance(mechanism, Atoms):
         return replace(mechanism, otherwise=Folded(mechanism.otherwise))
@@ -81,6 +81,9 @@ def numeric(
         scale = Exp(limited(_smooth(parents, design, fit.log_scale), fit.log_scale, 0.002, 0.0))
     if child.column.kind == "continuous":
         return Continuous(mean, _noise(fit.noise, child.sd, rounding=0.0), scale)
+    if isinstance(child, WarpedNumber):
+        rounding = np.median(2 * child.sd * child.interval[1, child.seen]) ** 2 / 12
+        return Continuous(mean, _noise(fit.noise, child.sd, rounding), scale)
     return Discrete(mean, _noise(fit.noise, child.sd, rounding=1 / 12), scale, (child.floor, None))
 
 
@@ -107,15 +110,15 @@ def _by_class(classes: Classes, logits: np.ndarray, intercept: Any) -> np.ndarra
 def _noise(fit: noise.Noise, unit: float, rounding: float) -> dist.Distribution:
     """`rounding` is the variance that the mechanism will add to the noise, and the residuals already hold."""
     if fit.gaussian:
-        return dist.Normal(0.0, math.sqrt(float(fit.sd * unit) ** 2 - rounding))
+        variance = float(fit.sd * unit) ** 2
+        return dist.Normal(0.0, math.sqrt(max(variance - rounding, variance / 2)))
     # The score's Cauchy floor is kept only near the residuals. Whole, it would leave samples with no mean.
     seen = noise.CENTRES[fit.counts > 0]
     near = (seen.min(initial=0) - 0.3 < noise.CENTRES) & (seen.max(initial=0) + 0.3 > noise.CENTRES)
     counts = fit.counts + near * noise.FLOOR * noise.STEP / (np.pi * np.cosh(noise.CENTRES))
     stretch = float(fit.stretch * unit)
-    return KDE(
-        stretch * np.sinh(noise.CENTRES), float(fit.bandwidth), counts, stretch=stretch, floor=FAR_FLOOR
-    )
+    points = stretch * np.sinh(noise.CENTRES)
+    return KDE(points, float(fit.bandwidth), counts, stretch=stretch, floor=FAR_FLOOR)
 
 
 def _grid(regions: Regions, fit: grids.GridFit, leaf: Callable[[np.ndarray], Any]) -> Any:
@@ -153,9 +156,8 @@ def _smooth(parents: Variables, design: Design, coefficients: np.ndarray) -> Smo
     kept = np.flatnonzero(coefficients.reshape(len(coefficients), -1)[: len(design.left)].any(axis=1))
     used = np.union1d(0, [design.left[kept], design.right[kept]])
     weights = np.zeros((len(used), len(used), *coefficients.shape[1:]))
-    weights[np.searchsorted(used, design.left[kept]), np.searchsorted(used, design.right[kept])] = (
-        coefficients[kept]
-    )
+    left, right = np.searchsorted(used, [design.left[kept], design.right[kept]])
+    weights[left, right] = coefficients[kept]
     names, knots, curves, start = [], [], [], 1
     for parent in parents:
         points, table = parent.curves

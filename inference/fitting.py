@@ -45,7 +45,6 @@ def fit(
         learner: Builds a `Learner` from the typed table. The default is that of `discover`.
         seed: Chooses the rows, where the table has more than 100,000.
     """
-    from tscm.inference.building import keeping_sign
     from tscm.model.tscm import TSCM
 
     graph, typed = _as_dag(graph), prepare(table, types, interventions)
@@ -74,9 +73,6 @@ def fit(
     fits = (learner or Ladder)(arranged).fit(families)
     uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
     mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}
-    if learner in (None, Ladder):
-        for column, values in zip(typed.columns, typed.values, strict=True):
-            mechanisms[column.name] = keeping_sign(mechanisms[column.name], column, values)
     return TSCM(mechanisms, columns=typed.columns, graph=graph, uncertain=uncertain)
 
 

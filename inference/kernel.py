@@ -41,6 +41,11 @@ def kernel(function: Function) -> Function:
     return run  # type: ignore[return-value]
 
 
+def power_of_two(size: int, least: int) -> int:
+    """The length to pad an axis to, so that few shapes need compiling."""
+    return max(least, 1 << (size - 1).bit_length())
+
+
 @cache
 def _cpu() -> Any:
     return jax.devices("cpu")[0]

@@ -16,7 +16,7 @@ import numpy as np
 
 from tscm.inference import cuts, grids, regression, softmax
 from tscm.inference.design import Design, design
-from tscm.inference.kernel import workers
+from tscm.inference.kernel import power_of_two, workers
 from tscm.inference.protocols import Fit
 from tscm.inference.regions import Regions
 from tscm.inference.table import Family, Table
@@ -42,9 +42,8 @@ class Ladder:
 
     def __init__(self, table: Table) -> None:
         self.table, self.size = table, _padded(table.rows)
-        self.variables = [
-            variable(*both, self.size) for both in zip(table.columns, table.values, strict=True)
-        ]
+        columns = zip(table.columns, table.values, strict=True)
+        self.variables = [variable(column, values, self.size) for column, values in columns]
 
     def fit(self, families: Sequence[Family]) -> list[Fit]:
         """Fit a batch of families, on every core."""
@@ -68,13 +67,14 @@ class Ladder:
             fit = replace(fit, mechanism=partial(_build, "categorical", child, fit.mechanism))
         else:
             fit = (_fit_atoms if len(child.atoms) else _fit_number)(child, given, weight)
+            fit = replace(fit, mechanism=partial(_build, "keeping_sign", child, fit.mechanism))
         rows = slice(self.table.rows)
         return replace(fit, rows=fit.rows[rows], residuals=np.asarray(fit.residuals)[:, rows])
 
 
 def _padded(rows: int) -> int:
     """A power of two, so that few tables need a new compilation. Long ones would waste too much on that."""
-    return min(max(MIN_SIZE, 1 << (rows - 1).bit_length()), -(-rows // STEP) * STEP)
+    return min(power_of_two(rows, MIN_SIZE), -(-rows // STEP) * STEP)
 
 
 def _fit_atoms(child: Number, given: Given, weight: np.ndarray) -> Fit:
@@ -125,9 +125,8 @@ def _fit_classes(classes: Classes, given: Given, weight: np.ndarray) -> Fit:
         codes, within = classes.pooled(grids.CLASSES)
         grid = grids.fit_class_grid(given.axes, weight, codes)
         build = partial(_build, "class_grid", classes, given.regions, grid)
-        fits.append(
-            Fit(grid.rows + within, float(grid.cost), build, seen - grid.leaves[grid.region, :shown].T)
-        )
+        residuals = seen - grid.leaves[grid.region, :shown].T
+        fits.append(Fit(grid.rows + within, float(grid.cost), build, residuals))
     if given.regions.numbers or len(given.variables) > 1:
         codes, within = classes.pooled(softmax.CLASSES)
         fit = softmax.fit_softmax(given.terms, weight, codes)

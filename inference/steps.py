@@ -36,6 +36,7 @@ class Scales:
     spreads: Mapping[Name, Numbers]
     output: Numbers = 1.0
     role: Literal["number", "scale", "probabilities"] = "number"
+    rounded: bool = False
 
 
 def moved(part: Any, step: Any, scales: Scales) -> Any:
@@ -58,8 +59,10 @@ def moved(part: Any, step: Any, scales: Scales) -> Any:
 def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
     plain = replace(scales, output=1.0, role="number")
     match part:
-        case Continuous() | Discrete():
+        case Continuous():
             return _additive(part, step, scales)
+        case Discrete():
+            return _additive(part, step, replace(scales, rounded=True))
         case Categorical() | Atoms():
             chances = moved(part.probabilities, step.probabilities, replace(plain, role="probabilities"))
             return {"probabilities": chances} | ({"values": part.values} if isinstance(part, Atoms) else {})
@@ -67,7 +70,7 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
             return {"value": part.value}
         case Warped():
             kept = {"centre": part.centre, "width": part.width, "ends": part.ends}
-            return {"inner": moved(part.inner, step.inner, plain), **kept}
+            return {"inner": moved(part.inner, step.inner, replace(plain, rounded=bool(part.bounds))), **kept}
         case Smooth():
             weights = part.weights + scales.output * step.weights / len(part.weights)
             return {"knots": part.knots, "curves": part.curves, "weights": weights, "limits": part.limits}
@@ -100,7 +103,7 @@ def _additive(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
     centred = jnp.all(part.mean.value == 0) if isinstance(part.mean, Constant) else np.False_
     located = centred | (not jax.tree.leaves(part.mean))
     held = ["scale"] if jax.tree.leaves(part.scale) else []
-    held += ["df"] if isinstance(part, Discrete) else []  # JAX cannot differentiate the cdf by it
+    held += ["df"] if scales.rounded else []  # JAX cannot differentiate the cdf by it
     return {
         "mean": moved(part.mean, jax.tree.map(lambda change: change * ~centred, step.mean), scales),
         "scale": moved(part.scale, step.scale, replace(scales, role="scale")),

@@ -14,6 +14,8 @@ CONTRASTS = 23  # the most levels of a category that have their own term in a ba
 KNOTS = 65
 FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
 SKEWED = 0.15  # nats a row that a warp must gain before it is tried
+LOPSIDED = 0.3  # the skewness from which a count is tried on a log scale
+COUNT_WIDTH = 2.0  # arcsinh(count / 2) is the logarithm of all but the smallest counts
 FENCE = 3.0  # widths of the bulk of a column, beyond which a value is wild and fits see it clipped
 FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
 
@@ -88,18 +90,15 @@ class Number(Variable):
         self.quantiles = np.searchsorted(self.share_below[1:], [0.15, 0.5, 0.85])  # as ranks
 
         trim = max(len(self.distinct) // 100, 1)
-        bulk = (
-            self.distinct[trim:-trim] if len(self.distinct) > FEW_VALUES else self.distinct[self.counts > 2]
-        )
+        bulk = self.distinct[slice(trim, -trim) if len(self.distinct) > FEW_VALUES else self.counts > 2]
         low, high = (bulk if len(bulk) > 1 else self.distinct)[[0, -1]]
         self.low = max(low - FENCE * (high - low), self.distinct[0])
         self.high = min(high + FENCE * (high - low), self.distinct[-1])
         clipped = self.values.clip(self.low, self.high)
         self.wild = clipped != self.values
         self.mean = float(np.average(self.distinct.clip(self.low, self.high), weights=self.counts))
-        self.sd = (
-            float(np.sqrt(np.mean((clipped[self.seen] - self.mean) ** 2))) if self.high > self.low else 1.0
-        )
+        variance = np.mean((clipped[self.seen] - self.mean) ** 2) if self.high > self.low else 1.0
+        self.sd = float(np.sqrt(variance))
         self.raw = self.standard(self.values)
         self.clipped = self.standard(clipped)
 
@@ -119,9 +118,8 @@ class Number(Variable):
         values = self.distinct.clip(self.low, self.high)
         blend = (self.share_below + (values - self.low) / (self.high - self.low or 1)) / 2
         blend = (blend - blend[0]) / (blend[-1] - blend[0] or 1)
-        knots = np.unique(
-            values if len(values) <= KNOTS else np.interp(np.linspace(0, 1, KNOTS), blend, values)
-        )
+        even = np.interp(np.linspace(0, 1, KNOTS), blend, values)
+        knots = np.unique(values if len(values) <= KNOTS else even)
         if len(knots) < 3:
             return knots, self.standard(knots)[:, None]
         u = (knots - self.mean) / self.sd
@@ -139,10 +137,8 @@ class Number(Variable):
     @cached_property
     def basis(self) -> Annotated[np.ndarray, "terms rows"]:
         knots, table = self.curves
-        values = self.distinct  # sorted, so interpolation is quick
-        return np.array([np.interp(values, knots, curve) for curve in table.T], np.float32)[
-            :, self.rank
-        ].copy()
+        curves = np.array([np.interp(self.distinct, knots, curve) for curve in table.T], np.float32)
+        return curves.take(self.rank, axis=1)
 
     def rough_basis(self, terms: int) -> Annotated[np.ndarray, "terms rows"]:
         """The line, and cosines of the rank."""
@@ -169,18 +165,23 @@ class Number(Variable):
 
     @cached_property
     def floor(self) -> float | None:
-        """A count never falls below zero."""
-        return 0.0 if self.column.kind == "discrete" and self.distinct[0] >= 0 == self.column.offset else None
+        """A count never falls below zero, nor below one where its zeros are a spike that is fitted apart."""
+        if self.column.kind != "discrete" or self.distinct[0] < 0 or self.column.offset:
+            return None
+        return float(0 in self.distinct[self.atoms] and len(self.atoms) < len(self.distinct))
 
     @cached_property
     def interval(self) -> Annotated[np.ndarray, "2 rows"]:
         """How far below and above its value each cell reaches, in standard deviations."""
-        half = self.gaps[self.rank] / 2 / self.sd
-        return np.array([np.where(self.values == self.floor, FAR, half), half], np.float32)
+        return _interval(self.gaps[self.rank] / 2 / self.sd, self.values == self.floor)
 
     @cached_property
     def warped(self) -> "WarpedNumber | None":
-        return WarpedNumber(self, *self.warp) if self.warp and self.column.kind == "continuous" else None
+        """The column on a nearly logarithmic scale, if that is worth a fit. Causes multiply most counts."""
+        counted = self.floor is not None and len(self.distinct) > 5
+        if counted and np.mean(self.clipped[self.seen] ** 3) > LOPSIDED:
+            return WarpedNumber(self, 0.0, COUNT_WIDTH)
+        return WarpedNumber(self, *self.warp) if self.warp else None
 
     @cached_property
     def warp(self) -> tuple[float, float] | None:
@@ -214,13 +215,27 @@ class Number(Variable):
 
 
 class WarpedNumber(Number):
-    """A number as `arcsinh((value - centre) / width)`, which is nearly a logarithm."""
+    """A number as `arcsinh((value - centre) / width)`, which is nearly a logarithm.
+
+    An integer stands in the middle of what is rounded to it, and that interval narrows as it grows.
+    """
 
     def __init__(self, plain: Number, centre: float, width: float) -> None:
-        self.centre, self.width = centre, width
-        values = np.where(plain.seen, np.arcsinh((plain.values - centre) / width), np.nan)
-        super().__init__(plain.column, values, len(values))
-        self.log_slope = -np.log(np.hypot(plain.values - centre, width))
+        self.centre, self.width, whole = centre, width, plain.column.kind == "discrete"
+        gaps = plain.gaps[plain.rank] * whole
+        low, high = np.arcsinh((plain.values + np.array([-gaps, gaps]) / 2 - centre) / width)
+        super().__init__(plain.column, np.where(plain.seen, (low + high) / 2, np.nan), len(gaps))
+        if not whole:
+            self.log_slope = -np.log(np.hypot(plain.values - centre, width))
+            return
+        half = (high - low) / 2 / self.sd
+        self.log_slope, self.floor = np.log((high - low) / gaps), plain.floor
+        self.interval = _interval(half, plain.values == plain.floor)
+        self.blur = 0.8 * float(np.median(half[self.seen])) if plain.blur else 0.0
+
+
+def _interval(half: np.ndarray, open_below: np.ndarray) -> Annotated[np.ndarray, "2 rows"]:
+    return np.array([np.where(open_below, FAR, half), half], np.float32)
 
 
 def variable(column: Column, values: np.ndarray, size: int) -> Category | Number:

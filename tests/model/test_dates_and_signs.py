@@ -56,3 +56,13 @@ def test_counterfactuals_of_a_folded_warp_follow_the_intervened_law():
     imagined = model.counterfactual(rows, {"x": 1.0})["y"]
     assert stats.ks_2samp(imagined, model.do({"x": 1.0}).sample(5000, seed=1)["y"]).pvalue > 0.01
     np.testing.assert_allclose(model.counterfactual(rows, {"y": Shift(2)})["y"], rows["y"] + 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("mean", [0.5, 4.0, 13.0])
+def test_a_warped_count_has_the_mass_of_its_interval_and_is_saved(mean, tmp_path):
+    TSCM({"n": Warped(Continuous(mean, scale=0.7), 0.0, 2.0, bounds=(0, None))}).save(tmp_path / "model")
+    model = tscm.load(tmp_path / "model")
+    table = model.sample(500)
+    low, high = (stats.norm.cdf(np.arcsinh((table["n"] + side) / 2), mean, 0.7) for side in (-0.5, 0.5))
+    assert model.types == {"n": "discrete"}
+    np.testing.assert_allclose(model.log_prob(table), np.log(high - low * (table["n"] > 0)), atol=2e-3)

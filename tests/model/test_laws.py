@@ -15,6 +15,7 @@ SUBJECTS = {
     "scaled": Continuous(LINE, dist.Exponential(1.0), Exp(Linear({"x": 0.3}))),
     "kde": Continuous(LINE, KDE(POINTS, 0.1, stretch=1.0, floor=0.02)),
     "folded": tscm.Folded(Continuous(Linear({"x": 0.5}, 0.5))),
+    "warped count": tscm.Warped(Continuous(Linear({"x": 0.5}, 1.0)), 0.0, 2.0, (-1.0, 4.0), (0, None)),
     "warped": tscm.Warped(Continuous(Linear({"x": 0.5})), 1.0, 2.0, (-0.5, 1.0)),
     "counts": Discrete(LINE, dist.Binomial(6, 0.4), bounds=(1, 6)),
     "rounded": Discrete(LINE, dist.Normal(0.0, 1.5), Exp(Linear({"x": 0.3})), bounds=(0, 4)),

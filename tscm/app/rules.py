@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpyro.distributions as dist
 
 from tscm.model.columns import Name
 from tscm.model.folded import Folded
 from tscm.model.interventions import Shifted
-from tscm.model.kde import KDE
 from tscm.model.leaves import Constant
-from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete
+from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete, noise_text
 from tscm.model.nodes import show
 from tscm.model.partitions import Condition, regions
 from tscm.model.tscm import TSCM
@@ -51,14 +49,13 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
     if isinstance(mechanism, Categorical):
         yield "probabilities", _leaves(mechanism.probabilities, mechanism.levels)
     elif isinstance(mechanism, Atoms):
-        yield (
-            "chance of an exact value",
-            _leaves(mechanism.probabilities, [*map(show, mechanism.values), "other"]),
-        )
+        outcomes = [*map(show, mechanism.values), "other"]
+        yield "chance of an exact value", _leaves(mechanism.probabilities, outcomes)
         if mechanism.otherwise is not None:
             yield from ((f"{title} otherwise", own) for title, own in _parts(mechanism.otherwise))
     elif isinstance(mechanism, Warped):
-        yield "value", [Rule((), f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)")]
+        curve = f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)"
+        yield "value", [Rule((), f"{curve}, rounded" if mechanism.bounds else curve)]
         yield from ((f"{title} of u", own) for title, own in _parts(mechanism.inner))
     elif isinstance(mechanism, Folded):
         yield from _parts(mechanism.inner)
@@ -70,7 +67,7 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
         yield "mean", _leaves(mechanism.mean)
         if mechanism.scale is not None:
             yield "scale", _leaves(mechanism.scale)
-        yield "noise", [Rule((), _noise(mechanism.noise))]
+        yield "noise", [Rule((), noise_text(mechanism.noise))]
     else:
         yield "mechanism", [Rule((), line) for line in str(mechanism).splitlines()]
 
@@ -80,20 +77,10 @@ def _leaves(leaf: Any, outcomes: Sequence[Any] = ()) -> list[Rule]:
         if not outcomes:
             return str(inner)
         if not isinstance(inner, Constant):
-            return (
-                f"{inner}, for {', '.join(map(str, outcomes[:LISTED]))}{', ...' * (len(outcomes) > LISTED)}"
-            )
+            more = ", ..." * (len(outcomes) > LISTED)
+            return f"{inner}, for {', '.join(map(str, outcomes[:LISTED]))}{more}"
         likeliest = np.sort(np.argsort(-np.asarray(inner.value), kind="stable")[:LISTED])
         shares = [f"{outcomes[index]}: {inner.value[index]:.0%}" for index in likeliest]
         return ", ".join(shares + ["..."] * (len(outcomes) > LISTED))
 
     return [Rule(conditions, text(inner)) for conditions, inner in regions(leaf)]
-
-
-def _noise(noise: dist.Distribution) -> str:
-    if isinstance(noise, KDE):
-        return "a kernel density estimate"
-    arguments = [
-        f"{name} {show(getattr(noise, name))}" for name in noise.arg_constraints if name in vars(noise)
-    ]
-    return f"{type(noise).__name__}({', '.join(arguments)})"

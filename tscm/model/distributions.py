@@ -1,6 +1,7 @@
 """The NumPyro distributions of a variable given its parents. Outside its support each scores -inf."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
+from tscm.model.errors import InputError
 from tscm.model.intervals import log_density, log_mass
 from tscm.model.nodes import Numbers
 
@@ -30,9 +32,8 @@ class Affine(dist.Distribution):
     def support(self) -> Any:
         if self.noise.is_discrete:
             return constraints.integer_greater_than(-_LARGEST)
-        return AffineTransform(
-            self.loc, 1.0 if self.scale is None else self.scale, self.noise.support
-        ).codomain
+        scale = 1.0 if self.scale is None else self.scale
+        return AffineTransform(self.loc, scale, self.noise.support).codomain
 
     @property
     def has_rsample(self) -> bool:
@@ -48,32 +49,45 @@ class Affine(dist.Distribution):
         return log_density(self.noise, (value - self.loc) / self.scale) - jnp.log(self.scale)
 
 
-class Rounded(dist.Distribution):
-    """`loc + scale * noise`, rounded to an integer and clipped to `bounds`."""
+def checked_bounds(bounds: Any) -> Bounds:
+    ends = tuple(bounds) if isinstance(bounds, Iterable) else ()
+    given = [end for end in ends if end is not None]
+    if len(ends) != 2 or any(end % 1 for end in given) or given != sorted(given):
+        raise InputError(f"The bounds must be whole numbers (low, high) or None, not {bounds!r}.")
+    low, high = (None if end is None else int(end) for end in ends)
+    return low, high
 
-    pytree_data_fields = ("noise", "loc", "scale")
+
+class Rounded(dist.Distribution):
+    """`loc + scale * noise`, stretched by any `curve`, rounded to an integer and clipped to `bounds`."""
+
+    pytree_data_fields = ("noise", "loc", "scale", "curve")
     pytree_aux_fields = ("bounds",)
 
-    def __init__(self, noise: dist.Distribution, loc: Numbers, scale: Numbers, bounds: Bounds) -> None:
-        self.noise, self.loc, self.scale, self.bounds = noise, loc, scale, bounds
+    def __init__(
+        self, noise: dist.Distribution, loc: Numbers, scale: Numbers, bounds: Bounds, curve: Any = None
+    ) -> None:
+        self.noise, self.loc, self.scale, self.bounds, self.curve = noise, loc, scale, bounds, curve
         super().__init__(jnp.shape(loc), validate_args=False)
 
     @property
     def support(self) -> Any:
         low, high = self.bounds
         low = -_LARGEST if low is None else low
-        return (
-            constraints.integer_greater_than(low) if high is None else constraints.integer_interval(low, high)
-        )
+        if high is None:
+            return constraints.integer_greater_than(low)
+        return constraints.integer_interval(low, high)
 
     def from_noise(self, noise: Array) -> Array:
-        value = jnp.clip(jnp.round(self.loc + self.scale * noise), -_LARGEST, _LARGEST).astype(int)
-        return jnp.clip(value, *self.bounds)
+        value = self.loc + self.scale * noise
+        value = value if self.curve is None else self.curve.stretch(value)
+        return jnp.clip(jnp.clip(jnp.round(value), -_LARGEST, _LARGEST).astype(int), *self.bounds)
 
     def interval(self, value: Numbers) -> tuple[Array, Array, Array, Array]:
         """The middle and the width of the noise that gives `value`, and whether each end is open."""
         low, high = (jnp.asarray(end is not None and value == end) for end in self.bounds)
-        return (value - self.loc) / self.scale, jnp.asarray(1 / self.scale), low, high
+        middle, width = (value, 1) if self.curve is None else self.curve.cell(value)
+        return (middle - self.loc) / self.scale, jnp.asarray(width / self.scale), low, high
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         return self.from_noise(self.noise.expand(self.batch_shape).sample(key, sample_shape))

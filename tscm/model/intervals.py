@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.special import betainc
 from numpyro.distributions import constraints
 
+from tscm.model.errors import InputError
 from tscm.model.nodes import Numbers
 
 _SYMMETRIC = dist.Normal | dist.StudentT | dist.Laplace | dist.Logistic | dist.Cauchy
@@ -27,8 +28,10 @@ def log_density(noise: dist.Distribution, x: Numbers) -> Array:
     return jnp.where(inside, noise.log_prob(x.astype(int) if noise.is_discrete else x), -jnp.inf)
 
 
-def has_tails(noise: dist.Distribution) -> bool:
-    return type(noise).cdf is not dist.Distribution.cdf or isinstance(noise, _BINOMIAL | _LISTED)
+def require_tails(noise: dist.Distribution) -> None:
+    if type(noise).cdf is dist.Distribution.cdf and not isinstance(noise, _BINOMIAL | _LISTED):
+        name = type(noise).__name__
+        raise InputError(f"{name} has no cdf, which rounding and bounds need. Use another noise.")
 
 
 def tails(noise: Any, x: Array) -> tuple[Array, Array]:
@@ -40,10 +43,8 @@ def tails(noise: Any, x: Array) -> tuple[Array, Array]:
     if isinstance(noise, _BINOMIAL):
         count, n = jax.lax.stop_gradient((jnp.floor(x), jnp.asarray(noise.total_count, float)))
         inner = jnp.clip(count, 0, n - 1)
-        below, above = (
-            betainc(n - inner, inner + 1, 1 - noise.probs),
-            betainc(inner + 1, n - inner, noise.probs),
-        )
+        below = betainc(n - inner, inner + 1, 1 - noise.probs)
+        above = betainc(inner + 1, n - inner, noise.probs)
         return jnp.where(count == inner, below, count > 0), jnp.where(count == inner, above, count < 0)
     if isinstance(noise, _LISTED):
         values = noise.enumerate_support(expand=False)
@@ -105,8 +106,7 @@ def draw_within(
         short = jnp.where(left, below, -above) < first + level * (last - first)
         return jnp.where(short, jnp.stack([probe, bracket[1]]), jnp.stack([bracket[0], probe]))
 
-    found = middle + width * jnp.sinh(
-        jax.lax.fori_loop(0, 26, halve, jnp.arcsinh((ends - middle) / width))[1]
-    )
+    bracket = jax.lax.fori_loop(0, 26, halve, jnp.arcsinh((ends - middle) / width))
+    found = middle + width * jnp.sinh(bracket[1])
     found = jnp.where(last - first > 1e-5 * jnp.abs(last) + 1e-30, found, start + level * width)
     return jnp.round(found) if noise.is_discrete else found

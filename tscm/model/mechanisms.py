@@ -13,9 +13,10 @@ from jax import Array
 
 from tscm.model.choices import check_probabilities, choice_of, gumbels_given, known_outputs, winner
 from tscm.model.columns import Column, Kind, Name
-from tscm.model.distributions import Affine, Bounds, Choice, Inflated, Rounded
+from tscm.model.distributions import Affine, Choice, Inflated, Rounded, checked_bounds
 from tscm.model.errors import InputError
-from tscm.model.intervals import draw_within, has_tails
+from tscm.model.intervals import draw_within, require_tails
+from tscm.model.kde import KDE
 from tscm.model.leaves import as_leaf, parents_of
 from tscm.model.nodes import Numbers, arguments_of, assign, node, parameter, show, static, traced
 from tscm.model.parents import Parents
@@ -72,7 +73,7 @@ class _Additive:
 
     def __str__(self) -> str:
         scale = "" if self.scale is None else f"\n{_part('scale', self.scale)}"
-        return f"{_part('mean', self.mean)}{scale}\nnoise: {_noise_text(self.noise)}"
+        return f"{_part('mean', self.mean)}{scale}\nnoise: {noise_text(self.noise)}"
 
 
 def _standard_normal() -> dist.Distribution:
@@ -122,12 +123,7 @@ class Discrete(_Additive):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        ends = (None, None) if self.bounds is None else tuple(self.bounds)
-        given = [end for end in ends if end is not None]
-        if len(ends) != 2 or any(end % 1 for end in given) or given != sorted(given):
-            raise InputError(f"The bounds must be whole numbers (low, high) or None, not {self.bounds!r}.")
-        bounds: Bounds = tuple(None if end is None else int(end) for end in ends)  # type: ignore[assignment]
-        assign(self, bounds=bounds)
+        assign(self, bounds=(None, None) if self.bounds is None else checked_bounds(self.bounds))
 
     @property
     def kind(self) -> Kind:
@@ -143,8 +139,8 @@ class Discrete(_Additive):
         name = type(self.noise).__name__
         if self.noise.is_discrete and self.scale is not None:
             raise InputError(f"{name} draws integers, which cannot be scaled. Drop the scale.")
-        if not self._exact and not has_tails(self.noise):
-            raise InputError(f"{name} has no cdf, which rounding and bounds need. Use another noise.")
+        if not self._exact:
+            require_tails(self.noise)
 
     def distribution(self, parents: Values) -> Rounded:
         mean, scale = self._place(parents)
@@ -248,9 +244,8 @@ class Atoms:
             return gumbels_given(choice, index, law.choice), None
         fell = jax.random.logistic(route, value.shape) < fallen - atom
         gumbels = gumbels_given(choice, jnp.where(fell, len(self.values), index), law.choice)
-        return gumbels, self.otherwise.abduct(
-            inner, jnp.where(fell, value, law.otherwise.sample(fresh)), parents
-        )
+        value = jnp.where(fell, value, law.otherwise.sample(fresh))
+        return gumbels, self.otherwise.abduct(inner, value, parents)
 
     def predict(self, noise: tuple[Array, Any], parents: Parents) -> Array:
         law = self.distribution(parents)
@@ -267,6 +262,8 @@ def _part(label: str, part: Any) -> str:
     return f"{label}:\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{label}: {text}"
 
 
-def _noise_text(noise: dist.Distribution) -> str:
+def noise_text(noise: dist.Distribution) -> str:
+    if isinstance(noise, KDE):
+        return "a kernel density estimate"
     names = [name for name in arguments_of(type(noise)) if name in noise.arg_constraints]
     return f"{type(noise).__name__}({', '.join(f'{name}={show(getattr(noise, name))}' for name in names)})"

@@ -1,8 +1,8 @@
-"""A mechanism that works on a nearly logarithmic scale, for measurements with one long tail."""
+"""A mechanism that works on a nearly logarithmic scale, for measurements and counts with one long tail."""
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,9 +10,11 @@ import numpyro.distributions as dist
 from jax import Array
 
 from tscm.model.columns import Column, Kind, Name
+from tscm.model.distributions import Rounded, checked_bounds
 from tscm.model.errors import InputError
+from tscm.model.intervals import draw_within, require_tails
 from tscm.model.mechanisms import Continuous, Values
-from tscm.model.nodes import Numbers, assign, node, parameter, show, traced
+from tscm.model.nodes import Numbers, assign, node, parameter, show, static, traced
 from tscm.model.parents import Parents
 
 
@@ -21,16 +23,19 @@ class Warped:
     """`centre + width * sinh(inner)`. Far from `centre`, `inner` is a logarithm, and near it a line.
 
     Where `inner` passes its `ends`, the curve goes on straight, so that a far draw is not exponentiated.
+    With `bounds=(low, high)` it is an integer, rounded and clipped as in `Discrete`.
     """
 
     inner: Continuous
     centre: Numbers = 0.0
     width: Numbers = 1.0
     ends: Numbers = (-40.0, 40.0)  # finite in 32 bits
+    bounds: Any = static(default=None)
 
     def __post_init__(self) -> None:
         assign(self, centre=parameter(self.centre, "A centre"), width=parameter(self.width, "A width"))
         assign(self, ends=parameter(self.ends, "The ends"))
+        assign(self, bounds=None if self.bounds is None else checked_bounds(self.bounds))
 
     def check(self, columns: Mapping[Name, Column]) -> None:
         if not isinstance(self.inner, Continuous):
@@ -39,53 +44,78 @@ class Warped:
             raise InputError(f"The width must be positive, not {show(self.width)}.")
         if np.shape(self.ends) != (2,) or not (traced(self.ends) or self.ends[0] < self.ends[1]):
             raise InputError(f"The ends must be (low, high), not {show(self.ends)}.")
+        if self.bounds:
+            require_tails(self.inner.noise)
 
     @property
     def kind(self) -> Kind:
-        return "continuous"
+        return "discrete" if self.bounds else "continuous"
 
     @property
     def parents(self) -> tuple[Name, ...]:
         return self.inner.parents
 
-    def distribution(self, parents: Values) -> dist.Distribution:
-        return _Sinh(self.inner.distribution(parents), self.centre, self.width, self.ends)
+    @property
+    def _curve(self) -> "_Curve":
+        return _Curve(self.centre, self.width, self.ends)
+
+    def distribution(self, parents: Values) -> Any:
+        inner = self.inner.distribution(parents)
+        if not self.bounds:
+            return _Sinh(inner, self._curve)
+        scale = 1.0 if inner.scale is None else inner.scale
+        return Rounded(inner.noise, inner.loc, scale, self.bounds, self._curve)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
-        return self.inner.abduct(key, _shrink((value - self.centre) / self.width, self.ends)[0], parents)
+        if self.bounds:
+            return draw_within(key, self.inner.noise, *self.distribution(parents).interval(value))
+        return self.inner.abduct(key, self._curve.shrink(value)[0], parents)
 
     def predict(self, noise: Array, parents: Parents) -> Array:
-        return self.centre + self.width * _stretch(self.inner.predict(noise, parents), self.ends)
+        if self.bounds:
+            return self.distribution(parents).from_noise(noise)
+        return self._curve.stretch(self.inner.predict(noise, parents))
 
     def __str__(self) -> str:
-        return (
-            f"{show(self.centre)} + {show(self.width)} * sinh of:\n{textwrap.indent(str(self.inner), '  ')}"
-        )
+        curve = f"{show(self.centre)} + {show(self.width)} * sinh of:"
+        bounds = f"\nbounds: {self.bounds}" if self.bounds else ""
+        return f"{curve}\n{textwrap.indent(str(self.inner), '  ')}{bounds}"
+
+
+class _Curve(NamedTuple):
+    centre: Numbers
+    width: Numbers
+    ends: Numbers
+
+    def stretch(self, inner: Array) -> Array:
+        curved = jnp.clip(inner, *jnp.asarray(self.ends))
+        return self.centre + self.width * (jnp.sinh(curved) + jnp.cosh(curved) * (inner - curved))
+
+    def shrink(self, value: Numbers) -> tuple[Array, Array]:
+        """The inverse of `stretch`, and the slope of `stretch` there."""
+        outer = (value - self.centre) / self.width
+        curved = jnp.clip(outer, *jnp.sinh(jnp.asarray(self.ends)))
+        slope = jnp.hypot(curved, 1.0)
+        return jnp.arcsinh(curved) + (outer - curved) / slope, slope * self.width
+
+    def cell(self, value: Numbers) -> tuple[Array, Array]:
+        """The middle and the width of what is stretched and rounded to `value`."""
+        (low, slope), (high, next_slope) = self.shrink(value - 0.5), self.shrink(value + 0.5)
+        steep = slope > 50  # the difference would lose its digits
+        return (low + high) / 2, jnp.where(steep, 2 / (slope + next_slope), high - low)
 
 
 class _Sinh(dist.Distribution):
     support = dist.constraints.real
-    pytree_data_fields = ("inner", "centre", "width", "ends")
+    pytree_data_fields = ("inner", "curve")
 
-    def __init__(self, inner: dist.Distribution, centre: Numbers, width: Numbers, ends: Numbers) -> None:
-        self.inner, self.centre, self.width, self.ends = inner, centre, width, ends
+    def __init__(self, inner: dist.Distribution, curve: _Curve) -> None:
+        self.inner, self.curve = inner, curve
         super().__init__(inner.batch_shape, validate_args=False)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.centre + self.width * _stretch(self.inner.sample(key, sample_shape), self.ends)
+        return self.curve.stretch(self.inner.sample(key, sample_shape))
 
     def log_prob(self, value: Numbers) -> Array:
-        inner, slope = _shrink((value - self.centre) / self.width, self.ends)
-        return self.inner.log_prob(inner) - jnp.log(slope * self.width)
-
-
-def _stretch(inner: Array, ends: Numbers) -> Array:
-    curved = jnp.clip(inner, *jnp.asarray(ends))
-    return jnp.sinh(curved) + jnp.cosh(curved) * (inner - curved)
-
-
-def _shrink(outer: Numbers, ends: Numbers) -> tuple[Array, Array]:
-    """The inverse of `_stretch`, and the slope of `_stretch` there."""
-    curved = jnp.clip(outer, *jnp.sinh(jnp.asarray(ends)))
-    slope = jnp.hypot(curved, 1.0)
-    return jnp.arcsinh(curved) + (outer - curved) / slope, slope
+        inner, slope = self.curve.shrink(value)
+        return self.inner.log_prob(inner) - jnp.log(slope)
