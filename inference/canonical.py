@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tscm.inference.table import Table
+from tscm.model.columns import Column
 
 FIT_ROWS = 100_000  # the most that a fit takes. Soon after, XLA maps its scratch memory anew at every step
 RICH = 50  # distinct values, from which a column can show that a repeated row is a copy
@@ -18,9 +19,7 @@ MAX_COPIES = 20
 
 def canonical(table: Table, seed: int, max_rows: int) -> Table:
     """`table` in its canonical order, without copied rows, and sampled down to `max_rows`."""
-    ranks = [
-        _ranks(row, bool(column.levels)) for column, row in zip(table.columns, table.values, strict=True)
-    ]
+    ranks = list(map(_ranks, table.columns, table.values))
     columns = sorted(range(len(ranks)), key=lambda i: _signature(table, i, ranks[i]))
     weights = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
     keys = np.zeros(table.rows, np.uint64)
@@ -48,10 +47,10 @@ def canonical(table: Table, seed: int, max_rows: int) -> Table:
     )
 
 
-def _ranks(values: np.ndarray, categorical: bool) -> Annotated[np.ndarray, "rows"]:
+def _ranks(column: Column, values: np.ndarray) -> Annotated[np.ndarray, "rows"]:
     """Each number's rank among the distinct values, or each level's count. A missing cell is 0."""
-    codes = pd.factorize(values, sort=not categorical)[0] + 1
-    return np.bincount(codes)[codes] * (codes > 0) if categorical else codes
+    codes = pd.factorize(values, sort=not column.levels)[0] + 1
+    return np.bincount(codes)[codes] * (codes > 0) if column.levels else codes
 
 
 def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, float]:

@@ -38,10 +38,8 @@ def design(parents: Sequence[Category | Number], rows: int) -> Design:
 
 @lru_cache(maxsize=4096)
 def _design(shapes: tuple[tuple[bool, int], ...], budget: int) -> Design:
-    starts = np.cumsum([1, *(size for _, size in shapes)])
-    bases = [
-        (numeric, range(start, start + size)) for (numeric, size), start in zip(shapes, starts, strict=False)
-    ]
+    spans = itertools.pairwise(np.cumsum([1, *(size for _, size in shapes)]))
+    bases = [(numeric, range(*span)) for (numeric, _), span in zip(shapes, spans, strict=True)]
     lines = [basis[:1] if numeric else basis for numeric, basis in bases]
     most = next(n for n in range(TERMS, -1, -1) if sum(len(line[:n]) for line in lines) < TERMS)
     groups = [[(0, 0)], *([(index, 0) for index in line[:most]] for line in lines)]

@@ -77,9 +77,8 @@ def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
             f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
             "Group its levels, or give it another type."
         )
-    return Reading(
-        Column(name, "categorical", levels), np.append(np.arange(len(levels)), np.nan)[codes], note
-    )
+    values = np.append(np.arange(len(levels)), np.nan)[codes]
+    return Reading(Column(name, "categorical", levels), values, note)
 
 
 def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:

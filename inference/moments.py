@@ -64,9 +64,8 @@ class Moments:
             z = np.triu((rest * signs[a]) @ rest.T, 1) / np.sqrt(self.table.rows)
             others = apart[a, a + 1 :].astype(int)
             hidden = others[:, None] + others + apart[a + 1 :, a + 1 :] >= 2
-            triples += [
-                (abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in np.argwhere(hidden & (abs(z) > limit))
-            ]
+            found = np.argwhere(hidden & (abs(z) > limit))
+            triples += [(abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in found]
         return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
     def leads(

@@ -41,9 +41,8 @@ def fit_noise(
     rows, value = weight.sum().clip(1), residual + excess
     width = 2 * interval[1]
     stretch = 1.5 * weight @ (jnp.abs(residual) + width / 8) / rows + EXACT
-    bandwidths = jnp.maximum(BANDWIDTHS * rows**-0.2, jnp.maximum(min_bandwidth, EXACT / 2) / stretch).clip(
-        STEP, 0.6
-    )
+    narrowest = jnp.maximum(min_bandwidth, EXACT / 2) / stretch
+    bandwidths = jnp.maximum(BANDWIDTHS * rows**-0.2, narrowest).clip(STEP, 0.6)
 
     centre, low, high = jnp.arcsinh(jnp.stack([value, value - interval[0], value + interval[1]]) / stretch)
     inside = weight * (jnp.abs(centre) < REACH - 1)

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tscm.inference.kernel import power_of_two
+
 LEAF = -1
 
 Costs = Annotated[Array, "..."]
@@ -48,7 +50,7 @@ def optimal_tree(
         centred = (target - target.mean()) / (target.std() or 1)
         statistics, whole = np.column_stack([np.ones(len(target)), centred]), np.sum(centred**2)
     # Padding to a few sizes bounds the compilations. Added rows weigh nothing; added questions split nothing.
-    rows = max(256, 1 << (len(target) - 1).bit_length())
+    rows = power_of_two(len(target), 256)
     cost, questions = _search(
         _padded(answers, rows, 16),
         _padded(statistics, rows, 5 if classify else 2),
@@ -86,14 +88,12 @@ def _search(
         best = costs.argmin(axis=-1)[..., None]
         below = [jnp.take_along_axis(side[1], best[..., None], axis=-2)[..., 0, :] for side in (yes, no)]
         split = (costs.min(axis=-1) < unsplit)[..., None]
-        return jnp.minimum(costs.min(axis=-1), unsplit), jnp.where(
-            split, jnp.concatenate([best, *below], axis=-1), LEAF
-        )
+        questions = jnp.where(split, jnp.concatenate([best, *below], axis=-1), LEAF)
+        return jnp.minimum(costs.min(axis=-1), unsplit), questions
 
     def pairs(statistics: Array) -> Annotated[Array, "sums questions questions"]:
-        return jnp.einsum(
-            "rsa,rb->sab", statistics[:, :, None] * answers[:, None], answers, precision="highest"
-        )
+        first = statistics[:, :, None] * answers[:, None]
+        return jnp.einsum("rsa,rb->sab", first, answers, precision="highest")
 
     def two_levels(total: Array, both: Array) -> tuple[Costs, Nodes]:
         yes = jnp.diagonal(both, axis1=1, axis2=2)

@@ -14,10 +14,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.distance import pdist
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+from tscm.inference.counting import commonest
 from tscm.inference.kernel import workers
 from tscm.inference.protocols import Fit
 from tscm.inference.table import Family, Table
-from tscm.inference.tree_selection import commonest, tree_selector
+from tscm.inference.tree_selection import tree_selector
 from tscm.model.columns import Column
 from tscm.model.forest import Forest, Inputs
 from tscm.model.kde import KDE
@@ -114,11 +115,8 @@ class PaperLearner:
     ) -> Fit:
         values = values if values.size else np.zeros(1)
         centre, unit = values.mean(), values.std() or 1.0  # scikit-learn does not split a tiny variance
-        forest = (
-            self._grow(RandomForestRegressor, features, (values - centre) / unit, LEAF_ROWS, 1)
-            if features
-            else None
-        )
+        standard = (values - centre) / unit
+        forest = self._grow(RandomForestRegressor, features, standard, LEAF_ROWS, 1) if features else None
         predicted = centre + unit * (forest.oob_prediction_ if forest else 0.0)
         whole = child.kind == "discrete"
         noise = values - (np.round(predicted) if whole else predicted)

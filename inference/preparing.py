@@ -155,9 +155,8 @@ def _redundant(
     pairs = redundancy.copies(columns, values)
     rank = {index: preference(index) for index in {index for pair in pairs for index in pair}}
     original: dict[int, int] = {}
-    for best, copy in sorted(
-        (sorted(pair, key=rank.__getitem__) for pair in pairs), key=lambda p: rank[p[0]]
-    ):
+    ordered = [sorted(pair, key=rank.__getitem__) for pair in pairs]
+    for best, copy in sorted(ordered, key=lambda pair: rank[pair[0]]):
         original.setdefault(copy, original.get(best, best))
 
     duplicates: dict[Name, str] = {}

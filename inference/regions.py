@@ -39,10 +39,8 @@ class Regions:
         count = math.prod(self.sides)
         for parent, sides in zip(self.categories, self.sides, strict=True):
             levels = [parent.column.levels[code] for code in parent.classes.source]
-            boundaries[parent.column.name] = [
-                *([level] for level in levels[: sides - 1]),
-                levels[sides - 1 :],
-            ]
+            alone = [[level] for level in levels[: sides - 1]]
+            boundaries[parent.column.name] = [*alone, levels[sides - 1 :]]
         for axis, number in enumerate(self.numbers):
             if ranks := sorted(cut for cut in cuts[axis :: len(self.numbers)] if cut < NO_CUT):
                 boundaries[number.column.name] = [number.threshold(rank) for rank in ranks]

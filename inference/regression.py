@@ -53,20 +53,16 @@ def fit_number(
         theta, residual, cost = _fit_mean(terms, basis, root, y[0])
         behind = loss(residual) + cost - loss(rival) - rival_cost
         use_rival = (number == FIRST) & (behind > -CLOSE * rows)
-        residual, cost = (
-            jnp.where(use_rival, rival * weight, residual),
-            jnp.where(use_rival, rival_cost, cost),
-        )
+        residual = jnp.where(use_rival, rival * weight, residual)
+        cost = jnp.where(use_rival, rival_cost, cost)
 
         gamma, log_scale, scale_cost = _fit_scale(terms, unweighted[0], weight, residual, interval[1])
         scale = jnp.exp(log_scale)
         noise = fit_noise(residual / scale, (y[1] - y[0]) / scale, interval / scale, weight, min_bandwidth)
         noise = noise._replace(rows=noise.rows - log_scale)
-        fit = NumberFit(
-            noise, residual, cost + scale_cost, use_rival, theta @ unwhiten, gamma @ unweighted[1]
-        )
+        coefficients = theta @ unwhiten, gamma @ unweighted[1]
+        fit = NumberFit(noise, residual, cost + scale_cost, use_rival, *coefficients)
         better = (number == FIRST) | (weight @ noise.rows - fit.cost > weight @ best.noise.rows - best.cost)
-
         best = jax.tree.map(partial(jnp.where, better), fit, best)
 
         # Weights from the rival's residuals would pull the smooth mean towards the rival's shape.
@@ -91,9 +87,8 @@ def _fit_mean(terms: Terms, basis: Array, root: Array, y: Array) -> tuple[Array,
         return (root * y - (theta * kept) @ basis) * left_out_factor(kept @ squares)
 
     errors = left_out(jnp.ones_like(theta)) ** 2
-    typical = errors.sum() / (root > 0).sum().clip(
-        1
-    )  # a term that few rows touch cannot tell its own variance
+    # A term that few rows touch cannot tell its own variance.
+    typical = errors.sum() / (root > 0).sum().clip(1)
     variance = jnp.maximum(squares @ errors, typical * squares.sum(axis=1))
     kept, cost = _choose(terms, theta**2 / (2 * (variance + EXACT**2)), terms.always, GROUP_COST)
     return theta * kept, left_out(kept) / root.clip(1e-9), cost

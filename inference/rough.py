@@ -1,6 +1,7 @@
 """Rough scores from additive fits that second moments give in closed form."""
 
 from functools import cached_property
+from itertools import compress
 from typing import Annotated
 
 import numpy as np
@@ -33,16 +34,13 @@ class RoughScores(Totals):
         numeric = np.array([not self.table.columns[child].levels for child, _ in families])
         for chosen, score in [(numeric, self._numbers), (~numeric, self._categories)]:
             if chosen.any():
-                found[chosen] = score(
-                    [family for family, taken in zip(families, chosen, strict=True) if taken]
-                )
+                found[chosen] = score(list(compress(families, chosen)))
         return found.tolist()
 
     def _regress(self, families: list[Family], outputs: list[list[int]]) -> tuple[np.ndarray, ...]:
         """The fitted outputs `[families, outputs, rows]`, their covariance, and the number of terms."""
-        given = _padded(
-            [[term for parent in parents for term in self.spans[parent]] for _, parents in families]
-        )
+        spans = [[term for parent in parents for term in self.spans[parent]] for _, parents in families]
+        given = _padded(spans)
         own, matrix = _padded(outputs), self.matrix
         gram = matrix[given[:, :, None], given[:, None, :]]
         links = matrix[given[:, :, None], own[:, None, :]]
@@ -73,9 +71,8 @@ class RoughScores(Totals):
         )
         left = squares - (sums**2 / counts.clip(1)).sum(axis=1)
         used = np.count_nonzero(counts, axis=1)
-        table = -rows / 2 * np.log(left.clip(1e-3) / squares) - CELL_COST * used * rows / (rows - used).clip(
-            1
-        )
+        cost = CELL_COST * used * rows / (rows - used).clip(1)
+        table = -rows / 2 * np.log(left.clip(1e-3) / squares) - cost
         return -rows / 2 * np.log(squares / rows) + table.clip(0) - TERM_COST * terms
 
     def _cells(self, families: list[Family]) -> tuple[Annotated[np.ndarray, "families rows"], int]:
@@ -102,12 +99,8 @@ class RoughScores(Totals):
         own = np.take_along_axis(odds, codes[:, None], axis=1)[:, 0] / odds.sum(axis=1)
         likelihood = np.einsum("fr,fr->f", np.log(own + 1e-3), self.weights[children])
         cells, width = self._cells(families)
-        counts = np.bincount(
-            (cells * (depth + 1) + codes).ravel(),
-            self.weights[children].ravel(),
-            len(families) * width * (depth + 1),
-        )
-        counts = counts.reshape(len(families), width, depth + 1)
+        shape, places = (len(families), width, depth + 1), (cells * (depth + 1) + codes).ravel()
+        counts = np.bincount(places, self.weights[children].ravel(), np.prod(shape)).reshape(shape)
         totals, free = counts.sum(axis=2, keepdims=True), self.moments.sizes[children]
         prior = 2 * np.exp(log_shares[:, None])
         table = (counts * np.log((counts - 1).clip(0) + prior) - counts * np.log(totals + 1)).sum(axis=(1, 2))
@@ -120,13 +113,10 @@ class RoughScores(Totals):
         points, log_shares = np.zeros((count, depth + 1, depth)), np.full((count, depth + 1), -50.0)
         for index, column in enumerate(self.table.columns):
             if column.levels:
-                members = (self.moments.bins[index] == np.arange(depth + 1)[:, None]) * self.moments.observed[
-                    index
-                ]
+                members = self.moments.bins[index] == np.arange(depth + 1)[:, None]
+                members, terms = members * self.moments.observed[index], self.moments.terms[self.spans[index]]
                 sizes = members.sum(axis=1) + 1e-9
-                points[index, :, : len(self.spans[index])] = (
-                    members @ self.moments.terms[self.spans[index]].T / sizes[:, None]
-                )
+                points[index, :, : len(terms)] = members @ terms.T / sizes[:, None]
                 log_shares[index] = np.log(sizes / sizes.sum())
         return points, log_shares
 

@@ -1,16 +1,19 @@
 """Scores of families, fitted in batches and kept. A graph's score is the sum of its families'."""
 
 import math
+from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tscm.inference.protocols import Fit, Learner, Score
+from tscm.inference.protocols import Learner, Score
 from tscm.inference.table import Family, Table
 
 BATCH = 64
 KEPT_CELLS = 25_000_000  # rows times fits. Beyond it, the oldest fits are dropped, and redone if need be
+FAILED_COST = 1e12  # nats for a fit that is not finite
 EDGE_COST = 2.5  # nats, beyond the log of the number of pairs that could have been chosen
 MISFIT_COST = 2.0  # nats at 1,000 rows. It grows with them, or small misfits would buy edges in a long table
 
@@ -23,7 +26,7 @@ def default_score(table: Table, family: Family, log_likelihood: float) -> float:
     return log_likelihood - price * len(family[1])
 
 
-class Totals:
+class Totals(ABC):
     """The scores of one table's families, by child and sorted parents."""
 
     def __init__(self, table: Table, score: Score) -> None:
@@ -43,9 +46,9 @@ class Totals:
                 self.totals[family] = self.score(self.table, family, likelihood)
                 self.families[family[0]].append(family)
 
+    @abstractmethod
     def likelihoods(self, families: list[Family]) -> list[float]:
         """Each family's log-likelihood, less its cost."""
-        raise NotImplementedError
 
     def gain(self, old: Sequence[Family], new: Sequence[Family]) -> float:
         """How much better the `new` families score than the `old` ones of the same children, once fetched."""
@@ -55,6 +58,14 @@ class Totals:
         """The gain in log-likelihood alone, without what the score charges for parents."""
         price = self.score(self.table, old, 0.0) - self.score(self.table, new, 0.0)
         return (self.gain([old], [new]) + price) / max(int(self.table.usable(new).sum()), 1)
+
+
+class Scored(NamedTuple):
+    """What a search keeps of a `Fit`. `rows` is zero in those that do not inform it."""
+
+    rows: np.ndarray
+    cost: float
+    residuals: np.ndarray | None
 
 
 class Scores(Totals):
@@ -68,21 +79,21 @@ class Scores(Totals):
         super().__init__(table, score)
         self.learner, self.observed = learner, ~np.isnan(table.values)
         self.incomplete = set(np.flatnonzero(~self.observed.all(axis=1)).tolist())
-        self._fits: dict[Family, Fit] = {}
+        self._fits: OrderedDict[Family, Scored] = OrderedDict()
         self._gains: dict[tuple[tuple[Family, ...], tuple[Family, ...]], float] = {}
 
-    def fits(self, families: Sequence[Family]) -> list[Fit]:
-        """The families' fits, with zero in the rows that do not inform them."""
-        found = {family: self._fits.pop(family, None) for family in dict.fromkeys(families)}
-        new = [family for family, fit in found.items() if fit is None]
+    def fits(self, families: Sequence[Family]) -> list[Scored]:
+        new = [family for family in dict.fromkeys(families) if family not in self._fits]
         for family, fit in zip(new, self.learner.fit(new) if new else (), strict=True):
             rows = np.where(self.table.usable(family), fit.rows, 0.0)
-            if not (np.isfinite(rows).all() and np.isfinite(fit.cost)):
-                rows, fit = np.where(np.isfinite(rows), rows, 0.0), replace(fit, cost=1e12, residuals=None)
-            found[family] = replace(fit, rows=rows, mechanism=None)  # type: ignore[arg-type]
-        self._fits |= found  # type: ignore[arg-type]
-        while len(self._fits) > len(found) + KEPT_CELLS // self.table.rows:
-            del self._fits[next(iter(self._fits))]
+            if np.isfinite(rows).all() and np.isfinite(fit.cost):
+                self._fits[family] = Scored(rows, fit.cost, fit.residuals)
+            else:
+                self._fits[family] = Scored(np.where(np.isfinite(rows), rows, 0.0), FAILED_COST, None)
+        for family in families:
+            self._fits.move_to_end(family)
+        while len(self._fits) > len(families) + KEPT_CELLS // self.table.rows:
+            self._fits.popitem(last=False)
         return [self._fits[family] for family in families]
 
     def likelihoods(self, families: list[Family]) -> list[float]:
@@ -93,9 +104,8 @@ class Scores(Totals):
         likelihoods = []
         for family, fit, root, alone in zip(families, fits, roots, self.fits(roots), strict=True):
             usable = self.table.usable(family)
-            gain = (
-                (fit.rows - alone.rows)[usable].sum() * self.table.usable(root).sum() / max(usable.sum(), 1)
-            )
+            gain = (fit.rows - alone.rows)[usable].sum() / max(usable.sum(), 1)
+            gain *= self.table.usable(root).sum()
             likelihoods.append(float(alone.rows.sum() + gain) - fit.cost)
         return likelihoods
 

@@ -88,12 +88,7 @@ def fit_softmax(
         end = jax.lax.while_loop(lambda at: at.steps_left > 0, step, start)
         return end.theta, end.logits, kept, cost
 
-    start = (
-        jnp.zeros((CLASSES, len(basis))),
-        base[:, None] + 0 * chosen,
-        jnp.zeros(len(basis)),
-        jnp.zeros(()),
-    )
+    start = jnp.zeros((CLASSES, len(basis))), base[:, None] + 0 * chosen, jnp.zeros(len(basis)), jnp.zeros(())
     theta, logits, kept, cost = jax.lax.fori_loop(0, STAGES, stage, start)
     leverage, log_p = kept @ squares, jax.nn.log_softmax(logits, axis=0)
     rows = (chosen * log_p).sum(axis=0) - free * leverage * left_out_factor(leverage)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tscm.inference.counting import commonest, pooled
 from tscm.inference.optimal_trees import LEAF, optimal_tree
 from tscm.inference.table import Family, Table
 
@@ -29,7 +30,7 @@ def _select(table: Table, child: int, offered: tuple[int, ...]) -> tuple[int, ..
         return ()
     target, classify = table.values[child, rows], bool(table.columns[child].levels)
     if classify:
-        target = np.where(np.isin(target, commonest(target, MAX_CLASSES - 1)), target, -1)
+        target = pooled(target, MAX_CLASSES)
     count = int(np.clip(MAX_QUESTIONS // len(offered), 1, QUESTIONS))
     blocks = [_answers(table.values[p, rows], bool(table.columns[p].levels), count) for p in offered]
     answers, about = np.hstack(blocks), np.repeat(offered, [block.shape[1] for block in blocks])
@@ -55,9 +56,3 @@ def _answers(values: np.ndarray, labels: bool, count: int) -> Annotated[np.ndarr
     if labels or not seen.size:
         return values[:, None] == commonest(seen, count)
     return values[:, None] <= np.unique(np.quantile(seen, np.arange(1, count + 1) / (count + 1)))
-
-
-def commonest(values: np.ndarray, count: int) -> np.ndarray:
-    """The `count` values that occur most often."""
-    distinct, counts = np.unique(values, return_counts=True)
-    return distinct[np.argsort(-counts, kind="stable")[:count]]

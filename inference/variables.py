@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
+from tscm.inference.counting import beside
 from tscm.model.columns import Column
 
 JOINTS = np.array([8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15]) / 16
@@ -202,8 +203,7 @@ class Number(Variable):
         """The ranks of the values that no density describes: all of a few, or the spikes among many."""
         if len(self.distinct) <= FEW_VALUES and self.counts.sum() >= 4 * len(self.distinct):
             return np.arange(len(self.distinct))
-        beside = np.maximum(np.append(self.counts[1:], 0), np.append(0, self.counts[:-1]))
-        spikes = self.counts >= np.maximum(4 * beside + 20, 0.03 * self.counts.sum())
+        spikes = self.counts >= np.maximum(4 * beside(self.counts) + 20, 0.03 * self.counts.sum())
         return np.flatnonzero(spikes)
 
     @cached_property

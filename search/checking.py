@@ -17,9 +17,9 @@ from tscm.inference.ladder import Ladder
 from tscm.inference.table import Table
 from tscm.model.columns import Name
 from tscm.model.display import Displayed
-from tscm.model.errors import InputError, whole_number
+from tscm.model.errors import InputError, whole_seed
 from tscm.model.sites import Site
-from tscm.model.threads import side_by_side
+from tscm.model.threads import one_blas_thread, side_by_side
 from tscm.model.tscm import TSCM
 from tscm.search import residuals
 from tscm.search.predictive import family_rows, outcomes, table_for
@@ -57,9 +57,13 @@ class Check(Displayed):
     def passed(self) -> bool:
         return not self.problems
 
+    @property
+    def verdict(self) -> list[str]:
+        """A sentence for each problem, or one that says there is none."""
+        return [problem.text for problem in self.problems] or ["No problem was found."]
+
     def __repr__(self) -> str:
-        verdict = [problem.text for problem in self.problems] or ["No problem was found."]
-        return "\n".join([self.variables.to_string(float_format="{:.3f}".format, na_rep=""), *verdict])
+        return "\n".join([self.variables.to_string(float_format="{:.3f}".format, na_rep=""), *self.verdict])
 
 
 def check_model(
@@ -79,8 +83,9 @@ def check_model(
     typed = table_for(model, table, interventions)
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
-    typed = canonical(typed, whole_number(seed, "seed"), MAX_ROWS)
-    each = side_by_side(partial(_variable, model, typed, Ladder(typed), seed), model.names)
+    typed = canonical(typed, whole_seed(seed), MAX_ROWS)
+    with one_blas_thread():
+        each = side_by_side(partial(_variable, model, typed, Ladder(typed), seed), model.names)
     figures, noises = zip(*each, strict=True)
 
     index = pd.Index(model.names, name="variable", tupleize_cols=False)
@@ -136,21 +141,14 @@ def _problems(model: TSCM, variables: pd.DataFrame, pairs: pd.DataFrame, alpha: 
             yield Problem((name,), f"{name!r} has values that the model says are impossible.")
         if row.calibration < level:
             what = "shares of the levels" if column.levels else "values"
-            text = (
-                f"The {what} of {name!r} do not follow the model's distribution (p = {row.calibration:.1g})."
-            )
-            yield Problem((name,), text)
+            fault = f"The {what} of {name!r} do not follow the model's distribution"
+            yield Problem((name,), f"{fault} (p = {row.calibration:.1g}).")
         if row.independence < level:
-            fault = (
-                "probabilities of {!r} are off in some regions of"
-                if column.levels
-                else "noise of {!r} depends on"
-            )
-            yield Problem(
-                (name,),
-                f"The {fault.format(name)} its parents (p = {row.independence:.1g}). "
-                "The mechanism may be too simple, an arrow reversed or a cause hidden.",
-            )
+            fault = f"The noise of {name!r} depends on its parents"
+            if column.levels:
+                fault = f"The probabilities of {name!r} are off in some regions of its parents"
+            causes = "The mechanism may be too simple, an arrow reversed or a cause hidden."
+            yield Problem((name,), f"{fault} (p = {row.independence:.1g}). {causes}")
     for a, b, correlation, p in pairs[pairs["p"] * len(pairs) < alpha / 2].itertuples(index=False):
         yield Problem(
             (a, b),

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tscm.inference.counting import pooled
+from tscm.inference.kernel import power_of_two
 from tscm.model.columns import Column
 
 MAX_LEVELS = 4096
@@ -45,7 +47,7 @@ def discretize(column: Column, values: Annotated[np.ndarray, "rows"], limit: int
     if len(counts) <= limit:
         return codes
     if column.kind == "categorical":
-        return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), limit - 1)[codes]
+        return pooled(values, limit)
     return codes * limit // len(counts)
 
 
@@ -58,7 +60,7 @@ def dependences(counts: Annotated[np.ndarray, "... x y"]) -> Annotated[np.ndarra
     """The paper's D(X -> Y) and D(Y -> X) for each table of counts. Empty rows and columns are ignored."""
     *batch, height, width = counts.shape
     tables = counts.reshape(-1, height, width)
-    shape = [max(32, 1 << (side - 1).bit_length()) for side in (height, width)]  # few sizes, so few programs
+    shape = [power_of_two(side, 32) for side in (height, width)]
     step = max(1, CELLS_A_BATCH // max(shape) ** 2)
     padded = np.zeros((len(tables) + -len(tables) % step, *shape), np.float32)
     padded[: len(tables), :height, :width] = tables

@@ -12,7 +12,8 @@ from tscm.inference.preparing import Types, prepare
 from tscm.inference.table import Table
 from tscm.model.cells import as_frame
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, whole_seed
+from tscm.model.threads import one_blas_thread, side_by_side
 from tscm.search import pair_methods
 from tscm.search.pair_methods import Verdict
 from tscm.search.pair_rule import weigh
@@ -58,7 +59,8 @@ def direction(
             f"A pair has two columns, and this table has {len(names)}. "
             "Select two, as in table[['x', 'y']], or call `directions` for every pair."
         )
-    return _answer(prepare(pair, types), names, method, judge)
+    with one_blas_thread():
+        return _answer(prepare(pair, types), names, method, judge)
 
 
 def directions(
@@ -72,7 +74,9 @@ def directions(
     judge, table = _judge(method, epsilon, seed), prepare(table, types)
     if len(table.columns) < 2:
         raise InputError(" ".join(["A pair needs two usable columns, and there is one.", *table.notices[:5]]))
-    answers = [_answer(table, list(names), method, judge) for names in itertools.combinations(table.names, 2)]
+    pairs = itertools.combinations(table.names, 2)
+    with one_blas_thread():
+        answers = side_by_side(lambda names: _answer(table, list(names), method, judge), pairs)
     rows = [{"lean": a.lean, "other": a.other, "supported": a.supported, **a.evidence} for a in answers]
     return pd.DataFrame(rows).assign(reason=[answer.reason for answer in answers])
 
@@ -87,17 +91,15 @@ def _judge(method: Method, epsilon: float, seed: int) -> Callable[[Table], Verdi
         raise InputError(f"The method is {method!r}. Choose from: {', '.join(judges)}.")
     if not (isinstance(epsilon, int | float | np.number) and 0 <= epsilon <= 1):
         raise InputError(f"epsilon is a difference of correlations, from 0 to 1, not {epsilon!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    whole_seed(seed)
     return judges[method]
 
 
 def _answer(table: Table, names: list[Name], method: Method, judge: Callable[[Table], Verdict]) -> Direction:
     names = sorted(names, key=repr)  # so that the order of the columns cannot matter
-    if reasons := [
-        f"{name!r} is set aside: {table.set_aside[name]}." for name in names if name in table.set_aside
-    ]:
-        verdict = Verdict(0, False, " ".join(reasons))
+    if unused := [name for name in names if name in table.set_aside]:
+        reason = " ".join(f"{name!r} is set aside: {table.set_aside[name]}." for name in unused)
+        verdict = Verdict(0, False, reason)
     elif any(group >= set(names) for group in table.dependent):
         verdict = Verdict(0, False, "These columns follow exactly from others, so the data cannot tell.")
     elif (pair := _complete(table, names)).rows < MIN_ROWS:
@@ -109,17 +111,15 @@ def _answer(table: Table, names: list[Name], method: Method, judge: Callable[[Ta
     step = -1 if verdict.lead < 0 else 1
     margins = {name: step * float(margin) for name, margin in verdict.margins.items()}
     lean, other = names[::step]
-    return Direction(
-        lean, other, bool(verdict.supported), verdict.reason, {**margins, **verdict.facts}, method
-    )
+    evidence = {**margins, **verdict.facts}
+    return Direction(lean, other, bool(verdict.supported), verdict.reason, evidence, method)
 
 
 def _complete(table: Table, names: list[Name]) -> Table:
     """Two columns, on the rows where both were observed, in an order that the user's cannot affect."""
     columns = [table.names.index(name) for name in names]
-    values = table.values[columns][
-        :, table.usable((columns[0], (columns[1],))) & ~table.intervened[columns[1]]
-    ]
-    values = values[:, np.lexsort(values)]
+    values = table.values[columns]
+    values = values.compress(~(np.isnan(values) | table.intervened[columns]).any(axis=0), axis=1)
+    values = values.take(np.lexsort(values), axis=1)
     pair = tuple(table.columns[index] for index in columns)
     return replace(table, columns=pair, values=values, intervened=np.zeros(values.shape, bool))

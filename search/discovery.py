@@ -5,22 +5,21 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import networkx as nx
-from threadpoolctl import ThreadpoolController
 
 from tscm.inference.canonical import canonical
 from tscm.inference.experiments import Interventions
 from tscm.inference.preparing import Types, prepare
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.table import Table
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, whole_seed
+from tscm.model.threads import one_blas_thread
 from tscm.search.knowledge import Knowledge
 from tscm.search.presets import PRESETS, Search
-from tscm.search.result import Discovery
+from tscm.search.result import Discovery, empty_graph
 from tscm.search.support import label
 
 MIN_ROWS = 10
@@ -65,9 +64,9 @@ def discover(
     kind = PRESETS[preset]
     sample = canonical(typed, seed, kind.max_rows)
     constraints = (knowledge or Knowledge()).constraints(sample)
-    with _blas().limit(limits=1, user_api="blas"):  # its idle threads would spin against the search's own
-        search = kind(sample, constraints, seed, learner, score)
-        search.run(deadline, progress)
+    with one_blas_thread():
+        search = kind(sample, constraints, seed, learner, score, deadline, progress)
+        search.run()
         graph = _graph(search, typed)
 
     notices = sample.notices
@@ -86,26 +85,17 @@ def check_settings(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> 
         raise InputError(f"`knowledge` must be a tscm.Knowledge, not {knowledge!r:.60}.")
     if not isinstance(preset, str) or preset not in PRESETS:
         raise InputError(f"The preset is {preset!r}. Choose from: {', '.join(PRESETS)}.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    whole_seed(seed)
     if time_budget is not None and not (isinstance(time_budget, Real) and float(time_budget) > 0):
         raise InputError(f"The time budget must be a positive number of seconds, not {time_budget!r}.")
 
 
 def _graph(search: Search, typed: Table) -> nx.DiGraph:
-    graph, names = nx.DiGraph(), search.table.names
-    kinds = {column.name: column.kind for column in typed.columns}
-    graph.add_nodes_from((name, {"type": kinds.get(name, "set aside")}) for name in typed.all_names)
+    graph, names = empty_graph(typed), search.table.names
     for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
         z = search.evidence.get(edge, math.nan)
         direction = label(edge, z, search.table, search.constraints)
         evidence = math.nan if direction == "given" else z
-        graph.add_edge(
-            names[edge[0]], names[edge[1]], strength=strength, direction=direction, evidence=evidence
-        )
+        cause, effect = (names[end] for end in edge)
+        graph.add_edge(cause, effect, strength=strength, direction=direction, evidence=evidence)
     return graph
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import graphlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from os import PathLike
 from typing import Annotated, Any
 
+import networkx as nx
 import numpy as np
 from pandas.api.types import is_hashable, is_list_like
 
 from tscm.inference.table import Table
 from tscm.model.columns import Name
-from tscm.model.errors import InputError, unknown_name
-
-Edge = tuple[Name, Name]
+from tscm.model.errors import InputError, unknown_name, whole_number
+from tscm.model.graphs import Edge, require_acyclic
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +47,8 @@ class Knowledge:
     def __post_init__(self) -> None:
         for field in ("tiers", "required", "forbidden"):
             object.__setattr__(self, field, _entries(field, getattr(self, field)))
-        limit = self.max_parents
-        if limit is not None and (not isinstance(limit, Integral) or limit < 0):
-            raise InputError(f"max_parents must be a whole number, 0 or more, not {limit!r}.")
+        if self.max_parents is not None:
+            whole_number(self.max_parents, "max_parents")
         self._check_consistent()
 
     @classmethod
@@ -89,7 +86,6 @@ class Knowledge:
 
     def _check_consistent(self) -> None:
         tier_of, forbidden = self._tier_of(), set(self.forbidden)
-        sorter: graphlib.TopologicalSorter[Name] = graphlib.TopologicalSorter()
         for cause, effect in self.required:
             if (cause, effect) in forbidden:
                 raise InputError(f"The edge {cause!r} -> {effect!r} is both required and forbidden.")
@@ -98,12 +94,7 @@ class Knowledge:
                     f"The required edge {cause!r} -> {effect!r} runs from tier {tier_of[cause]} "
                     f"back to tier {tier_of[effect]}."
                 )
-            sorter.add(effect, cause)
-        try:
-            sorter.prepare()
-        except graphlib.CycleError as error:
-            cycle = " -> ".join(map(repr, error.args[1]))
-            raise InputError(f"The required edges form a cycle: {cycle}.") from None
+        require_acyclic(nx.DiGraph(list(self.required)), "The graph of required edges")
         for effect, count in Counter(effect for _, effect in set(self.required)).items():
             if self.max_parents is not None and count > self.max_parents:
                 raise InputError(

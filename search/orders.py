@@ -81,9 +81,8 @@ class OrderSearch:
         early, late = [n for n in between if n not in after], [n for n in between if n in after]
         middle, late = [n for n in late if n in before], [n for n in late if n not in before]
         swaps = {(*middle, effect, cause), (effect, cause, *middle)}
-        orders = [
-            (*state.order[:first], *early, *swap, *late, *state.order[last + 1 :]) for swap in sorted(swaps)
-        ]
+        head, tail = state.order[:first], state.order[last + 1 :]
+        orders = [(*head, *early, *swap, *late, *tail) for swap in sorted(swaps)]
         rivals = [self.state(order) for order in orders if self._honours_required(order)]
         if not rivals:
             return None
@@ -138,7 +137,6 @@ class OrderSearch:
         order = list(state.order)
         if gap + low != current:
             order.remove(node)
-            order.insert(
-                order.index(passed[gap]) if gap + low < current else order.index(passed[gap - 1]) + 1, node
-            )
+            at = order.index(passed[gap]) if gap + low < current else order.index(passed[gap - 1]) + 1
+            order.insert(at, node)
         return State(tuple(order), tuple(families))

@@ -34,9 +34,8 @@ class Smoother(NamedTuple):
     @classmethod
     def of_levels(cls, codes: Rows) -> "Smoother":
         indicators = codes[:, None] == np.unique(codes)
-        return cls(
-            np.column_stack([np.ones(len(codes)), indicators]), block_diag(0, np.eye(indicators.shape[1]))
-        )
+        basis = np.column_stack([np.ones(len(codes)), indicators])
+        return cls(basis, block_diag(0, np.eye(indicators.shape[1])))
 
     @classmethod
     def of_number(cls, values: Rows, knots: int) -> "Smoother":

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import chi2_contingency, rankdata
 
+from tscm.inference.counting import beside, pooled
 from tscm.inference.ladder import Ladder
 from tscm.inference.table import Table
-from tscm.inference.tree_selection import commonest
 from tscm.search.dc import crosstab
 from tscm.search.pair_levels import dc_excess, simplicity, stepwise
 from tscm.search.pair_methods import Verdict, gain
@@ -45,15 +45,17 @@ def weigh(pair: Table, seed: int) -> Verdict:
     if min(distinct) < 2:
         return Verdict(0, False, "A column is all but constant.")
     labels = [bool(column.levels) or count == 2 for column, count in zip(pair.columns, distinct, strict=True)]
-    values = [_pooled(row) if label else row for row, label in zip(pair.values, labels, strict=True)]
+    values = [
+        pooled(row, MAX_LEVELS) if label else row for row, label in zip(pair.values, labels, strict=True)
+    ]
 
+    needed = max(LEAST_MARGIN, CHANCE_MARGIN / pair.rows**0.5)
     if all(labels):
         (lead, margins, doubts), needed = _categories(crosstab(*values), rng), LEAST_NATS / pair.rows
+    elif any(labels):
+        lead, margins, doubts = _mixed(pair, values, labels.index(True), rng)
     else:
-        lead, margins, doubts = (
-            _mixed(pair, values, labels.index(True), rng) if any(labels) else _numbers(values, rng)
-        )
-        needed = max(LEAST_MARGIN, CHANCE_MARGIN / pair.rows**0.5)
+        lead, margins, doubts = _numbers(values, rng)
     margin, p_value = margins["margin"] * np.sign(lead), _p_value(values, labels)
     dates = sum(sign for sign, column in zip((1, -1), pair.columns, strict=True) if column.name in pair.roots)
 
@@ -107,15 +109,9 @@ def _categories(counts: np.ndarray, rng: np.random.Generator) -> Evidence:
     return Evidence(margin or dc, {"margin": margin, "dc_margin": dc}, {})
 
 
-def _pooled(values: np.ndarray) -> np.ndarray:
-    common = np.isin(values, commonest(values, MAX_LEVELS - 1))
-    return np.unique(np.where(common, values, np.inf), return_inverse=True)[1]
-
-
 def _spiked(values: np.ndarray) -> bool:
     counts = np.unique(values, return_counts=True)[1]
-    beside = np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1]))
-    return bool(np.any(counts > np.maximum(3 * beside, SPIKE * len(values))))
+    return bool(np.any(counts > np.maximum(3 * beside(counts), SPIKE * len(values))))
 
 
 def _p_value(values: list[np.ndarray], labels: list[bool]) -> float:

@@ -63,11 +63,8 @@ class ParentSets:
         """As `best`, but also tries the likeliest further parents together: some only pay in company."""
         suggestions = []
         for (child, offered), family in zip(offers, self.best(offers), strict=True):
-            steps = [
-                step
-                for step in self._steps(family, offered & self.allowed[child])
-                if len(step[1]) > len(family[1])
-            ]
+            steps = self._steps(family, offered & self.allowed[child])
+            steps = [step for step in steps if len(step[1]) > len(family[1])]
             gains = sorted(((self.scores.gain_a_row(family, step), step[1]) for step in steps), reverse=True)
             likely = [parents for gain, parents in gains[:AHEAD] if gain * self.scores.table.rows > LIKELY]
             groups = [*itertools.combinations(likely, 2), *(likely[:count] for count in range(3, AHEAD + 1))]
@@ -86,7 +83,6 @@ class ParentSets:
         ranked, required = self._ranked[child], self.required[child]
         for family in self.scores.families[child][len(ranked) :]:
             valid = len(family[1]) <= max(self.limit, len(required)) and required.issubset(family[1])
-            bisect.insort(
-                ranked, (-self.scores.totals[family] if valid else np.inf, family, frozenset(family[1]))
-            )
+            loss = -self.scores.totals[family] if valid else np.inf
+            bisect.insort(ranked, (loss, family, frozenset(family[1])))
         return next(family for _, family, parents in ranked if parents <= offered)

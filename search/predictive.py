@@ -13,10 +13,14 @@ from tscm.model.sites import Rows, Site
 from tscm.model.tscm import TSCM
 
 
-def table_for(model: TSCM, data: Any, interventions: Interventions = None) -> Table:
-    """A table's rows with the model's columns, in the model's encoding."""
+def require_model(model: Any) -> None:
     if not isinstance(model, TSCM):
         raise InputError(f"Expected a model, such as `found.model`, not a {type(model).__name__}.")
+
+
+def table_for(model: TSCM, data: Any, interventions: Interventions = None) -> Table:
+    """A table's rows with the model's columns, in the model's encoding."""
+    require_model(model)
     if isinstance(data, Table):
         if data.columns == model.columns:
             return data

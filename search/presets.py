@@ -1,8 +1,12 @@
 """The searches that `discover` can run."""
 
+import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 from tscm.inference.canonical import FIT_ROWS
 from tscm.inference.moments import Moments
@@ -27,49 +31,43 @@ def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> 
     return score(table, family, log_likelihood - ROUGH_MISFIT * table.rows * len(family[1]))
 
 
-class Search:
-    """What the presets share: a rough graph first, so that there is always one to return."""
+@dataclass
+class Search(ABC):
+    """What the presets share. A rough graph comes first, so that there is always one to return."""
 
-    max_rows = 8192
+    table: Table
+    constraints: Constraints
+    seed: int
+    learner: Callable[[Table], Learner] | None
+    score: Score | None
+    deadline: float
+    progress: Callable[[str], None] | None
+    max_rows: ClassVar[int] = 8192
 
-    def __init__(
-        self,
-        table: Table,
-        constraints: Constraints,
-        seed: int,
-        learner: Callable[[Table], Learner] | None,
-        score: Score | None,
-    ) -> None:
-        self.table, self.constraints, self.seed, self.learner, self.score = (
-            table,
-            constraints,
-            seed,
-            learner,
-            score,
-        )
-        self.moments = Moments(table)
-        self.rough = RoughScores(self.moments, partial(_wary, score or default_score))
-        self.parents: Parents = parents_in(constraints.required)
+    def __post_init__(self) -> None:
+        self.moments = Moments(self.table)
+        self.rough = RoughScores(self.moments, partial(_wary, self.score or default_score))
+        self.parents: Parents = parents_in(self.constraints.required)
         self.strengths: dict[Edge, float] = {}
         self.evidence: dict[Edge, float] = {}
         self.stopped_early, self.phase = False, "Finding a rough graph"
 
-    def run(self, deadline: float, progress: Callable[[str], None] | None) -> None:
-        def check_in(scores: Totals) -> None:
-            if time.monotonic() > deadline:
-                raise OutOfTime
-            if progress:
-                progress(f"{self.phase}: {len(scores.totals):,} parent sets scored")
+    def check_in(self, scores: Totals) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        if self.progress:
+            self.progress(f"{self.phase}: {len(scores.totals):,} parent sets scored")
 
-        self.rough.before_batch = check_in
+    def run(self) -> None:
+        self.rough.before_batch = self.check_in
         try:
             self.search()
         except OutOfTime:
             self.stopped_early, self.rough.before_batch = True, None
             self.strengths = support.strengths(self.rough, self.parents)
 
-    def search(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def search(self) -> None: ...
 
     def sketch(self) -> None:
         for parents in rough_search(self.rough, self.constraints):
@@ -78,7 +76,7 @@ class Search:
     def scores(self, learner: Callable[[Table], Learner], score: Score) -> Scores:
         self.learner = self.learner or learner
         scores = Scores(self.table, self.learner(self.table), self.score or score)
-        scores.before_batch = self.rough.before_batch
+        scores.before_batch = self.check_in
         return scores
 
 
@@ -104,9 +102,8 @@ class Default(Search):
         for phase, parents in refinement:
             self.phase, self.parents = phase, parents
         self.strengths = support.strengths(scores, self.parents)
-        self.evidence = support.evidence(
-            scores, RoughScores(self.moments, scores.score), self.parents, refinement.rivals
-        )
+        second_opinion = RoughScores(self.moments, scores.score)
+        self.evidence = support.evidence(scores, second_opinion, self.parents, refinement.rivals)
 
 
 class Paper(Search):
@@ -117,7 +114,8 @@ class Paper(Search):
     def search(self) -> None:
         from tscm.inference.paper import PaperLearner, paper_score, tree_selector
 
-        self.sketch()
+        if self.deadline < math.inf:
+            self.sketch()
         self.phase = "Running TRACER's phases"
         scores = self.scores(partial(PaperLearner, seed=self.seed), paper_score)
         self.parents = tracer(scores, self.constraints, tree_selector)

@@ -11,6 +11,7 @@ from typing import Annotated
 import numpy as np
 from scipy import special, stats
 
+from tscm.inference.counting import pooled
 from tscm.inference.variables import Number
 from tscm.model.columns import Column
 from tscm.model.encoding import dtype_of
@@ -34,10 +35,8 @@ def quantiles(column: Column, values: Rows, draws: Terms, rng: np.random.Generat
 
 def shapes(quantile: Rows) -> Terms:
     """Legendre polynomials, which have mean 0 and unit covariance if the quantiles are uniform."""
-    terms = np.polynomial.legendre.legvander(2 * quantile - 1, SHAPES) * np.sqrt(
-        2 * np.arange(SHAPES + 1) + 1
-    )
-    return terms[:, 1:]
+    terms = np.polynomial.legendre.legvander(2 * quantile - 1, SHAPES)[:, 1:]
+    return terms * np.sqrt(2 * np.arange(1, SHAPES + 1) + 1)
 
 
 def surprises(codes: Rows, probabilities: Terms) -> tuple[Terms, Terms]:
@@ -58,9 +57,8 @@ def centred_test(residuals: Terms, cells: Rows, probabilities: Terms | None = No
         inside = cells == cell
         total, covariance = residuals[inside].sum(axis=0), inside.sum() * unit
         if probabilities is not None:
-            covariance = (
-                np.diag(probabilities[inside].sum(axis=0)) - probabilities[inside].T @ probabilities[inside]
-            )
+            chances = probabilities[inside]
+            covariance = np.diag(chances.sum(axis=0)) - chances.T @ chances
         inverse = np.linalg.inv(covariance + unit)
         statistic, freedom = statistic + total @ inverse @ total, freedom + np.trace(inverse @ covariance)
     return float(stats.ncx2.sf(statistic, max(freedom, 1.0), 2 * MISFIT * len(cells)))
@@ -85,7 +83,7 @@ def _bins(column: Column, values: Rows, count: int) -> Rows:
     """Ranges with about equal numbers of rows, or the commonest levels and the rest."""
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
     if column.levels or len(sizes) <= count:
-        return np.argsort(np.argsort(-sizes, kind="stable"))[codes].clip(max=count - 1)
+        return pooled(values, count)
     return (count * (sizes.cumsum() - sizes / 2) / len(values)).astype(int)[codes]
 
 

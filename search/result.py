@@ -78,5 +78,16 @@ class Discovery(Displayed):
         return fit(self.table, self.graph, learner=self.learner, seed=self.settings["seed"])
 
     def __repr__(self) -> str:
-        edges = self.edges.to_string(index=False, float_format="{:.2f}".format)
-        return "\n".join([edges if self.graph.edges else "No edges.", *self.notices])
+        return as_text(self.edges, self.notices)
+
+
+def empty_graph(table: Table) -> nx.DiGraph:
+    """Every variable of the user's table, with its `type`."""
+    kinds, graph = {column.name: column.kind for column in table.columns}, nx.DiGraph()
+    graph.add_nodes_from((name, {"type": kinds.get(name, "set aside")}) for name in table.all_names)
+    return graph
+
+
+def as_text(edges: pd.DataFrame, notices: tuple[str, ...]) -> str:
+    text = edges.to_string(index=False, float_format="{:.2f}".format) if len(edges) else "No edges."
+    return "\n".join([text, *notices])

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import networkx as nx
@@ -18,10 +17,11 @@ from tscm.inference.experiments import Interventions
 from tscm.inference.preparing import Types, prepare
 from tscm.model.atomic import PathName
 from tscm.model.display import Displayed
-from tscm.model.errors import InputError
+from tscm.model.errors import InputError, whole_number
 from tscm.search.discovery import MIN_ROWS, check_settings
 from tscm.search.knowledge import Constraints, Knowledge
 from tscm.search.resampling import Arrow, Checkpoint, Job, on_cluster, on_processes
+from tscm.search.result import as_text, empty_graph
 
 EDGE_COLUMNS = ["cause", "effect", "frequency", "forward", "backward", "supported"]
 MAJORITY = 0.5
@@ -47,8 +47,7 @@ class Stability(Displayed):
     notices: tuple[str, ...]
 
     def __repr__(self) -> str:
-        edges = self.edges.to_string(index=False, float_format="{:.2f}".format)
-        return "\n".join([edges if len(self.edges) else "No edges.", *self.notices])
+        return as_text(self.edges, self.notices)
 
 
 def stability(
@@ -98,9 +97,8 @@ def stability(
 
 
 def _check(resamples: Any, workers: Any, client: Any) -> None:
-    for name, count in [("resamples", resamples), ("workers", 1 if workers is None else workers)]:
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"`{name}` must be a whole number, 1 or more, not {count!r}.")
+    whole_number(resamples, "resamples", 1)
+    whole_number(1 if workers is None else workers, "workers", 1)
     if client is not None and not hasattr(client, "scheduler_info"):
         raise InputError(f"`client` must be a dask.distributed.Client, not {client!r:.60}.")
     if client is not None and workers is not None:
@@ -123,10 +121,7 @@ def _summary(job: Job, constraints: Constraints, searches: Sequence[Sequence[Arr
         shares = figures(*edge)
         return not constraints.required[edge], -shares["forward"], -shares["supported"], edge
 
-    ranked = sorted(seen, key=rank)
-    graph = nx.DiGraph()
-    kinds = {column.name: column.kind for column in table.columns}
-    graph.add_nodes_from((name, {"type": kinds.get(name, "set aside")}) for name in table.all_names)
+    ranked, graph = sorted(seen, key=rank), empty_graph(table)
     common = [edge for edge in ranked if figures(*edge)["frequency"] >= MAJORITY]
     for a, b in _acyclic(common, constraints.max_parents):
         shares = figures(a, b)

@@ -84,7 +84,7 @@ def test_empty_graphs_agree(nodes):
 @pytest.mark.parametrize(
     ("found", "truth", "message"),
     [
-        (nx.DiGraph(["ab"]), nx.DiGraph(["ab", "ba"]), "no cycle"),
+        (nx.DiGraph(["ab"]), nx.DiGraph(["ab", "ba"]), "has a cycle"),
         (nx.DiGraph(["az"]), nx.DiGraph(["ab"]), "'z'"),
         (nx.DiGraph(["aa"]), nx.DiGraph(["ab"]), "itself"),
         ([("a", "b")], nx.DiGraph(["ab"]), "DiGraph"),

@@ -12,19 +12,12 @@ import tscm
 from tscm.app import arguments, terminal
 from tscm.inference.preparing import prepare
 from tscm.inference.table import Table
-from tscm.model.errors import InputError, unknown_name
+from tscm.model.errors import InputError, unknown_name, whole_seed
 from tscm.model.text import spelled
-
-_DIRECTIONS = {
-    "supported": "the data favour this direction",
-    "uncertain": "the two are linked, but the arrow may point the other way",
-    "given": "the direction follows from what is known",
-}
 
 
 def run(options: Namespace) -> None:
-    if getattr(options, "seed", 0) not in range(2**31):
-        raise InputError(f"The seed must be from 0 to {2**31 - 1}, not {options.seed}.")
+    whole_seed(getattr(options, "seed", 0))
     arguments.check_outputs(options)
     commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction)
     {command.__name__: command for command in commands}[options.command](options)
@@ -120,13 +113,12 @@ def check(options: Namespace) -> None:
         )
     else:
         terminal.show(variables)
-        print("", *map(terminal.printable, problems or ["No problem was found."]), sep="\n")
+        print("", *map(terminal.printable, found.verdict), sep="\n")
 
 
 def simulate(options: Namespace) -> None:
-    settings = {
-        flag: getattr(options, flag) for flag in ("columns", "edges", "mix", "leaves", "noise", "cuts")
-    }
+    flags = ("columns", "edges", "mix", "leaves", "noise", "cuts")
+    settings = {flag: getattr(options, flag) for flag in flags}
     settings |= {"graph": options.family, "seed": options.seed}
     model = tscm.random_model(**{name: value for name, value in settings.items() if value is not None})
     rows = model.sample(options.rows, options.seed)
@@ -195,7 +187,7 @@ def _show_edges(edges: pd.DataFrame) -> None:
     terminal.show(shown)
     print("\nstrength: the log-likelihood that the edge gains, in nats a row")
     print("evidence: the standard errors by which the reverse arrow fits worse")
-    for mark, meaning in _DIRECTIONS.items():
+    for mark, meaning in terminal.MEANINGS.items():
         if mark in edges["direction"].values:
             print(f"{mark}: {meaning}")
 

@@ -39,13 +39,9 @@ def number(value: float) -> str:
     """Two decimals, with more where a small value needs them. NaN is left blank."""
     if math.isnan(value):
         return ""
-    return (
-        f"{value:.2f}"
-        if abs(value) >= 0.1 or not value
-        else f"{value:.3f}"
-        if abs(value) >= 1e-3
-        else f"{value:.0e}"
-    )
+    if abs(value) >= 0.1 or not value:
+        return f"{value:.2f}"
+    return f"{value:.3f}" if abs(value) >= 1e-3 else f"{value:.0e}"
 
 
 def table(frame: pd.DataFrame) -> Element:

@@ -23,19 +23,15 @@ def as_html(subject: Displayed) -> str:
     """A result or a model as HTML with no script, ready to put in a page."""
     parts: list[Any]
     if isinstance(subject, Check):
-        verdict = [problem.text for problem in subject.problems] or ["No problem was found."]
-        parts = [table(subject.variables.reset_index()), bullets(verdict)]
+        parts = [table(subject.variables.reset_index()), bullets(subject.verdict)]
     elif isinstance(subject, TSCM):
         parts = [_picture(subject)]
         for name, kind in subject.types.items():
             parts.append(tag("details", tag("summary", f"{name} ({kind})"), rule_tables(subject, name)))
     elif isinstance(subject, Discovery | Stability):
         edges = subject.edges.astype({"cause": str, "effect": str})
-        parts = [
-            _picture(subject),
-            table(edges) if len(edges) else tag("p", "No edges."),
-            bullets(subject.notices),
-        ]
+        listed = table(edges) if len(edges) else tag("p", "No edges.")
+        parts = [_picture(subject), listed, bullets(subject.notices)]
     else:
         raise InputError(f"Expected a result or a model, not a {type(subject).__name__}.")
     return render(tag("div", parts))
@@ -48,9 +44,8 @@ def rule_tables(model: TSCM, name: Name) -> list[Element]:
         if not any(rule.conditions for rule in own):
             parts += [tag("p", tag("b", f"{title}: "), tag("code", rule.outcome)) for rule in own]
             continue
-        rows = [
-            (" and ".join(map(str, rule.conditions)), tag("code", rule.outcome)) for rule in own[:MAX_RULES]
-        ]
+        shown = own[:MAX_RULES]
+        rows = [(" and ".join(map(str, rule.conditions)), tag("code", rule.outcome)) for rule in shown]
         rows += [(f"{len(own) - MAX_RULES} more regions", tag("code", "..."))] * (len(own) > MAX_RULES)
         parts.append(table(pd.DataFrame(rows, columns=["where", title])))
     return parts + [tag("p", note) for note in rescaled(model, name)]

@@ -38,9 +38,8 @@ def _parser() -> argparse.ArgumentParser:
             add(flags)
         return flags
 
-    add = command(
-        "discover", "find a table's causal graph", _table, _types, _search, _json, _seed
-    ).add_argument
+    summary = "find a table's causal graph"
+    add = command("discover", summary, _table, _types, _search, _json, _seed).add_argument
     add("--time-budget", type=float, metavar="SECONDS", help="stop then, with the best graph so far")
     add("--save", dest="model_out", metavar="MODEL", help="save the fitted model")
     add("--report", dest="report_out", metavar="PAGE", help="write a self-contained HTML report")

@@ -18,8 +18,8 @@ from tscm.app.layout import HEIGHT, MARGIN, Box
 from tscm.app.rules import Rule, rescaled, rules
 from tscm.app.style import GREY, INK, Look, label, text_width
 from tscm.model.columns import Name
-from tscm.model.errors import InputError
 from tscm.model.tscm import TSCM
+from tscm.search.predictive import require_model
 
 POINT = 0.72  # points to a pixel, at 100 pixels an inch
 DASHES = (0, (3.5, 2.5))
@@ -43,9 +43,8 @@ def plot_graph(subject: Any) -> Figure:
     for edge, route in layout.routes.items():
         colour, thickness, dashed, head = style.stroke(graph.edges[edge], route)
         path = Path(route, [Path.MOVETO] + [Path.CURVE4] * (len(route) - 1))
-        axes.add_artist(
-            PathPatch(path, fc="none", ec=colour, lw=thickness * POINT, ls=DASHES if dashed else "-")
-        )
+        line = DASHES if dashed else "-"
+        axes.add_artist(PathPatch(path, fc="none", ec=colour, lw=thickness * POINT, ls=line))
         axes.add_artist(Polygon(head, fc="white" if dashed else colour, ec=colour, lw=POINT))
     for name, box in layout.boxes.items():
         _box(axes, box, HEIGHT, style.look(graph.nodes[name]))
@@ -59,14 +58,11 @@ def plot_graph(subject: Any) -> Figure:
 
 def plot_tree(model: TSCM, name: Name) -> Figure:
     """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves."""
-    if not isinstance(model, TSCM):
-        raise InputError(f"Expected a model, such as `found.model`, not a {type(model).__name__}.")
+    require_model(model)
     look, leaves = style.NODES[model.column(name).kind], []
     for title, own in rules(model, name).items():
-        shown = own[:MAX_LEAVES] + [Rule((), f"{len(own) - MAX_LEAVES} more regions")] * (
-            len(own) > MAX_LEAVES
-        )
-        for conditions, outcome in shown:
+        more = [Rule((), f"{len(own) - MAX_LEAVES} more regions")] if len(own) > MAX_LEAVES else []
+        for conditions, outcome in own[:MAX_LEAVES] + more:
             lines = textwrap.wrap(label(outcome, 2000), 64, max_lines=MAX_LINES, placeholder=" ...")
             leaves.append([str(name), title, *map(str, conditions), lines])
     tree = _Tree(leaves)
@@ -77,12 +73,8 @@ def plot_tree(model: TSCM, name: Name) -> Figure:
         x, turn = start.x + start.width / 2, end.x - end.width / 2 - 12
         axes.plot([x, turn, turn, turn + 12], [start.y, start.y, end.y, end.y], c=GREY, lw=0.8, zorder=0)
     for box, lines, coloured in tree.nodes:
-        _box(
-            axes,
-            box,
-            9 + LINE * len(lines),
-            look._replace(radius=5) if coloured else Look("white", style.PALE, 5),
-        )
+        filled = look._replace(radius=5) if coloured else Look("white", style.PALE, 5)
+        _box(axes, box, 9 + LINE * len(lines), filled)
         _text(axes, box.x - box.width / 2 + 9, box.y, "\n".join(lines), INK, "left")
     _text(axes, MARGIN, tree.bottom + LINE * len(notes) / 2, "\n".join(notes), GREY, "left")
     return finished(axes)
@@ -106,10 +98,8 @@ class _Tree:
         for group, lines, width in zip(groups, texts, widths, strict=True):
             if len(group[0]) == 1:
                 height = 15 + LINE * len(lines)
-                box, self.bottom = (
-                    Box(left + width / 2, self.bottom + height / 2, width),
-                    self.bottom + height,
-                )
+                box = Box(left + width / 2, self.bottom + height / 2, width)
+                self.bottom += height
             else:
                 children = self._branches([path[1:] for path in group], left + widest + 24)
                 box = Box(left + width / 2, (children[0].y + children[-1].y) / 2, width)
@@ -142,12 +132,5 @@ def _box(axes: Axes, box: Box, height: float, look: Look) -> None:
 
 
 def _text(axes: Axes, x: float, y: float, text: str, colour: str, side: str = "center") -> None:
-    axes.text(
-        x,
-        y,
-        text,
-        c=colour,
-        size=style.FONT * POINT,
-        ha=side,
-        va="center_baseline" if "\n" not in text else "center",
-    )
+    upright = "center" if "\n" in text else "center_baseline"
+    axes.text(x, y, text, c=colour, size=style.FONT * POINT, ha=side, va=upright)

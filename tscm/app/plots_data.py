@@ -85,10 +85,8 @@ def _abduct(block: Block, value: jax.Array) -> jax.Array:
 def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, seed: int = 0) -> Figure:
     """Draw each variable's distribution in a table, and in rows sampled from the model."""
     real = table_for(model, table)
-    chosen, sampled = (
-        _chosen(model, model.names if names is None else names),
-        table_for(model, model.sample(SAMPLES, seed)),
-    )
+    chosen = _chosen(model, model.names if names is None else names)
+    sampled = table_for(model, model.sample(SAMPLES, seed))
     panels = _panels(len(chosen))
     for axes, name in zip(panels, chosen, strict=True):
         column, drawn = model.column(name), sampled.values[model.names.index(name)]
@@ -96,12 +94,8 @@ def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, s
         seen = seen[~np.isnan(seen)]
         side = Side(column, np.concatenate([seen, drawn[: max(len(seen), 100)]]))
         edges = side.cells(BINS)[1]
-        data, ours = (
-            np.histogram(side.place(x, 0) if column.levels else in_units(column, x), edges)[0]
-            / max(len(x), 1)
-            / np.diff(edges)
-            for x in (seen, drawn)
-        )
+        places = [side.place(x, 0) if column.levels else in_units(column, x) for x in (seen, drawn)]
+        data, ours = (np.histogram(x, edges)[0] / max(len(x), 1) / np.diff(edges) for x in places)
         if column.levels:
             axes.bar(edges[1:] - 0.5, data, color=PALE, label="data")
             axes.hlines(ours, edges[:-1] + 0.1, edges[1:] - 0.1, color=SERIES[0], label="model")
@@ -118,9 +112,8 @@ def plot_pair(pair: Any, types: Types | None = None, method: Method = "auto", *,
     answer, table = direction(pair, types, method, seed=seed), prepare(pair, types)
     if table.set_aside:
         raise InputError(answer.reason)
-    figure, (*fits, bars) = plt.subplots(
-        1, 3, figsize=(11, 4), width_ratios=[3, 3, 1.7], layout="constrained"
-    )
+    figure = plt.figure(figsize=(11, 4), layout="constrained")
+    *fits, bars = figure.subplots(1, 3, width_ratios=[3, 3, 1.7])
     edges = [(answer.lean, answer.other), (answer.other, answer.lean)]
     arrows = [f"{label(cause, 20)} → {label(effect, 20)}" for cause, effect in edges]
     for axes, (cause, effect), arrow in zip(fits, edges, arrows, strict=True):
@@ -129,18 +122,10 @@ def plot_pair(pair: Any, types: Types | None = None, method: Method = "auto", *,
 
     margins = {key: x for key, x in answer.evidence.items() if key.endswith("margin")}
     names = [key.removesuffix("margin").strip("_") or "main" for key in margins]
-    bars.barh(
-        range(len(margins)), list(margins.values()), 0.35, color=[SERIES[x < 0] for x in margins.values()]
-    )
+    colours, backing = [SERIES[x < 0] for x in margins.values()], {"fc": "white", "lw": 0, "pad": 1}
+    bars.barh(range(len(margins)), list(margins.values()), 0.35, color=colours)
     for row, (name, value) in enumerate(zip(names, margins.values(), strict=True)):
-        bars.text(
-            0,
-            row - 0.25,
-            f"{name}: {value:+.2g}",
-            ha="center",
-            size=9,
-            bbox={"fc": "white", "lw": 0, "pad": 1},
-        )
+        bars.text(0, row - 0.25, f"{name}: {value:+.2g}", ha="center", size=9, bbox=backing)
     reach = 1.15 * max(map(abs, margins.values()), default=0) or 1
     bars.locator_params("x", nbins=3)
     bars.axvline(0, c=GREY, lw=0.8, zorder=0)

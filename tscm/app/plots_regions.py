@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tscm.app.plots import finished
-from tscm.app.responses import bulk, in_units, levels, outcomes_at, span
+from tscm.app.responses import bulk, date_text, date_ticks, in_units, levels, outcomes_at, span
 from tscm.app.rules import layers
 from tscm.app.style import GREY, INK, SERIES, label
 from tscm.inference.table import Table
@@ -36,9 +36,8 @@ def plot_regions(model: TSCM, name: Name, table: Any, parents: Sequence[Name] | 
     """
     typed = table_for(model, table)
     known = list(model[name].parents)
-    chosen = (
-        known[:2] if parents is None else list(parents) if isinstance(parents, list | tuple) else [parents]
-    )
+    parents = known[:2] if parents is None else parents
+    chosen = list(parents) if isinstance(parents, list | tuple) else [parents]
     if not known:
         raise InputError(f"{name!r} has no parents, so it has no regions. See plot_noise or plot_samples.")
     if len(chosen) not in (1, 2) or len({*chosen} & {*known}) < len(chosen):
@@ -90,9 +89,8 @@ class Side:
 
     def place(self, values: np.ndarray, seed: int) -> np.ndarray:
         """Where values go, shaken apart if they are levels or whole numbers."""
-        shake = np.random.default_rng(seed).uniform(-0.3, 0.3, len(values)) * (
-            self.column.kind != "continuous"
-        )
+        reach = 0.0 if self.column.kind == "continuous" else 0.3
+        shake = np.random.default_rng(seed).uniform(-reach, reach, len(values))
         if self.column.levels:
             return np.where(np.isin(values, self.codes), np.searchsorted(self.codes, values) + shake, np.nan)
         return in_units(self.column, values + shake)
@@ -104,6 +102,8 @@ class Side:
             crowded = which == "x" and sum(map(len, names)) > 5 * axes.bbox.width / axes.figure.dpi + 8
             turn = {"rotation": 35, "ha": "right"} if crowded else {}
             getattr(axes, f"set_{which}ticks")(range(len(names)), names, **turn)
+        elif self.column.date_step:
+            getattr(axes, f"set_{which}ticks")(*date_ticks(*ends))
 
 
 def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x: Side) -> None:
@@ -148,9 +148,8 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
     if column.levels:
         shown, palette = span(column, rows[name], len(SERIES) - 1), to_rgba_array([GREY] * len(column.levels))
         palette[shown.astype(int)] = to_rgba_array(SERIES[: len(shown)])
-        axes.pcolormesh(
-            x_edges, y_edges, (0.55 + 0.45 * outcomes @ palette[:, :3]).clip(0, 1), rasterized=True
-        )
+        blend = (0.55 + 0.45 * outcomes @ palette[:, :3]).clip(0, 1)
+        axes.pcolormesh(x_edges, y_edges, blend, rasterized=True)
         dots(c=palette[rows[name].astype(int)])
         keys = [
             Line2D([], [], c=c, marker="o", ls="", label=t)
@@ -184,12 +183,9 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
                 inside &= True if condition.low is None else grid[condition.parent] > condition.low
                 inside &= True if condition.high is None else grid[condition.parent] <= condition.high
         region[inside] = index
-    lines = [
-        [(x_edges[j + 1], y) for y in y_edges[i : i + 2]] for i, j in np.argwhere(np.diff(region, axis=1))
-    ]
-    lines += [
-        [(x, y_edges[i + 1]) for x in x_edges[j : j + 2]] for i, j in np.argwhere(np.diff(region, axis=0))
-    ]
+    upright, level = (np.argwhere(np.diff(region, axis=axis)) for axis in (1, 0))
+    lines = [[(x_edges[j + 1], y) for y in y_edges[i : i + 2]] for i, j in upright]
+    lines += [[(x, y_edges[i + 1]) for x in x_edges[j : j + 2]] for i, j in level]
     axes.add_collection(LineCollection(lines, colors=INK, lw=0.9, capstyle="projecting"), autolim=False)
 
 
@@ -198,4 +194,6 @@ def _typical(column: Column, values: np.ndarray) -> np.ndarray:
 
 
 def _shown(column: Column, value: np.ndarray) -> str:
+    if column.date_step:
+        return date_text(float(in_units(column, value)), column.date_step)
     return label(column.levels[int(value)]) if column.levels else f"{in_units(column, value):.4g}"

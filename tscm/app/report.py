@@ -16,6 +16,7 @@ from tscm.app import style, svg
 from tscm.app.markup import bullets, number, render, table, tag
 from tscm.app.notebook import rule_tables
 from tscm.app.responses import response
+from tscm.app.terminal import MEANINGS
 from tscm.model.atomic import PathName, replacing, require_writable
 from tscm.model.columns import Name
 from tscm.model.errors import InputError
@@ -75,7 +76,7 @@ class _Page:
             "legend": svg.legend(graph),
             "details": [*map(self._variable, graph), *(self._edge(*edge) for edge in graph.edges)],
             "edges": self._edge_table(self.edges) or tag("p", "No edge was found."),
-            "check": bullets(p.text for p in self.check.problems) or tag("p", "No problem was found."),
+            "check": tag("p", *self.check.verdict) if self.check.passed else bullets(self.check.verdict),
             "set_aside": bullets(aside) or tag("p", "None."),
             "settings": _facts(dict(self._settings())),
         }
@@ -101,9 +102,8 @@ class _Page:
         data, model = self.graph.edges[cause, effect], self.found.model
         facts = {"Strength": f"{number(data['strength'])} nats a row"}
         if not math.isnan(data["evidence"]):
-            facts["Evidence"] = (
-                f"{data['evidence']:.1f} standard errors over the reverse ({SUPPORTED:g} is enough)"
-            )
+            lead = f"{data['evidence']:.1f} standard errors"
+            facts["Evidence"] = f"{lead} over the reverse ({SUPPORTED:g} is enough)"
         elif data["direction"] != "given":
             facts["Evidence"] = "the reverse was not tested"
         caption = f"{'probability' if model.column(effect).levels else 'mean'} of {effect}"
@@ -111,7 +111,7 @@ class _Page:
         return self._section(
             [cause, effect],
             tag("h2", self._link(cause), " → ", self._link(effect), " ", tag("small", data["direction"])),
-            [tag("p", style.MEANINGS[data["direction"]]), _facts(facts), self._problems(effect)],
+            [tag("p", f"{MEANINGS[data['direction']].capitalize()}."), _facts(facts), self._problems(effect)],
             [tag("h3", "Response"), tag("p", f"The {caption} for each value of {cause}{averaged}.")],
             svg.chart(response(model, cause, effect, self.found.table), cause, caption),
             [tag("h3", f"Rules of {effect}"), rule_tables(model, effect)],
@@ -124,9 +124,8 @@ class _Page:
         return [table(shown)] if links else []
 
     def _problems(self, name: Name) -> list[Element]:
-        return bullets(
-            (problem.text for problem in self.check.problems if name in problem.names), class_="notices"
-        )
+        texts = [problem.text for problem in self.check.problems if name in problem.names]
+        return bullets(texts, class_="notices")
 
     def _settings(self) -> Iterator[tuple[str, Any]]:
         for name, value in self.found.settings.items():

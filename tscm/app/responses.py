@@ -6,12 +6,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tscm.app.style import SERIES, label
+from tscm.inference.counting import commonest
 from tscm.inference.table import Table
 from tscm.model.columns import Column, Name
 from tscm.model.sites import Site
 from tscm.model.tscm import TSCM
 from tscm.search.predictive import family_rows, outcomes
 
+DAY = 86_400
 POINTS, OTHERS, DRAWS = 16, 64, 64  # values of the cause, rows that stand for the rest, and draws in each
 
 
@@ -52,9 +54,8 @@ def outcomes_at(
 
 def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
     """Up to `count` encoded values in order: the commonest levels, or numbers across the bulk."""
-    distinct, sizes = np.unique(values, return_counts=True)
-    if column.levels or len(distinct) <= min(count, POINTS):
-        return np.sort(distinct[np.argsort(-sizes, kind="stable")[:count]])
+    if column.levels or len(np.unique(values)) <= min(count, POINTS):
+        return np.sort(commonest(values, count))
     even = np.linspace(*bulk(values, trim), count)
     return np.unique(even.round()) if column.kind == "discrete" else even
 
@@ -73,3 +74,15 @@ def in_units(column: Column, values: np.ndarray) -> np.ndarray:
 
 def levels(column: Column, codes: np.ndarray) -> list[str]:
     return [label(column.levels[int(code)]) for code in codes]
+
+
+def date_text(seconds: float, step: float) -> str:
+    """Seconds since 1970 as a date, with the time of day if `step` is shorter than a day."""
+    return str(np.datetime64(round(seconds), "s"))[: 10 if step >= DAY else 19].replace("T", " ")
+
+
+def date_ticks(low: float, high: float) -> tuple[np.ndarray, list[str]]:
+    """Two places between two times, since dates are wide, and their labels."""
+    places, step = low + (high - low) * np.array([0.2, 0.8]), (high - low) / 5
+    places = np.round(places / DAY) * DAY if step >= DAY else places
+    return places, [date_text(place, step) for place in places]

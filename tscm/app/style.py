@@ -33,11 +33,6 @@ NODES = {
     "set aside": Look("#f4f5f7", PALE, 6),
 }
 EDGES = {"supported": INK, "given": "#0072b2", "uncertain": GREY}
-MEANINGS = {
-    "supported": "The data favour this direction.",
-    "given": "The direction follows from what was known beforehand.",
-    "uncertain": "The two are linked, but the data do not settle which way.",
-}
 
 
 class Stroke(NamedTuple):
@@ -74,9 +69,8 @@ def drawn(subject: Any) -> tuple[nx.DiGraph, Layout]:
     graph.remove_edges_from(both)
     require_acyclic(graph)
     rank = {name: index for index, name in enumerate(nx.topological_sort(graph))}
-    graph.add_edges_from(
-        (a, b, data | {"direction": "uncertain"}) for a, b, data in both if rank[a] < rank[b]
-    )
+    forward = [(a, b, data | {"direction": "uncertain"}) for a, b, data in both if rank[a] < rank[b]]
+    graph.add_edges_from(forward)
     graph.add_edges_from(getattr(subject, "uncertain", ()), direction="uncertain")
     crowded = {name: 9.0 * max(graph.in_degree(name), graph.out_degree(name)) for name in graph}
     return graph, arrange(graph, {n: max(text_width(label(n)) + 22, crowded[n], 44) for n in graph})

@@ -1,9 +1,7 @@
 """A graph and a response as inline SVG. Colours are attributes, so that the pictures need no style sheet."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import networkx as nx
@@ -13,14 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from tscm.app import style
 from tscm.app.layout import HEIGHT, Box, Layout
 from tscm.app.markup import tag
+from tscm.app.responses import Response, date_text
 from tscm.app.style import GREY, INK, PALE, SERIES, label
 from tscm.model.columns import Name
 
-if TYPE_CHECKING:
-    from tscm.app.responses import Response
-
 RIGHT = 376  # the end of a chart's axis
-DAY = 86_400
 Links = Mapping[Any, Mapping[str, str]]
 """For each node or edge that is a link, the attributes of its `a` element."""
 
@@ -53,9 +48,8 @@ def legend(dag: nx.DiGraph) -> Element:
 
 
 def _row(entries: list[Any]) -> Element:
-    spans = [
-        tag("span", entry, style="display: inline-flex; align-items: center; gap: 4px") for entry in entries
-    ]
+    inline = "display: inline-flex; align-items: center; gap: 4px"
+    spans = [tag("span", entry, style=inline) for entry in entries]
     return tag("p", spans, style="display: flex; flex-wrap: wrap; gap: 2px 16px; font-size: 13px")
 
 
@@ -66,17 +60,9 @@ def _part(title: str, link: Mapping[str, str] | None, shapes: list[Element]) -> 
 def _node(text: str, box: Box, data: Mapping[str, Any]) -> list[Element]:
     look, left, top = style.look(data), box.x - box.width / 2, box.y - HEIGHT / 2
     colour = GREY if data.get("type") == "set aside" else INK
+    outline = {"rx": look.radius, "fill": look.fill, "stroke": look.line}
     return [
-        tag(
-            "rect",
-            x=left,
-            y=top,
-            width=box.width,
-            height=HEIGHT,
-            rx=look.radius,
-            fill=look.fill,
-            stroke=look.line,
-        ),
+        tag("rect", x=left, y=top, width=box.width, height=HEIGHT, **outline),
         tag("text", text, x=box.x, y=box.y + 4.5, text_anchor="middle", fill=colour),
     ]
 
@@ -133,7 +119,7 @@ def _scale(
     digits = 2 + int(np.log10(np.abs(ticks).max() / step))
     labels = [f"{x:,.0f}" if step >= 1 and abs(x) < 1e7 else f"{x:.{digits}g}" for x in ticks]
     if dated:
-        labels = [str(np.datetime64(int(x), "s"))[: 10 if step > DAY else 19] for x in ticks]
+        labels = [date_text(x, step) for x in ticks]
     places = np.interp(ticks, ends, [start, end])
     return np.interp(values, ends, [start, end]), dict(zip(labels, places, strict=True))
 

@@ -15,6 +15,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+MEANINGS = {
+    "supported": "the data favour this direction",
+    "uncertain": "the two are linked, but the arrow may point the other way",
+    "given": "the direction follows from what is known",
+}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LOG_SECONDS = 5.0
 

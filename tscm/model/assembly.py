@@ -11,8 +11,6 @@ from tscm.model.graphs import require_acyclic
 from tscm.model.mechanisms import Atoms, Mechanism
 from tscm.model.nodes import is_node, walk
 
-Edge = tuple[Name, Name]
-
 
 def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column]) -> tuple[Column, ...]:
     """Each variable's column, once its mechanism is known to suit it and its parents."""

@@ -124,9 +124,8 @@ class Cells:
         """The number that each label spells, NaN for a word. A date is its seconds since 1970."""
         if self.dated:
             return _dates(self.labels.levels, *self.date_formats)
-        return pd.to_numeric(pd.Series(self.labels.levels, dtype=object), errors="coerce").to_numpy(
-            np.float64
-        )
+        labels = pd.Series(self.labels.levels, dtype=object)
+        return pd.to_numeric(labels, errors="coerce").to_numpy(np.float64)
 
     def numbers(self) -> Annotated[np.ndarray, "rows"]:
         """The cells as finite float64, with NaN for the missing ones."""

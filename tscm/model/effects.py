@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from tscm.model.assembly import Edge
 from tscm.model.columns import Name
 from tscm.model.counterfactuals import rerun
 from tscm.model.encoding import encode_value
 from tscm.model.errors import InputError
 from tscm.model.evidence import effective_size, weighted_rows
+from tscm.model.graphs import Edge
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM

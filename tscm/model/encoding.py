@@ -22,12 +22,10 @@ def is_encoded(data: Any, columns: Iterable[Column]) -> bool:
     """Whether `data` is a mapping of JAX arrays, or has codes where only words could be labels."""
 
     def encoded(column: Column, values: Any) -> bool:
-        words = column.levels and all(
-            isinstance(x, str) and not x.strip("-").isdigit() for x in column.levels
-        )
-        return isinstance(values, jax.Array) or bool(
-            words and getattr(values, "dtype", None) in (np.int32, np.int64)
-        )
+        if isinstance(values, jax.Array):
+            return True
+        words = all(isinstance(level, str) and not level.strip("-").isdigit() for level in column.levels)
+        return bool(column.levels) and words and getattr(values, "dtype", None) in (np.int32, np.int64)
 
     return isinstance(data, Mapping) and any(encoded(column, data.get(column.name)) for column in columns)
 
@@ -109,9 +107,8 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
     if column.kind == "categorical":
         if (wrong := (encoded < 0) | (encoded >= len(column.levels)) | (encoded % 1 > 0)).any():
             raise InputError(f"{encoded[wrong][0]} is not the code of a level of {column.name!r}.")
-        return pd.Categorical.from_codes(
-            np.where(missing, -1, encoded).astype(np.int32), _labels(column.levels)
-        )
+        codes = np.where(missing, -1, encoded).astype(np.int32)
+        return pd.Categorical.from_codes(codes, _labels(column.levels))
     values = encoded.astype(np.float64)
     exact = list(exact)
     for value in exact if column.kind == "continuous" else ():

@@ -20,10 +20,16 @@ def about(name: Hashable) -> Iterator[None]:
         raise InputError(f"In the mechanism of {name!r}: {error}") from None
 
 
-def whole_number(value: Any, what: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) < 2**32:
-        raise InputError(f"`{what}` must be a whole number from {least} to 2**32 - 1, not {value!r}.")
+def whole_number(value: Any, what: str, least: int = 0, most: int | None = 2**32 - 1) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (whole and least <= value and (most is None or value <= most)):
+        span = f"{least} or more" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"`{what}` must be a whole number, {span}, not {value!r}.")
     return int(value)
+
+
+def whole_seed(seed: Any) -> int:
+    return whole_number(seed, "seed", most=None)
 
 
 def unknown_name(entry: str, name: Hashable, names: Sequence[Hashable]) -> InputError:

@@ -93,9 +93,8 @@ class Forest:
                 cell = table[jnp.arange(parents.rows), features.astype(int)[at]]
                 return children.astype(int)[at, (cell > thresholds[at]).astype(int)]
 
-            return total + values[
-                jax.lax.fori_loop(0, self.depth, descend, jnp.zeros(parents.rows, int))
-            ], None
+            final = jax.lax.fori_loop(0, self.depth, descend, jnp.zeros(parents.rows, int))
+            return total + values[final], None
 
         start = jnp.zeros((parents.rows, *self.values.shape[2:]))
         total, _ = jax.lax.scan(add, start, (self.features, self.thresholds, self.children, self.values))

@@ -2,7 +2,11 @@
 
 import networkx as nx
 
+from tscm.model.columns import Name
 from tscm.model.errors import InputError
+
+Edge = tuple[Name, Name]
+"""A cause and its effect."""
 
 
 def require_acyclic(graph: nx.DiGraph, what: str = "The graph") -> None:

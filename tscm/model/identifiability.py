@@ -84,16 +84,11 @@ def _two_continuous(model: TSCM, cause: Name, effect: Name) -> Verdict:
     leaves, conditions = [leaf for _, leaf in rules], [c for path, _ in rules for c in path]
     if any(isinstance(c, Between) and c.parent == cause for c in conditions):
         return NOT_COVERED, "the mean is cut on the cause, and condition B.2 needs it smooth"
-    if any(
-        isinstance(n, dist.Laplace) or (n is not None and n.support is not constraints.real) for n in noises
-    ):
+    if any(isinstance(n, dist.Laplace) or (n and n.support is not constraints.real) for n in noises):
         return NOT_COVERED, "condition B.2 needs smooth, positive noise densities"
     readable = all(isinstance(leaf, Constant | Linear | MLP) for leaf in leaves)
-    if (
-        readable
-        and all(isinstance(n, _SMOOTH) for n in noises)
-        and not any(isinstance(c, str) for c in conditions)
-    ):
+    readable &= not any(isinstance(condition, str) for condition in conditions)
+    if readable and all(isinstance(noise, _SMOOTH) for noise in noises):
         networks = [x for x in leaves if isinstance(x, MLP) and cause in x.parents and len(x.layers) > 1]
         if any(network.activation == "relu" for network in networks):
             return NOT_COVERED, "condition B.2 needs a smooth mean"

@@ -40,9 +40,8 @@ class Fixed:
         assign(self, value=value)
 
     def distribution(self, parents: Values) -> dist.Distribution:
-        return dist.Delta(
-            jnp.asarray(self.value, float if self.kind == "continuous" else int), validate_args=False
-        )
+        value = jnp.asarray(self.value, float if self.kind == "continuous" else int)
+        return dist.Delta(value, validate_args=False)
 
     def __str__(self) -> str:
         return f"set to {repr(self.levels[int(self.value)]) if self.levels else show(self.value)}"

@@ -1,5 +1,6 @@
 """A Gaussian kernel density estimate as a NumPyro distribution, tabulated once so that a query costs O(1)."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import jax
@@ -54,9 +55,8 @@ class KDE(dist.Distribution):
             if xp is np and not (variance > 0 and crowding < 1):
                 raise InputError("The points of a KDE are all equal, so it needs a bandwidth.")
             self.bandwidth = xp.sqrt(variance / (1 - crowding)) * crowding**0.2
-        self._spread: Numbers = (
-            xp.maximum(xp.sqrt(variance), self.bandwidth) if stretch is None else self.stretch
-        )
+        spread = xp.maximum(xp.sqrt(variance), self.bandwidth)
+        self._spread: Numbers = spread if stretch is None else self.stretch
         self._tabulate(centres, shares, self.bandwidth)
         super().__init__(validate_args=False)
 
@@ -80,10 +80,8 @@ class KDE(dist.Distribution):
         self._step = span / (size - 1)
         place = (centres - self._start) / self._step
         cell, past = xp.floor(place).astype(int), place % 1
-        length = {"minlength" if xp is np else "length": size}
-        binned = xp.bincount(cell, shares * (1 - past), **length) + xp.bincount(
-            cell + 1, shares * past, **length
-        )
+        count = partial(np.bincount, minlength=size) if xp is np else partial(jnp.bincount, length=size)
+        binned = count(cell, shares * (1 - past)) + count(cell + 1, shares * past)
         distance = xp.arange(1 - size, size) * self._step / bandwidth
         kernel = xp.exp(-0.5 * xp.minimum(distance**2, 1200.0))
         density = xp.convolve(kernel, binned, "valid")

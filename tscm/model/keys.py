@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array
 
 from tscm.model.columns import Name
-from tscm.model.errors import whole_number
+from tscm.model.errors import whole_seed
 
 
 def stream(seed: int, *counters: int) -> np.ndarray:
     """The data of a key for each seed and block of rows, made without compiling."""
-    return np.random.SeedSequence(whole_number(seed, "seed"), spawn_key=counters).generate_state(2)
+    return np.random.SeedSequence(whole_seed(seed), spawn_key=counters).generate_state(2)
 
 
 def name_bits(name: Name, words: int) -> np.ndarray:

@@ -38,9 +38,8 @@ def check_laws(subject: Any, parents: Mapping[Name, Mechanism] | None = None, se
         trial = _Trial(model, name, rows, jax.random.key(seed))
         for check in (trial.scores, trial.rows_are_independent, trial.normalised, trial.recovers_noise):
             if not isinstance(model[name], Fixed) and (broken := check()):
-                raise AssertionError(
-                    f"{repr(name) if model is subject else type(subject).__name__} {broken}."
-                )
+                culprit = repr(name) if model is subject else type(subject).__name__
+                raise AssertionError(f"{culprit} {broken}.")
 
 
 def _model_around(subject: Any, parents: Mapping[Name, Mechanism]) -> TSCM:
@@ -94,22 +93,19 @@ class _Trial:
         chosen = np.arange(_ROWS)[::-1] // 4
         together = np.asarray(self.log_prob(self.model, self.arrays, self.values))[chosen]
         apart = self.log_prob(self.model, [x[chosen] for x in self.arrays], self.values[chosen])
-        return (
-            "" if np.allclose(together, apart, 1e-4, 1e-4) else "scores a row differently beside other rows"
-        )
+        same = np.allclose(together, apart, 1e-4, 1e-4)
+        return "" if same else "scores a row differently beside other rows"
 
     def normalised(self) -> str:
-        sample = self._compiled(
-            lambda m, parents, key: law(m, self.name, parents).expand((_DRAWS,)).sample(key)
-        )
+        def draw(model: TSCM, parents: Parents, key: Array) -> Array:
+            return law(model, self.name, parents).expand((_DRAWS,)).sample(key)
+
+        sample = self._compiled(draw)
         column, mechanism = self.model.column(self.name), self.model[self.name]
         for row in range(_CONTEXTS if mechanism.parents else 1):
             context = [x[row : row + 1] for x in self.arrays]
-            draws = np.sort(sample(self.model, context, jax.random.fold_in(self.key, row))).astype(
-                dtype_of(column)
-            )
-
-            density = partial(self._density, context)
+            draws = sample(self.model, context, jax.random.fold_in(self.key, row))
+            draws, density = np.sort(draws).astype(dtype_of(column)), partial(self._density, context)
             if column.kind == "continuous":
                 atoms = np.asarray(mechanism.values if isinstance(mechanism, Atoms) else [], draws.dtype)
                 ends, masses = _integrate(density, draws, atoms, column.unit)
@@ -144,12 +140,10 @@ def _integrate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The upper ends of intervals that cover the line, atoms among them, and the mass of each."""
     reach = (float(np.ptp(draws)) or 1.0) * np.geomspace(1e-4, 1e3, 60)
-    ends = np.unique(
-        np.concatenate([draws[0] - reach, draws[::25], draws[:25], draws[-25:], draws[-1] + reach, atoms])
-    )
+    within = np.concatenate([draws[::25], draws[:25], draws[-25:], atoms])
+    ends = np.unique(np.concatenate([draws[0] - reach, within, draws[-1] + reach]))
     middles, halves = (ends[1:] + ends[:-1]) / 2, np.diff(ends) / 2
     points = middles[:, None] + halves[:, None] * _NODES
     heights = np.where(np.isin(points.astype(atoms.dtype), atoms), 0, density(points))
-    return ends[1:], unit * halves * (heights @ _WEIGHTS) + np.where(
-        np.isin(ends[1:], atoms), density(ends[1:]), 0
-    )
+    at_atoms = np.where(np.isin(ends[1:], atoms), density(ends[1:]), 0)
+    return ends[1:], unit * halves * (heights @ _WEIGHTS) + at_atoms

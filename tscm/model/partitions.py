@@ -224,9 +224,8 @@ class Grid(Partition):
             if isinstance(axis, tuple):
                 along = jax.nn.one_hot(parents.group(name, axis), len(axis), axis=0)
             else:
-                along = jnp.diff(
-                    parents.below(name, jnp.sort(axis)[:, None]), axis=0, prepend=0.0, append=1.0
-                )
+                below = parents.below(name, jnp.sort(axis)[:, None])
+                along = jnp.diff(below, axis=0, prepend=0.0, append=1.0)
             shares = (shares[:, None] * along).reshape(-1, parents.rows)
         return shares
 

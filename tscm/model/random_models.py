@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 from scipy.special import expit
 
 from tscm.model.columns import Name
-from tscm.model.errors import InputError, whole_number
+from tscm.model.errors import InputError, whole_number, whole_seed
 from tscm.model.graphs import require_acyclic
 from tscm.model.leaves import MLP, Constant, Leaf, Linear
 from tscm.model.mechanisms import Categorical, Continuous, Discrete, Mechanism
@@ -57,7 +57,7 @@ def random_model(
         if value not in known:
             raise InputError(f"`{what}` must be one of {', '.join(known)}, not {value!r}.")
     whole_number(levels[1], "levels", whole_number(levels[0], "levels", 2))
-    rng = np.random.default_rng(whole_number(seed, "seed"))
+    rng = np.random.default_rng(whole_seed(seed))
     dag = graph if isinstance(graph, nx.DiGraph) else _random_graph(rng, graph, columns, edges)
     require_acyclic(dag)
     kinds = dict(zip(dag, rng.permutation(_kinds(mix, len(dag))), strict=True))
@@ -180,6 +180,5 @@ def _leaf(parents: list[Name], layers: list[tuple[np.ndarray, np.ndarray]]) -> L
     if len(layers) > 1:
         return MLP(tuple(parents), layers)
     ((weights, biases),) = layers
-    return (
-        Linear(dict(zip(parents, weights[:, 0], strict=True)), biases[0]) if parents else Constant(biases[0])
-    )
+    slopes = dict(zip(parents, weights[:, 0], strict=True))
+    return Linear(slopes, biases[0]) if parents else Constant(biases[0])

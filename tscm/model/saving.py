@@ -41,6 +41,7 @@ _NOISES = """AsymmetricLaplace BernoulliLogits BernoulliProbs Beta BetaBinomial 
 _OTHERS: dict[str, type] = {"Column": Column, "KDE": KDE} | {
     f"numpyro.{name}": getattr(dist, name) for name in _NOISES.split()
 }
+_DAMAGE = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": frozenset}
 
 
@@ -59,7 +60,7 @@ def save(model: TSCM, path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> TSCM:
     """Read a model that `TSCM.save` wrote."""
-    from tscm.model import forest, smooth, warped  # noqa: F401  (their classes must be known by name)
+    from tscm.model import folded, forest, smooth, warped  # noqa: F401  (a file knows their classes by name)
     from tscm.model.tscm import TSCM
 
     name, document = repr(str(path)), _document(path)
@@ -73,20 +74,11 @@ def load(path: str | PathLike[str]) -> TSCM:
         if len(document["variables"]) > MAX_VARIABLES:
             raise InputError(_limits())
         columns = [_read(variable["column"]) for variable in document["variables"]]
-        mechanisms = {
-            c.name: _read(v["mechanism"]) for c, v in zip(columns, document["variables"], strict=True)
-        }
+        parts = [_read(variable["mechanism"]) for variable in document["variables"]]
+        mechanisms = {column.name: part for column, part in zip(columns, parts, strict=True)}
         edges, uncertain = _read(document["edges"]), _read(document["uncertain"])
         return TSCM(mechanisms, columns=columns, graph=edges, uncertain=uncertain)
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _DAMAGE as error:
         cause = str(error) if isinstance(error, InputError) else f"It is damaged ({error!r:.200})."
         raise InputError(f"Cannot load the model in {name}. {cause}") from error
 

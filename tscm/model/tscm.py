@@ -17,10 +17,11 @@ from jax import Array
 from jax.tree_util import GetAttrKey, keystr
 
 from tscm.model import effects, encoding, evidence, programs, tables
-from tscm.model.assembly import Edge, checked_columns, checked_graph
+from tscm.model.assembly import checked_columns, checked_graph
 from tscm.model.columns import Column, Kind, Name
 from tscm.model.display import Displayed
-from tscm.model.errors import InputError, unknown_name, whole_number
+from tscm.model.errors import InputError, unknown_name, whole_number, whole_seed
+from tscm.model.graphs import Edge
 from tscm.model.identifiability import identifiability
 from tscm.model.interventions import Fixed, Shift, intervened
 from tscm.model.mechanisms import Mechanism
@@ -81,9 +82,8 @@ class TSCM(Displayed):
     @classmethod
     def tree_unflatten(cls, fixed: tuple[Any, ...], arrays: Iterable[Any]) -> "TSCM":
         model, (columns, edges, uncertain, structure) = object.__new__(cls), fixed
-        assign(
-            model, columns=columns, edges=edges, uncertain=uncertain, _structure=structure, _arrays=[*arrays]
-        )
+        assign(model, columns=columns, edges=edges, uncertain=uncertain)
+        assign(model, _structure=structure, _arrays=[*arrays])
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -154,7 +154,7 @@ class TSCM(Displayed):
 
     def sample(self, rows: int, seed: int = 0) -> pd.DataFrame:
         """A table of exact, independent draws."""
-        return tables.sample(self, whole_number(rows, "rows"), whole_number(seed, "seed"))
+        return tables.sample(self, whole_number(rows, "rows"), whole_seed(seed))
 
     def draw(self, key: Array, rows: int) -> dict[Name, Array]:
         """Exact, independent draws as encoded arrays. It works under `jit`, `vmap` and `grad`."""
@@ -196,7 +196,8 @@ class TSCM(Displayed):
             raise InputError(f"An intervention is a mapping {{name: value}}, not {changes!r:.60}.")
         columns = dict(zip(self.names, self.columns, strict=True))
         new = {
-            n: intervened(self.column(n, "The intervention"), self[n], x, columns) for n, x in changes.items()
+            name: intervened(self.column(name, "The intervention"), self[name], change, columns)
+            for name, change in changes.items()
         }
         kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
         added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
