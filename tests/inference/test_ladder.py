@@ -138,3 +138,13 @@ def test_copied_rows_count_once_and_chance_repeats_count_all():
 def test_a_graph_that_cannot_be_fitted_is_refused(graph, message):
     with pytest.raises(tscm.InputError, match=message):
         tscm.fit(table_of("linear", 0).assign(k=1), graph)
+
+
+@pytest.mark.parametrize("rows", [3000, 30_000])
+def test_a_parent_that_is_nearly_always_zero_gives_a_sound_fit(rows):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"days": (rng.random(rows) < 0.05) * rng.gamma(4, size=rows)})
+    table["ward"] = rng.choice(list("abc"), rows, p=[0.9, 0.07, 0.03])
+    table["cost"] = 3 * table["days"] + 2 * (table["ward"] == "b") + rng.normal(size=rows)
+    [fit] = Ladder(prepare(table)).fit([(2, (0, 1))])
+    assert fit.rows.mean() == pytest.approx(-stats.norm.entropy(), abs=0.05)
