@@ -23,6 +23,7 @@ from tscm.model.smooth import Smooth
 from tscm.model.warped import Warped
 
 FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
+STRAY = 1.5  # the gap on a warped scale, a factor of 4.5, that sets the outermost values apart
 ABSENT = 5  # the negative cells that a column must lack before their absence counts as a rule
 Variables = Sequence[Category | Number]
 
@@ -37,7 +38,15 @@ def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[
 
 def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
     bounds = (child.floor, None) if child.column.kind == "discrete" else None
-    return Warped(inner(), child.centre, child.width, child.distinct[[0, -1]] + [-0.5, 0.5], bounds)
+    return Warped(inner(), child.centre, child.width, _ends(child.distinct), bounds)
+
+
+def _ends(distinct: np.ndarray) -> np.ndarray:
+    """Just beyond the values, but short of stray ones, whose noise would else multiply every row's draws."""
+    outer, gaps = max(len(distinct) // 100, 3), np.flatnonzero(np.diff(distinct) > STRAY)
+    first = gaps[gaps < outer].max(initial=-1) + 1
+    last = gaps[gaps >= max(len(distinct) - 1 - outer, first)].min(initial=len(distinct) - 1)
+    return distinct[[first, last]] + [-0.5, 0.5]
 
 
 def keeping_sign(child: Number, build: Callable[[], Any]) -> Any:

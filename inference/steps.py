@@ -70,7 +70,7 @@ def _special_fields(part: Any, step: Any, scales: Scales) -> dict[str, Any]:
             return {"value": part.value}
         case Warped():
             kept = {"centre": part.centre, "width": part.width, "ends": part.ends}
-            return {"inner": moved(part.inner, step.inner, replace(plain, rounded=bool(part.bounds))), **kept}
+            return {"inner": moved(part.inner, step.inner, replace(plain, rounded=part.rounded)), **kept}
         case Smooth():
             weights = part.weights + scales.output * step.weights / len(part.weights)
             return {"knots": part.knots, "curves": part.curves, "weights": weights, "limits": part.limits}

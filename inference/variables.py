@@ -169,7 +169,8 @@ class Number(Variable):
         """A count never falls below zero, nor below one where its zeros are a spike that is fitted apart."""
         if self.column.kind != "discrete" or self.distinct[0] < 0 or self.column.offset:
             return None
-        return float(0 in self.distinct[self.atoms] and len(self.atoms) < len(self.distinct))
+        spiked = 0 in self.distinct[self.atoms] and len(self.atoms) < len(self.distinct)
+        return 1.0 if spiked else 0.0
 
     @cached_property
     def interval(self) -> Annotated[np.ndarray, "2 rows"]:

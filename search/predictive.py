@@ -9,6 +9,7 @@ from tscm.inference.table import Table
 from tscm.model import encoding
 from tscm.model.columns import Name
 from tscm.model.errors import InputError
+from tscm.model.keys import PREDICT
 from tscm.model.sites import Rows, Site
 from tscm.model.tscm import TSCM
 
@@ -45,4 +46,4 @@ def outcomes(site: Site, values: Rows, rows: int, draws: int, seed: int = 0) -> 
     """In each row, a category's probabilities, or independent draws of a number."""
     if site.column.levels:
         return site.probabilities(values, rows)
-    return site.draws(values, rows, draws, (seed, 9))
+    return site.draw_each(values, rows, draws, (seed, PREDICT))

@@ -148,3 +148,13 @@ def test_a_parent_that_is_nearly_always_zero_gives_a_sound_fit(rows):
     table["cost"] = 3 * table["days"] + 2 * (table["ward"] == "b") + rng.normal(size=rows)
     [fit] = Ladder(prepare(table)).fit([(2, (0, 1))])
     assert fit.rows.mean() == pytest.approx(-stats.norm.entropy(), abs=0.05)
+
+
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_stray_value_does_not_multiply_an_effect_on_a_log_scale(kind):
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    y = np.append(1e7, np.exp(3 + x + 0.5 * noise)[1:]).astype(kind)
+    model = tscm.fit({"x": x, "y": y}, [("x", "y")])
+    expected = (np.exp(4) - np.exp(3)) * np.exp(0.5**2 / 2)
+    assert model.effect("y", {"x": 1.0}, {"x": 0.0}).estimate == pytest.approx(expected, rel=0.12)
+    assert np.isfinite(model.log_prob({"x": x, "y": y})).all()

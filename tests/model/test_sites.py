@@ -113,15 +113,36 @@ def test_a_users_mechanism_may_give_any_distribution():
     np.testing.assert_allclose(model.contributions(table)["y"], stats.norm.logpdf(noise), atol=1e-4)
 
 
+def test_a_shift_does_not_hide_that_noise_cannot_be_recovered():
+    model = TSCM({"x": Continuous(), "y": Doubled()}).do({"y": tscm.Shift(1.0)})
+    with pytest.raises(tscm.InputError, match="need `abduct`"):
+        model.counterfactual(model.sample(2), {"x": 1.0})
+
+
+class Flattened(Loose):
+    def tree_flatten(self):
+        return (self.inner.loc,), None
+
+    @classmethod
+    def tree_unflatten(cls, _, fields):
+        self = cls(0.0)
+        self.inner.loc = fields[0]
+        return self
+
+
+def test_a_noise_may_flatten_itself():
+    assert TSCM({"x": Continuous(noise=Flattened(50.0))}).sample(9)["x"].between(45, 55).all()
+
+
 @pytest.mark.parametrize("rows", [1, 3000, BLOCK + 5])
 def test_repeated_results_stay_with_their_rows(rows):
     choice = Categorical("ab", Softmax(Linear({"x": [0.0, 1.0]})))
     model = TSCM({"x": Continuous(), "y": Continuous(Linear({"x": 100.0})), "c": choice})
     x, outcomes = np.linspace(-1, 1, rows), np.linspace(-100, 100, 7)
-    noise = Site(model, "y").draws({"x": x}, rows, 9, (0,)) - 100 * x[:, None]
+    noise = Site(model, "y").draw_each({"x": x}, rows, 9, (0,)) - 100 * x[:, None]
     assert noise.shape == (rows, 9) and np.abs(noise).max() < 6
     assert (np.diff(noise, axis=1) == 0).mean() < 0.001
     expected = stats.norm.logpdf(outcomes, 100 * x[:, None])
-    np.testing.assert_allclose(Site(model, "y").scores({"x": x}, rows, outcomes), expected, 1e-4, 1e-4)
+    np.testing.assert_allclose(Site(model, "y").score_each({"x": x}, rows, outcomes), expected, 1e-4, 1e-4)
     second = Site(model, "c").probabilities({"x": x}, rows)[:, 1]
     np.testing.assert_allclose(second, stats.logistic.cdf(x), 1e-5)

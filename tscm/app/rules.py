@@ -55,7 +55,7 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
             yield from ((f"{title} otherwise", own) for title, own in _parts(mechanism.otherwise))
     elif isinstance(mechanism, Warped):
         curve = f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)"
-        yield "value", [Rule((), f"{curve}, rounded" if mechanism.bounds else curve)]
+        yield "value", [Rule((), f"{curve}, rounded" if mechanism.rounded else curve)]
         yield from ((f"{title} of u", own) for title, own in _parts(mechanism.inner))
     elif isinstance(mechanism, Folded):
         yield from _parts(mechanism.inner)

@@ -42,9 +42,8 @@ def _column(name: Name, mechanism: Any, given: Column | None) -> Column:
     column = given or Column(name, mechanism.kind, levels)
     whole_atoms = isinstance(mechanism, Atoms) and mechanism.otherwise is None and column.kind == "continuous"
     if (column.kind != mechanism.kind and not whole_atoms) or column.levels != levels:
-        raise InputError(
-            f"It is {mechanism.kind} {levels or ''}, but the variable is {column.kind} {column.levels or ''}."
-        )
+        has, needs = f"{mechanism.kind} {levels or ''}", f"{column.kind} {column.levels or ''}"
+        raise InputError(f"It is {has.strip()}, but the variable is {needs.strip()}.")
     if not (0 < column.unit < float("inf") and abs(column.offset) < float("inf")):
         raise InputError("Its column needs a finite offset and a positive unit.")
     return column

@@ -14,8 +14,9 @@ from tscm.model.columns import Name
 from tscm.model.errors import InputError
 from tscm.model.folded import Folded
 from tscm.model.interventions import Fixed, Shifted
-from tscm.model.keys import typed_key
-from tscm.model.mechanisms import Atoms, Continuous, Discrete
+from tscm.model.keys import RERUN, typed_key
+from tscm.model.mechanisms import Atoms, Continuous, Discrete, Mechanism
+from tscm.model.nodes import walk
 from tscm.model.sites import Block, Rows, Site, in_order, small_program
 from tscm.model.warped import Warped
 
@@ -35,14 +36,14 @@ def rerun(model: TSCM, world: TSCM, targets: Collection[Name], facts: Rows, seed
             return
         old, new, rows = Site(model, name), Site(world, name), len(facts[name])
         if name in targets and not _same_noise(old.mechanism, new.mechanism):
-            values[name] = new.draw(values, rows, (seed, 1))
+            values[name] = new.draw(values, rows, (seed, RERUN))
             return
-        if not hasattr(old.mechanism, "abduct"):
+        if not all(hasattr(part, "abduct") for part in walk(old.mechanism) if isinstance(part, Mechanism)):
             raise InputError(f"Counterfactuals need `abduct` and `predict` on the mechanism of {name!r}.")
 
         def run(at: int) -> Array:
             blocks = old.block(facts, at), new.block(values, at)
-            return _rerun(*blocks, old.key(seed, 1, at), old.own(facts, at))
+            return _rerun(*blocks, old.key(seed, RERUN, at), old.own(facts, at))
 
         values[name] = old.by_blocks(run, rows)
 

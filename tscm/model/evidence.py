@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 
 from tscm.model.columns import Name
 from tscm.model.encoding import encode_value
-from tscm.model.errors import InputError, whole_number
-from tscm.model.keys import stream
+from tscm.model.errors import InputError, whole_number, whole_seed
+from tscm.model.keys import EVIDENCE, stream
 from tscm.model.sites import Rows, Seed, Site, in_order
 from tscm.model.threads import side_by_side
 
@@ -62,13 +62,13 @@ def weighted_rows(
 ) -> tuple[Rows, Annotated[np.ndarray, "draws"]]:
     """Draws of `wanted` and its causes that agree with the evidence, and their weights, which sum to one."""
     given = {name: encode_value(model.column(name, "The evidence"), x) for name, x in evidence.items()}
-    graph, draws = model.graph, whole_number(draws, "draws", 1)
+    graph, draws, seed = model.graph, whole_number(draws, "draws", 1), whole_seed(seed)
     names = {*given, *wanted}.union(*(nx.ancestors(graph, name) for name in {*given, *wanted}))
     values = {name: np.full(draws, value) for name, value in given.items()}
 
     def draw(name: Name) -> None:
         if name not in given:
-            values[name] = Site(model, name).draw(values, draws, (seed, 3))
+            values[name] = Site(model, name).draw(values, draws, (seed, EVIDENCE))
 
     in_order(model, draw, names)
     log_weights = sum(side_by_side(lambda name: Site(model, name).score(values), given), np.zeros(draws))

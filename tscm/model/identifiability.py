@@ -140,4 +140,4 @@ def _tables(
     )
     grid = {name: rows[name][:_CONTEXTS].repeat(len(causes)) for name in model[effect].parents}
     grid[cause] = np.tile(causes, _CONTEXTS)
-    return Site(model, effect).scores(grid, len(grid[cause]), effects).reshape(_CONTEXTS, len(causes), -1)
+    return Site(model, effect).score_each(grid, len(grid[cause]), effects).reshape(_CONTEXTS, len(causes), -1)

@@ -9,6 +9,9 @@ from jax import Array
 from tscm.model.columns import Name
 from tscm.model.errors import whole_seed
 
+SAMPLE, RERUN, COMPLETE, EVIDENCE, PREDICT = range(5)
+"""The first counter of a stream, which keeps apart the uses of one seed."""
+
 
 def stream(seed: int, *counters: int) -> np.ndarray:
     """The data of a key for each seed and block of rows, made without compiling."""

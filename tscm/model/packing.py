@@ -35,8 +35,8 @@ def _by_name(tree: Any) -> Any:
     """Each distribution as a dict of its fields, which JAX sorts."""
 
     def fields(part: Any) -> Any:
-        if not isinstance(part, dist.Distribution):
-            return part
+        if getattr(type(part), "tree_flatten", None) is not dist.Distribution.tree_flatten:
+            return part  # a class that flattens itself has an order of its own
         return _by_name(dict(zip(part.gather_pytree_data_fields(), part.tree_flatten()[0], strict=True)))
 
     return jax.tree.map(fields, tree, is_leaf=lambda part: isinstance(part, dist.Distribution))

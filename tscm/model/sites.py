@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import jax
 import networkx as nx
@@ -22,7 +22,7 @@ from tscm.model.columns import Column, Name
 from tscm.model.distributions import per_unit
 from tscm.model.encoding import dtype_of
 from tscm.model.errors import about
-from tscm.model.keys import name_bits, stream, typed_key
+from tscm.model.keys import SAMPLE, name_bits, stream, typed_key
 from tscm.model.mechanisms import Mechanism
 from tscm.model.nodes import built_in, static, walk
 from tscm.model.packing import Packed
@@ -65,8 +65,17 @@ class Block:
     def parents(self) -> Parents:
         return Parents.typed(self.columns, self.arrays, (BLOCK,))
 
-    def unpack(self) -> dist.Distribution:
+    def law(self) -> dist.Distribution:
         return per_unit(self.mechanism.distribution(self.parents), self.unit).expand((BLOCK,))
+
+
+class _Ready(NamedTuple):
+    """A block's law once it has been worked out."""
+
+    packed: Packed
+
+    def law(self) -> dist.Distribution:
+        return self.packed.unpack()
 
 
 class Site:
@@ -81,21 +90,25 @@ class Site:
         self._shared = all(built_in(type(x)) for x in walk(self.mechanism) if isinstance(x, Mechanism))
 
     def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
-        return self.by_blocks(lambda at: _sample(self._law(values, at), self.key(*seed, at)), rows)
+        return self.by_blocks(lambda at: _sample(self._given(values, at), self.key(*seed, at)), rows)
 
     def score(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
         """Each row's log-probability given its parents."""
 
         def run(at: int) -> Array:
-            return _log_prob(self._law(values, at), _block(self.column, values, at))
+            return _log_prob(self._given(values, at), _block(self.column, values, at))
 
         return self.by_blocks(run, len(values[self.name]), float)
 
-    def draws(self, values: Rows, rows: int, count: int, seed: Seed) -> Annotated[np.ndarray, "rows count"]:
+    def draw_each(
+        self, values: Rows, rows: int, count: int, seed: Seed
+    ) -> Annotated[np.ndarray, "rows count"]:
         """Several independent draws for each row."""
         return self._repeated(values, rows, count, lambda law, _, *at: _sample(law, self.key(*seed, *at)))
 
-    def scores(self, values: Rows, rows: int, outcomes: np.ndarray) -> Annotated[np.ndarray, "rows outcomes"]:
+    def score_each(
+        self, values: Rows, rows: int, outcomes: np.ndarray
+    ) -> Annotated[np.ndarray, "rows outcomes"]:
         """The log-probability that each row gives to each of some values."""
         typed = outcomes.astype(dtype_of(self.column))
         return self._repeated(
@@ -105,8 +118,8 @@ class Site:
     def probabilities(self, values: Rows, rows: int) -> Annotated[np.ndarray, "rows levels"]:
         """Each row's probabilities of a category's levels."""
         if not hasattr(self.mechanism, "probabilities") or not self._shared:
-            return np.exp(self.scores(values, rows, np.arange(len(self.column.levels))))
-        return self.by_blocks(lambda at: self._law(values, at).unpack().probs, rows, np.float32)
+            return np.exp(self.score_each(values, rows, np.arange(len(self.column.levels))))
+        return self.by_blocks(lambda at: self._given(values, at).law().probs, rows, np.float32)
 
     def block(self, values: Rows, at: int) -> Block:
         arrays: list[Any] = [_block(column, values, at) for column in self.parents]
@@ -128,17 +141,20 @@ class Site:
                 result[start : start + BLOCK] = part
         return result
 
-    def _law(self, values: Rows, at: int) -> Packed | Block:
+    def _given(self, values: Rows, at: int) -> _Ready | Block:
         block = self.block(values, at)
-        return _law(block) if self._shared else block
+        return _Ready(_evaluate(block)) if self._shared else block
 
     def _repeated(self, values: Rows, rows: int, count: int, run: Callable[..., Array]) -> np.ndarray:
-        """`count` results a row from `run(law, which results, block, turn)`. Few rows share a block."""
+        """`[rows, count]` results from `run(law, the result that each place is for, block, turn)`.
+
+        Few rows fit a block several times. Copy c then gives result `turn * copies + c` on each turn.
+        """
         copies = int(np.clip(BLOCK // rows, 1, count))
         turns, copy = -(-count // copies), np.arange(BLOCK) // rows
 
         def block(at: int) -> np.ndarray:
-            law = self._law(values, at)  # a block repeats its rows until it is full
+            law = self._given(values, at)  # a block repeats its rows until it is full
             return np.stack([run(law, turn * copies + copy, at, turn) for turn in range(turns)], axis=1)
 
         results = self.by_blocks(block, copies * rows, float).reshape(copies, rows, turns)
@@ -156,7 +172,7 @@ def drawn(model: TSCM, rows: int, seed: int) -> dict[Name, np.ndarray]:
     values: dict[Name, np.ndarray] = {}
 
     def draw(name: Name) -> None:
-        values[name] = Site(model, name).draw(values, rows, (seed, 0))
+        values[name] = Site(model, name).draw(values, rows, (seed, SAMPLE))
 
     in_order(model, draw, model.names)
     return {name: values[name] for name in model.names}
@@ -167,15 +183,15 @@ def _block(column: Column, values: Rows, at: int) -> np.ndarray:
 
 
 @small_program
-def _law(block: Block) -> Packed:
-    return Packed.of(block.unpack())
+def _evaluate(block: Block) -> Packed:
+    return Packed.of(block.law())
 
 
 @small_program
-def _sample(law: Packed | Block, key: Array) -> Array:
-    return law.unpack().sample(typed_key(key))
+def _sample(given: _Ready | Block, key: Array) -> Array:
+    return given.law().sample(typed_key(key))
 
 
 @small_program
-def _log_prob(law: Packed | Block, value: Array) -> Array:
-    return law.unpack().log_prob(value)
+def _log_prob(given: _Ready | Block, value: Array) -> Array:
+    return given.law().log_prob(value)

@@ -13,6 +13,7 @@ from tscm.model.columns import Name
 from tscm.model.counterfactuals import rerun
 from tscm.model.encoding import decode_column, encoded_parts, table_of, typed
 from tscm.model.interventions import Fixed
+from tscm.model.keys import COMPLETE
 from tscm.model.mechanisms import Atoms
 from tscm.model.nodes import walk
 from tscm.model.sites import drawn
@@ -35,7 +36,9 @@ def sample(model: TSCM, rows: int, seed: int) -> pd.DataFrame:
 
 def log_prob(model: TSCM, frame: pd.DataFrame, draws: int, seed: int) -> np.ndarray:
     parts = enumerate(encoded_parts(model.columns, frame))
-    return np.concatenate([evidence.log_prob(model, cells, draws, (seed, 2, part)) for part, cells in parts])
+    return np.concatenate(
+        [evidence.log_prob(model, cells, draws, (seed, COMPLETE, part)) for part, cells in parts]
+    )
 
 
 def contributions(model: TSCM, frame: pd.DataFrame) -> pd.DataFrame:
@@ -62,7 +65,9 @@ def counterfactual(
 
 def _completed(model: TSCM, frame: pd.DataFrame, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     parts = list(encoded_parts(model.columns, frame))
-    filled = [evidence.completed(model, cells, draws, (seed, 2, part)) for part, cells in enumerate(parts)]
+    filled = [
+        evidence.completed(model, cells, draws, (seed, COMPLETE, part)) for part, cells in enumerate(parts)
+    ]
     return np.concatenate(parts, 1), np.concatenate(filled, 1)
 
 

@@ -168,7 +168,7 @@ class TSCM(Displayed):
         cell has a known descendant, and then it is estimated from `draws` completions.
         """
         if not encoding.is_encoded(data, self.columns):
-            return tables.log_prob(self, encoding.frame_of(data, self.columns), draws, seed)
+            return tables.log_prob(self, encoding.frame_of(data, self.columns), draws, whole_seed(seed))
         encoding.require_columns(self.columns, data)
         return programs.total(self, [data[name] for name in self.names])
 
@@ -178,7 +178,7 @@ class TSCM(Displayed):
 
     def impute(self, data: Any, seed: int = 0, *, draws: int = 1024) -> pd.DataFrame:
         """A copy of a table in which each missing cell is drawn given the rest of its row."""
-        return tables.impute(self, encoding.frame_of(data, self.columns), draws, seed)
+        return tables.impute(self, encoding.frame_of(data, self.columns), draws, whole_seed(seed))
 
     def sample_given(
         self, given: Mapping[Name, Any], rows: int, seed: int = 0, *, draws: int = 100_000
@@ -213,7 +213,7 @@ class TSCM(Displayed):
         Where the facts leave the noise open, as for a category or a rounded number, this is one draw.
         A category's noise is taken to be one Gumbel variable for each level.
         """
-        return tables.counterfactual(self, encoding.frame_of(data, self.columns), do, draws, seed)
+        return tables.counterfactual(self, encoding.frame_of(data, self.columns), do, draws, whole_seed(seed))
 
     def effect(
         self,

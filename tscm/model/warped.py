@@ -44,12 +44,16 @@ class Warped:
             raise InputError(f"The width must be positive, not {show(self.width)}.")
         if np.shape(self.ends) != (2,) or not (traced(self.ends) or self.ends[0] < self.ends[1]):
             raise InputError(f"The ends must be (low, high), not {show(self.ends)}.")
-        if self.bounds:
+        if self.rounded:
             require_tails(self.inner.noise)
 
     @property
+    def rounded(self) -> bool:
+        return self.bounds is not None
+
+    @property
     def kind(self) -> Kind:
-        return "discrete" if self.bounds else "continuous"
+        return "discrete" if self.rounded else "continuous"
 
     @property
     def parents(self) -> tuple[Name, ...]:
@@ -61,24 +65,24 @@ class Warped:
 
     def distribution(self, parents: Values) -> Any:
         inner = self.inner.distribution(parents)
-        if not self.bounds:
+        if not self.rounded:
             return _Sinh(inner, self._curve)
         scale = 1.0 if inner.scale is None else inner.scale
         return Rounded(inner.noise, inner.loc, scale, self.bounds, self._curve)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
-        if self.bounds:
+        if self.rounded:
             return draw_within(key, self.inner.noise, *self.distribution(parents).interval(value))
         return self.inner.abduct(key, self._curve.shrink(value)[0], parents)
 
     def predict(self, noise: Array, parents: Parents) -> Array:
-        if self.bounds:
+        if self.rounded:
             return self.distribution(parents).from_noise(noise)
         return self._curve.stretch(self.inner.predict(noise, parents))
 
     def __str__(self) -> str:
         curve = f"{show(self.centre)} + {show(self.width)} * sinh of:"
-        bounds = f"\nbounds: {self.bounds}" if self.bounds else ""
+        bounds = f"\nbounds: {self.bounds}" if self.rounded else ""
         return f"{curve}\n{textwrap.indent(str(self.inner), '  ')}{bounds}"
 
 
