@@ -7,9 +7,11 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import networkx as nx
+
 from tscm.inference.table import Family
 from tscm.search.parent_sets import ParentSets
-from tscm.search.tracer import Edge, Parents
+from tscm.search.tracer import Edge, Parents, as_graph
 
 MIN_GAIN = 1e-3  # nats; anything less is a tie
 MOVES = 12  # a variable, in one descent. Scores on different rows need not be transitive, so there is a limit
@@ -83,6 +85,10 @@ class OrderSearch:
         swaps = {(*middle, effect, cause), (effect, cause, *middle)}
         head, tail = state.order[:first], state.order[last + 1 :]
         orders = [(*head, *early, *swap, *late, *tail) for swap in sorted(swaps)]
+        # A whole chain may point the wrong way, and then no part of it gains by turning alone.
+        chain = {effect, *nx.ancestors(as_graph(state.parents), effect)}
+        turned = [node for node in reversed(state.order) if node in chain]
+        orders.append((*turned, *(node for node in state.order if node not in chain)))
         rivals = [self.state(order) for order in orders if self._honours_required(order)]
         if not rivals:
             return None

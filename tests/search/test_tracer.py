@@ -101,3 +101,17 @@ def test_every_move_keeps_the_graph_acyclic_and_within_knowledge(seed):
             assert nx.is_directed_acyclic_graph(as_graph(found.parents)) and edge not in edges
             assert {(3, 1), (1, 4)} <= edges and not edges & {(1, 0), (2, 0), (2, 5)}
             assert max(map(len, found.parents)) <= 2
+
+
+def test_a_chain_that_points_the_wrong_way_is_turned_whole():
+    """Each link is worth 10 either way, and the far end gains 1 more as a root of the chain."""
+
+    def worth(child, parents):
+        links = 10.0 * (len(parents) == 1 and abs(parents[0] - child) == 1) - len(parents)
+        return links + (child == 5 and not parents)
+
+    scores = Given(6, worth)
+    search = OrderSearch(ParentSets(scores, scores.constraints), itertools.pairwise(range(6)))
+    state = search.descend(search.state(range(6)), range(6))
+    assert edges_of(state.parents) == list(itertools.pairwise(range(6)))
+    assert edges_of(search.reverse(state, (4, 5)).parents) == [(b, a) for a, b in edges_of(state.parents)]
