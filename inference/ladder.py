@@ -23,7 +23,7 @@ from tscm.inference.table import Family, Table
 from tscm.inference.variables import Category, Classes, Number, variable
 from tscm.inference.whitening import Terms
 
-MIN_SIZE, STEP = 1024, 8192
+MIN_STEP, MAX_STEP = 1024, 8192
 RESIDUALS = 4  # the commonest classes, whose residuals a fit reports
 
 
@@ -73,8 +73,9 @@ class Ladder:
 
 
 def _padded(rows: int) -> int:
-    """A power of two, so that few tables need a new compilation. Long ones would waste too much on that."""
-    return min(power_of_two(rows, MIN_SIZE), -(-rows // STEP) * STEP)
+    """One of a few lengths, so that few tables need a new compilation and little work goes on padding."""
+    step = min(power_of_two(rows // 8, MIN_STEP), MAX_STEP)
+    return -(-rows // step) * step
 
 
 def _fit_atoms(child: Number, given: Given, weight: np.ndarray) -> Fit:
