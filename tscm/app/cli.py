@@ -1,6 +1,8 @@
 """The `tscm` command: its process, its errors and its exit codes. Nothing heavy is imported until it runs."""
 
+import atexit
 import contextlib
+import gc
 import io
 import logging
 import os
@@ -51,6 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _set_up_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports and tracing make many objects and little garbage, and none need be sought on the way out.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.unraisablehook = _stop_if_interrupted
     with contextlib.suppress(OSError, RuntimeError):  # without a cache, every run compiles
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tscm")
