@@ -51,7 +51,7 @@ def accuracy(seeds):
 def stages(table, types):
     """The graph after each part of the default search."""
     sample = canonical(prepare(table, types), 0, Default.max_rows)
-    search = Default(sample, tscm.Knowledge().constraints(sample), 0, None, None)
+    search = Default(sample, tscm.Knowledge().constraints(sample), seed=0)
     search.sketch()
     steps = Refinement(
         search.scores(Ladder, default_score), search.constraints, search.moments, search.parents

@@ -38,10 +38,10 @@ class Search(ABC):
     table: Table
     constraints: Constraints
     seed: int
-    learner: Callable[[Table], Learner] | None
-    score: Score | None
-    deadline: float
-    progress: Callable[[str], None] | None
+    learner: Callable[[Table], Learner] | None = None
+    score: Score | None = None
+    deadline: float = math.inf
+    progress: Callable[[str], None] | None = None
     max_rows: ClassVar[int] = 8192
 
     def __post_init__(self) -> None:
