@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 BLOCK = 8192
 """Rows pass through compiled code in blocks of this many, so one program serves every length."""
+_AHEAD = 16  # blocks that JAX is given before their results are awaited
 
 Rows = Mapping[Name, np.ndarray]
 """Encoded values with no missing cell, in arrays of one length."""
@@ -133,12 +134,12 @@ class Site:
 
     def by_blocks(self, run: Callable[[int], Any], rows: int, dtype: Any = None) -> np.ndarray:
         """Join `run(at)` over the numbers of the blocks. By default it gives values of the variable."""
-        result = np.empty(0, dtype or dtype_of(self.column))
-        with about(self.name):
-            for at, start in enumerate(range(0, rows, BLOCK)):
-                part = np.asarray(run(at))[: rows - start]
-                result = result if at else np.empty((rows, *part.shape[1:]), result.dtype)
-                result[start : start + BLOCK] = part
+        result, blocks = np.empty(0, dtype or dtype_of(self.column)), range(-(-rows // BLOCK))
+        for first in blocks[::_AHEAD]:
+            with about(self.name):
+                part = np.concatenate([run(at) for at in blocks[first : first + _AHEAD]])
+            result = result if first else np.empty((rows, *part.shape[1:]), result.dtype)
+            result[first * BLOCK :][: len(part)] = part[: rows - first * BLOCK]
         return result
 
     def _given(self, values: Rows, at: int) -> _Ready | Block:
@@ -154,7 +155,7 @@ class Site:
         turns, copy = -(-count // copies), np.arange(BLOCK) // rows
 
         def block(at: int) -> np.ndarray:
-            law = self._given(values, at)  # a block repeats its rows until it is full
+            law = self._given(values, at)
             return np.stack([run(law, turn * copies + copy, at, turn) for turn in range(turns)], axis=1)
 
         results = self.by_blocks(block, copies * rows, float).reshape(copies, rows, turns)
@@ -179,7 +180,9 @@ def drawn(model: TSCM, rows: int, seed: int) -> dict[Name, np.ndarray]:
 
 
 def _block(column: Column, values: Rows, at: int) -> np.ndarray:
-    return np.resize(values[column.name][at * BLOCK : (at + 1) * BLOCK].astype(dtype_of(column)), BLOCK)
+    """A block of a column, which repeats its rows until it is full."""
+    part = values[column.name][at * BLOCK : (at + 1) * BLOCK].astype(dtype_of(column), copy=False)
+    return part if len(part) == BLOCK else np.tile(part, BLOCK // len(part) + 1)[:BLOCK]
 
 
 @small_program
