@@ -60,7 +60,7 @@ class Refinement:
         yield "Searching over orders", parents
         state = search.descend(search.state(order := order_of(parents)), order)
         for _ in range(ROUNDS):
-            state = before = self._widen(state)
+            state = before = self._settle(state)
             yield "Trying each arrow in reverse", state.parents
             self.rivals = {}
             for edge in edges_of(state.parents):
@@ -87,6 +87,14 @@ class Refinement:
         offers = [(child, self.search.candidates[child].intersection(own)) for child, own in families]
         self.sets.suggest(offers)
         return [parents for _, parents in self.sets.best(offers)]
+
+    def _settle(self, state: State) -> State:
+        """Widen until nothing changes: a child that loses parents may now gain from other columns."""
+        for _ in range(ROUNDS):
+            state, before = self._widen(state), state
+            if state.families == before.families:
+                break
+        return state
 
     def _widen(self, state: State) -> State:
         """Offer each child every column that is not its descendant, and search on from any that it takes."""

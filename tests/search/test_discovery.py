@@ -158,3 +158,14 @@ print(json.dumps([events.count("/jax/core/compile/backend_compile_duration"), "n
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert json.loads(done.stdout) == [4, False]
+
+
+def test_a_column_that_becomes_a_root_is_offered_parents_again():
+    from sklearn.datasets import load_diabetes
+
+    table = load_diabetes(as_frame=True, scaled=False).frame.drop(columns="s4")
+    tiers = [["age", "sex"], table.columns.drop(["age", "sex", "target"]), ["target"]]
+    graph = tscm.discover(
+        table, knowledge=tscm.Knowledge(tiers, forbidden=[("age", "sex"), ("sex", "age")])
+    ).graph
+    assert nx.has_path(graph, "age", "s1")  # their correlation of 0.26 is over five standard errors
