@@ -54,7 +54,7 @@ def _parts(mechanism: Any) -> Iterator[tuple[str, list[Rule]]]:
         if mechanism.otherwise is not None:
             yield from ((f"{title} otherwise", own) for title, own in _parts(mechanism.otherwise))
     elif isinstance(mechanism, Warped):
-        curve = f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)"
+        curve = f"{show(mechanism.centre)} + {show(mechanism.width)} * sinh(u)".removeprefix("0 + ")
         yield "value", [Rule((), f"{curve}, rounded" if mechanism.rounded else curve)]
         yield from ((f"{title} of u", own) for title, own in _parts(mechanism.inner))
     elif isinstance(mechanism, Folded):
