@@ -84,18 +84,19 @@ def ablation(seeds):
 
 
 def scaling(seed, plot):
-    """Warm seconds on hard tables with as many edges as columns."""
+    """Warm seconds on hard tables with as many edges as columns. Sizes of one width share a table."""
     sweeps = {
         "rows": [(rows, 10) for rows in (1000, 4000, 10_000, 100_000)],
         "columns": [(1000, columns) for columns in (10, 20, 50, 100)],
         "large": [(25_000, 20), (100_000, 50), (2000, 200)],
     }
-    seconds = {}
-    for rows, columns in dict.fromkeys(size for sweep in sweeps.values() for size in sweep):
+    seconds = dict.fromkeys(size for sweep in sweeps.values() for size in sweep)
+    longest = {columns: rows for rows, columns in sorted(seconds)}
+    for rows, columns in seconds:
         tscm.discover(hard_table(0, 10, 10, min(rows, 10_000))[0])  # compiles for these rows
-        table, types, truth = hard_table(seed, columns, columns, rows)
+        table, types, truth = hard_table(seed, columns, columns, longest[columns])
         start = time.perf_counter()
-        found = tscm.discover(table, types)
+        found = tscm.discover(table.head(rows), types)
         seconds[rows, columns] = time.perf_counter() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         f1 = tscm.compare(found.graph, truth).f1
