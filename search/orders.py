@@ -36,6 +36,7 @@ class OrderSearch:
     def __init__(self, sets: ParentSets, pairs: Iterable[Edge]) -> None:
         self.sets, self.scores = sets, sets.scores
         self.candidates: list[frozenset[int]] = [frozenset()] * len(sets.required)
+        self.reached: State | None = None  # by the last free descent, which may have been interrupted
         self.offer([*pairs, *((a, b) for b, required in enumerate(sets.required) for a in required)])
 
     def offer(self, pairs: Iterable[Edge]) -> None:
@@ -66,6 +67,8 @@ class OrderSearch:
             moved = self._move(state, node, pinned)
             queue |= dict.fromkeys(n for n in self._touched(state, moved) if n != node)
             state = moved
+            if not pinned:
+                self.reached = state
         return state
 
     def reverse(self, state: State, edge: Edge) -> State | None:

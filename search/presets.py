@@ -99,8 +99,12 @@ class Default(Search):
         self.sketch()
         scores = self.scores(Ladder, default_score)
         refinement = Refinement(scores, self.constraints, self.moments, self.parents)
-        for phase, parents in refinement:
-            self.phase, self.parents = phase, parents
+        try:
+            for phase, parents in refinement:
+                self.phase, self.parents = phase, parents
+        except OutOfTime:
+            self.parents = refinement.best_so_far()
+            raise
         self.strengths = support.strengths(scores, self.parents)
         second_opinion = RoughScores(self.moments, scores.score)
         self.evidence = support.evidence(scores, second_opinion, self.parents, refinement.rivals)

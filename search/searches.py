@@ -39,8 +39,8 @@ def rough_search(scores: RoughScores, constraints: Constraints) -> Iterator[Pare
 class Refinement:
     """TRACER's phases, with candidates from a rough graph, then a search over orders.
 
-    Iterating runs it, and gives the work at hand with the best graph so far. At the end, `rivals` holds
-    for each edge the best graph found with that edge reversed.
+    Iterating runs it, and gives the work at hand with the graph that it starts from. At the end, `rivals`
+    holds for each edge the best graph found with that edge reversed.
     """
 
     def __init__(self, scores: Scores, constraints: Constraints, moments: Moments, rough: Parents) -> None:
@@ -71,6 +71,13 @@ class Refinement:
                         yield "Trying each arrow in reverse", state.parents
             if state.families == before.families:
                 break
+
+    def best_so_far(self) -> Parents:
+        """For an interrupted run: the graph that it reached, or the rough one while that scores better."""
+        reached = self.search.reached
+        if reached and self.scores.contrast(list(enumerate(self.rough)), reached.families)[0] > 0:
+            return reached.parents
+        return self.rough
 
     def _shortlist(self, family: Family, offered: frozenset[int], strong: bool = False) -> list[int]:
         """The columns that are most related to the family's residuals. Without residuals, none is strong."""

@@ -6,10 +6,14 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_diabetes
 
 import tscm
+from tscm.inference.canonical import canonical
 from tscm.inference.ladder import Ladder
+from tscm.inference.preparing import prepare
 from tscm.inference.protocols import Fit
+from tscm.inference.scores import Scores
 
 EDGES = {("age", "dose"), ("site", "dose"), ("dose", "pain"), ("pain", "grade")}
 
@@ -126,6 +130,25 @@ def test_a_search_that_runs_out_of_time_returns_its_best_graph(monkeypatch):
     assert lines[-1].startswith("Searching")
 
 
+def test_a_longer_time_budget_never_gives_a_worse_graph(monkeypatch):
+    frame, lines = load_diabetes(as_frame=True, scaled=False).frame, []
+    table = canonical(prepare(frame, None), 0, len(frame))
+    scores = Scores(table, Ladder(table))
+
+    def score(found):
+        parents = (sorted(map(table.names.index, found.graph.pred[name])) for name in table.names)
+        scores.fetch(families := list(enumerate(map(tuple, parents))))
+        return scores.gain([], families)
+
+    monkeypatch.setattr("time.monotonic", lambda: len(lines))  # a second for each batch of fits
+    whole = tscm.discover(frame, progress=lines.append)
+    ordering = [batch for batch, line in enumerate(lines) if line.startswith("Searching")]
+    budgets = np.linspace(ordering[0], ordering[-1], 4, endpoint=False)
+    stopped = [tscm.discover(frame, time_budget=budget, progress=lines.append) for budget in budgets]
+    totals = list(map(score, [tscm.discover(frame, preset="fast"), *stopped, whole]))
+    assert totals == sorted(totals) and totals[-2] > totals[1]
+
+
 def test_a_learner_and_a_score_of_the_users_own_are_used():
     class Plain(Ladder):
         def fit(self, families):
@@ -161,8 +184,6 @@ print(json.dumps([events.count("/jax/core/compile/backend_compile_duration"), "n
 
 
 def test_a_column_that_becomes_a_root_is_offered_parents_again():
-    from sklearn.datasets import load_diabetes
-
     table = load_diabetes(as_frame=True, scaled=False).frame.drop(columns="s4")
     tiers = [["age", "sex"], table.columns.drop(["age", "sex", "target"]), ["target"]]
     graph = tscm.discover(
