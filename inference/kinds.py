@@ -1,9 +1,10 @@
 """Which type a column has, or why it cannot be used."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
+from unicodedata import normalize
 
 import numpy as np
 
@@ -78,7 +79,21 @@ def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
             "Group its levels, or give it another type."
         )
     values = np.append(np.arange(len(levels)), np.nan)[codes]
-    return Reading(Column(name, "categorical", levels), values, note)
+    return Reading(Column(name, "categorical", levels), values, note or _lookalikes(name, levels))
+
+
+def _lookalikes(name: Name, levels: Sequence[Hashable]) -> str:
+    """A note on two levels that may be one, typed in two ways. They stay apart, as genotypes must."""
+    seen: dict[str, Hashable] = {}
+    for level in levels:
+        first = seen.setdefault(normalize("NFKC", str(level)).casefold().rstrip("."), level)
+        if first is not level:
+            show = ascii if normalize("NFC", str(first)) == normalize("NFC", str(level)) else repr
+            return (
+                f"Column {name!r} has the levels {show(first)} and {show(level)}, which look alike. "
+                "They are kept apart; if they are one level, spell them the same."
+            )
+    return ""
 
 
 def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:

@@ -206,3 +206,12 @@ def test_any_table_is_encoded_or_explained_and_never_changed(frame, kind):
         assert sorted([*table.names, *table.set_aside]) == frame.columns.tolist()
         assert len(tscm.inspect(frame, kind and {0: kind})) == frame.shape[1]
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("other", ["CAF\xc9", "caf\xe9.", "cafe\u0301", "\uff43af\xe9"])
+def test_levels_that_look_alike_stay_apart_with_a_notice(other):
+    table = prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", other] * 9}))
+    assert set(table.columns[0].levels) == {"caf\xe9", "tea", other}
+    shown = ascii(other) if "\u0301" in other else repr(other)  # only an escape tells that one apart
+    assert shown in table.notices[0] and "look alike" in table.notices[0]
+    assert not prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", "cafe"] * 9})).notices
