@@ -105,7 +105,7 @@ def test_the_largest_sheet_is_read_below_its_title(tmp_path, caplog):
         ('a,b\n1,"x\n2,y\n', "quote"),
         (TEXT.encode("cp1252"), "--encoding"),
         (TEXT.encode("utf-16"), "--encoding"),
-        (gzip.compress(TEXT.encode()), "not utf-8 text"),
+        (gzip.compress(TEXT.encode(), mtime=0), "not utf-8 text"),
     ],
 )
 def test_an_unclear_file_is_explained(text, message, tmp_path):
