@@ -39,8 +39,8 @@ def rough_search(scores: RoughScores, constraints: Constraints) -> Iterator[Pare
 class Refinement:
     """TRACER's phases, with candidates from a rough graph, then a search over orders.
 
-    Iterating runs it, and gives the work at hand with the graph that it starts from. At the end, `rivals`
-    holds for each edge the best graph found with that edge reversed.
+    Iterating runs it, and gives the work at hand with the graph that it starts from, and last the result.
+    `rivals` then holds for each edge the best graph found with that edge reversed.
     """
 
     def __init__(self, scores: Scores, constraints: Constraints, moments: Moments, rough: Parents) -> None:
@@ -68,9 +68,9 @@ class Refinement:
                     self.rivals[edge] = rival.parents
                     if search.gain(state, rival) > MIN_GAIN:
                         state = search.descend(rival, state.changed(rival))
-                        yield "Trying each arrow in reverse", state.parents
             if state.families == before.families:
                 break
+        yield "Trying each arrow in reverse", state.parents
 
     def best_so_far(self) -> Parents:
         """For an interrupted run: the graph that it reached, or the rough one while that scores better."""
