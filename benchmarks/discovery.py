@@ -15,13 +15,13 @@ import pandas as pd
 from hard_tables import hard_table
 
 import tscm
-from tscm.inference.canonical import canonical
-from tscm.inference.ladder import Ladder
-from tscm.inference.preparing import prepare
-from tscm.inference.scores import default_score
+from tscm.data.canonical import canonical
+from tscm.data.preparing import prepare
+from tscm.inference.ladder.learner import Ladder
+from tscm.inference.scoring.scores import default_score
 from tscm.search.presets import Default
-from tscm.search.searches import Refinement
-from tscm.search.tracer import edges_of
+from tscm.search.structure.dag import edges_of
+from tscm.search.structure.refinement import Refinement
 
 
 def random_table(seed, columns=10, edges=10, rows=1000):

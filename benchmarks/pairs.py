@@ -13,7 +13,7 @@ from papers.generated_pairs import CAUSAL, NO_DIRECTION, generate
 from papers.pair_sets import FOLDER, Pair, read_pairs
 
 import tscm
-from tscm.search.pair_rule import WEIGHTS
+from tscm.search.pairs.rule import WEIGHTS
 
 ROWS = [100, 300, 1000, 3000]
 SETS = ["abalone", "tuebingen", "SIM", "SIM-G", "AN", "LS"]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import tscm
-from tscm.inference.preparing import prepare
+from tscm.data.preparing import prepare
 
 
 def mixed_table(rows: int) -> pd.DataFrame:

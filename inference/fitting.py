@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from tscm.inference.canonical import FIT_ROWS, canonical
-from tscm.inference.design import TERMS
-from tscm.inference.experiments import Interventions
-from tscm.inference.ladder import Ladder
-from tscm.inference.preparing import Types, prepare
+from tscm._util.errors import InputError, unknown_name
+from tscm.data.canonical import FIT_ROWS, canonical
+from tscm.data.columns import Name
+from tscm.data.experiments import Interventions
+from tscm.data.preparing import Types, prepare
+from tscm.data.table import Table
+from tscm.inference.ladder.design import TERMS
+from tscm.inference.ladder.learner import Ladder
 from tscm.inference.protocols import Learner
-from tscm.inference.table import Table
-from tscm.model.columns import Name
-from tscm.model.errors import InputError, unknown_name
-from tscm.model.graphs import require_acyclic
+from tscm.model.graph import require_acyclic
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM

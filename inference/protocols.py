@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Protocol
 
 import numpy as np
 
-from tscm.inference.table import Family, Table
+from tscm.data.table import Family, Table
 
 if TYPE_CHECKING:
-    from tscm.model.mechanisms import Mechanism
+    from tscm.model.mechanisms.protocol import Mechanism
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tscm.inference.counting import pooled
-from tscm.inference.kernel import power_of_two
-from tscm.model.columns import Column
+from tscm._util.padding import power_of_two
+from tscm.data.columns import Column
+from tscm.data.counting import pooled
 
 MAX_LEVELS = 4096
 MAX_SQUARE = 1024  # levels on each side of the largest table

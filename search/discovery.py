@@ -10,17 +10,17 @@ from typing import Any
 
 import networkx as nx
 
-from tscm.inference.canonical import canonical
-from tscm.inference.experiments import Interventions
-from tscm.inference.preparing import Types, prepare
+from tscm._util.errors import InputError, whole_seed
+from tscm._util.parallel import one_blas_thread
+from tscm.data.canonical import canonical
+from tscm.data.experiments import Interventions
+from tscm.data.preparing import Types, prepare
+from tscm.data.table import Table
 from tscm.inference.protocols import Learner, Score
-from tscm.inference.table import Table
-from tscm.model.errors import InputError, whole_seed
-from tscm.model.threads import one_blas_thread
+from tscm.search.arrows.support import label
 from tscm.search.knowledge import Knowledge
 from tscm.search.presets import PRESETS, Search
 from tscm.search.result import Discovery, empty_graph
-from tscm.search.support import label
 
 MIN_ROWS = 10
 

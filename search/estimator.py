@@ -11,12 +11,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tscm.inference.experiments import Interventions
-from tscm.inference.preparing import Types
+from tscm._util.errors import InputError
+from tscm.data.cells import Cells, as_frame
+from tscm.data.experiments import Interventions
+from tscm.data.preparing import Types
+from tscm.data.table import Table
 from tscm.inference.protocols import Learner, Score
-from tscm.inference.table import Table
-from tscm.model.cells import Cells, as_frame
-from tscm.model.errors import InputError
 from tscm.search.discovery import discover
 from tscm.search.knowledge import Knowledge
 

@@ -12,10 +12,10 @@ import networkx as nx
 import numpy as np
 from pandas.api.types import is_hashable, is_list_like
 
-from tscm.inference.table import Table
-from tscm.model.columns import Name
-from tscm.model.errors import InputError, unknown_name, whole_number
-from tscm.model.graphs import Edge, require_acyclic
+from tscm._util.errors import InputError, unknown_name, whole_number
+from tscm.data.columns import Name
+from tscm.data.table import Table
+from tscm.model.graph import Edge, require_acyclic
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import gadjid
 import networkx as nx
 import numpy as np
 
-from tscm.model.columns import Name
-from tscm.model.errors import InputError
-from tscm.model.graphs import require_acyclic
+from tscm._util.errors import InputError
+from tscm.data.columns import Name
+from tscm.model.graph import require_acyclic
 
 MAX_MEMBERS = 5040  # orientations of one group of undirected edges; seven nodes all joined have this many
 

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from tscm.inference.canonical import FIT_ROWS
-from tscm.inference.moments import Moments
+from tscm._util.errors import InputError
+from tscm.data.canonical import FIT_ROWS
+from tscm.data.table import Family, Table
 from tscm.inference.protocols import Learner, Score
-from tscm.inference.rough import RoughScores
-from tscm.inference.scores import Scores, Totals, default_score
-from tscm.inference.table import Family, Table
-from tscm.model.errors import InputError
-from tscm.search import support
+from tscm.inference.scoring.moments import Moments
+from tscm.inference.scoring.rough import RoughScores
+from tscm.inference.scoring.scores import Scores, Totals, default_score
+from tscm.search.arrows import support
 from tscm.search.knowledge import Constraints
-from tscm.search.searches import Refinement, rough_search
-from tscm.search.tracer import Edge, Parents, parents_in, tracer
+from tscm.search.structure.dag import Edge, Parents, parents_in
+from tscm.search.structure.refinement import Refinement, rough_search
+from tscm.search.structure.tracer import tracer
 
 ROUGH_MISFIT = 0.015  # nats a row for each parent: rough fits leave much that another column can explain
 
@@ -94,7 +95,7 @@ class Default(Search):
     """TRACER with the ladder of mechanisms, then a search over orders."""
 
     def search(self) -> None:
-        from tscm.inference.ladder import Ladder
+        from tscm.inference.ladder.learner import Ladder
 
         self.sketch()
         scores = self.scores(Ladder, default_score)

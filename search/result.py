@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import pandas as pd
 
+from tscm._util.display import Displayed
+from tscm.data.columns import Kind, Name
+from tscm.data.table import Table
 from tscm.inference.protocols import Learner
-from tscm.inference.table import Table
-from tscm.model.columns import Kind, Name
-from tscm.model.display import Displayed
 
 if TYPE_CHECKING:
     from tscm.model.tscm import TSCM

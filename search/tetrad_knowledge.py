@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 from os import PathLike
 
-from tscm.model.columns import Name
-from tscm.model.errors import InputError
-from tscm.model.text import read_text, spelled
+from tscm._util.errors import InputError
+from tscm._util.files import read_text
+from tscm.data.columns import Name
+from tscm.data.names import spelled
 
 Edges = list[tuple[Name, Name]]
 _SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")

@@ -185,7 +185,7 @@ def test_the_hash_seed_does_not_matter(tmp_path):
 
 @pytest.mark.parametrize("names", [[3, 2, 1, 0], ['a "b", c.d', "größe", "</script><script>x", "=1+1"]])
 def test_awkward_names(names, tmp_path):
-    from tscm.app.report import write_report
+    from tscm.app.html.report import write_report
 
     table, renamed = TABLE.set_axis(names, axis=1), dict(zip(TABLE, names, strict=True))
     found = tscm.discover(table, knowledge=tscm.Knowledge(tiers=[names[:2], names[2:]]))

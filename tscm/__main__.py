@@ -2,7 +2,7 @@
 
 import sys
 
-from tscm.app.cli import main
+from tscm.app.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -10,7 +10,7 @@ from pair_sets import FOLDER, Pair, read_pairs
 from results import OutOfTime, options, panels, publish, time_limit
 from small_baselines import dr, igci
 
-from tscm.model.columns import Column
+from tscm.data.columns import Column
 from tscm.search.dc import dependences, tabulate
 
 LEFT_OUT = {17, 44, 45, 52, 53, 54, 55, 68, 71, 75}

@@ -23,11 +23,11 @@ from tscm import (
     Softmax,
     Split,
 )
+from tscm.data.columns import Column
 from tscm.model import saving
-from tscm.model.columns import Column
-from tscm.model.forest import Forest
-from tscm.model.nodes import NODES
-from tscm.model.smooth import Smooth
+from tscm.model.parts.forest import Forest
+from tscm.model.parts.nodes import NODES
+from tscm.model.parts.smooth import Smooth
 
 FORMAT_1 = Path(__file__).with_name("format-1.tscm")
 

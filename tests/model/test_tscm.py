@@ -14,7 +14,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 
 from tscm import TSCM, Atoms, Categorical, Continuous, Discrete, Grid, InputError, Linear, Split
-from tscm.model.columns import Column
+from tscm.data.columns import Column
 
 KEY = jax.random.key(0)
 

@@ -2,7 +2,7 @@ import dcor
 import numpy as np
 import pytest
 
-from tscm.model.columns import Column
+from tscm.data.columns import Column
 from tscm.search.dc import MAX_LEVELS, MAX_SQUARE, crosstab, dependences, discretize, tabulate
 
 

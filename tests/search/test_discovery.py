@@ -9,11 +9,11 @@ import pytest
 from sklearn.datasets import load_diabetes
 
 import tscm
-from tscm.inference.canonical import canonical
-from tscm.inference.ladder import Ladder
-from tscm.inference.preparing import prepare
+from tscm.data.canonical import canonical
+from tscm.data.preparing import prepare
+from tscm.inference.ladder.learner import Ladder
 from tscm.inference.protocols import Fit
-from tscm.inference.scores import Scores
+from tscm.inference.scoring.scores import Scores
 
 EDGES = {("age", "dose"), ("site", "dose"), ("dose", "pain"), ("pain", "grade")}
 

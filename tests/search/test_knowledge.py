@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import tscm
 from tscm import Knowledge
-from tscm.inference.preparing import prepare
+from tscm.data.preparing import prepare
 
 NAMES = ["age", "sex", "lab1", "lab2", "heart rate", 7]
 TABLE = prepare(pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=NAMES).assign(flat=1))

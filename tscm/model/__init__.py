@@ -1,1 +1,1 @@
-"""What a TSCM is: columns, partitions, leaves, noise, mechanisms, queries and model files."""
+"""What a TSCM is: its parts, its mechanisms, its queries and its files."""

@@ -5,11 +5,12 @@ from typing import Any
 
 import networkx as nx
 
-from tscm.model.columns import Column, Name
-from tscm.model.errors import InputError, about, unknown_name
-from tscm.model.graphs import require_acyclic
-from tscm.model.mechanisms import Atoms, Mechanism
-from tscm.model.nodes import is_node, walk
+from tscm._util.errors import InputError, about, unknown_name
+from tscm.data.columns import Column, Name
+from tscm.model.graph import require_acyclic
+from tscm.model.mechanisms.atoms import Atoms
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.parts.nodes import is_node, walk
 
 
 def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column]) -> tuple[Column, ...]:

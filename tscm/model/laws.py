@@ -10,14 +10,17 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from tscm.model.columns import Name
-from tscm.model.encoding import dtype_of
-from tscm.model.interventions import Fixed
-from tscm.model.leaves import Softmax, as_leaf
-from tscm.model.mechanisms import Atoms, Categorical, Continuous, Discrete, Mechanism
-from tscm.model.parents import Parents
-from tscm.model.programs import law, parents_for
-from tscm.model.sites import drawn
+from tscm.data.columns import Name
+from tscm.data.encoding import dtype_of
+from tscm.model.mechanisms.additive import Continuous, Discrete
+from tscm.model.mechanisms.atoms import Atoms
+from tscm.model.mechanisms.categorical import Categorical
+from tscm.model.mechanisms.interventions import Fixed
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.parts.leaves import Softmax, as_leaf
+from tscm.model.parts.parents import Parents
+from tscm.model.runtime.blocks import drawn
+from tscm.model.runtime.programs import law, parents_for
 from tscm.model.tscm import TSCM
 
 _SUBJECT = "<subject>"

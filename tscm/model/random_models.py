@@ -11,12 +11,14 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import expit
 
-from tscm.model.columns import Name
-from tscm.model.errors import InputError, whole_number, whole_seed
-from tscm.model.graphs import require_acyclic
-from tscm.model.leaves import MLP, Constant, Leaf, Linear
-from tscm.model.mechanisms import Categorical, Continuous, Discrete, Mechanism
-from tscm.model.partitions import Grid
+from tscm._util.errors import InputError, whole_number, whole_seed
+from tscm.data.columns import Name
+from tscm.model.graph import require_acyclic
+from tscm.model.mechanisms.additive import Continuous, Discrete
+from tscm.model.mechanisms.categorical import Categorical
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.parts.leaves import MLP, Constant, Leaf, Linear
+from tscm.model.parts.partitions import Grid
 from tscm.model.tscm import TSCM
 
 GRAPHS = ("erdos-renyi", "scale-free")

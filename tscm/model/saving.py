@@ -1,7 +1,5 @@
 """Model files: gzipped JSON that names each class and its constructor's arguments. Nothing in one is run."""
 
-from __future__ import annotations
-
 import gzip
 import inspect
 import json
@@ -9,22 +7,24 @@ import zlib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 import numpyro.distributions as dist
 
-from tscm.model.atomic import replacing
-from tscm.model.columns import Column
-from tscm.model.errors import InputError, about
-from tscm.model.kde import KDE
-from tscm.model.leaves import Function
-from tscm.model.nodes import NODES, arguments_of, node_name
-from tscm.model.stacks import Stack
+from tscm._util.errors import InputError, about
+from tscm._util.files import replacing
+from tscm.data.columns import Column
+from tscm.model.distributions.kde import KDE
+from tscm.model.mechanisms import atoms, categorical, folded, warped  # noqa: F401  (a file knows their classes by name)
+from tscm.model.network import Network
+from tscm.model.parts import forest, smooth  # noqa: F401
+from tscm.model.parts.leaves import Function
+from tscm.model.parts.nodes import NODES, arguments_of, node_name
+from tscm.model.parts.stacks import Stack
 
-if TYPE_CHECKING:
-    from tscm.model.tscm import TSCM
+Model = TypeVar("Model", bound=Network)
 
 FORMAT = "tscm-model"
 VERSION = 1
@@ -45,7 +45,7 @@ _DAMAGE = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeE
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": frozenset}
 
 
-def save(model: TSCM, path: str | PathLike[str]) -> None:
+def write(model: Network, path: str | PathLike[str]) -> None:
     variables = []
     for column in model.columns:
         with about(column.name):
@@ -58,11 +58,8 @@ def save(model: TSCM, path: str | PathLike[str]) -> None:
         Path(temporary).write_bytes(gzip.compress(text, 6, mtime=0))
 
 
-def load(path: str | PathLike[str]) -> TSCM:
-    """Read a model that `TSCM.save` wrote."""
-    from tscm.model import folded, forest, smooth, warped  # noqa: F401  (a file knows their classes by name)
-    from tscm.model.tscm import TSCM
-
+def read(path: str | PathLike[str], kind: type[Model]) -> Model:
+    """The model in a file, built as a `kind`."""
     name, document = repr(str(path)), _document(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{name} is not a tscm model file.")
@@ -77,7 +74,7 @@ def load(path: str | PathLike[str]) -> TSCM:
         parts = [_read(variable["mechanism"]) for variable in document["variables"]]
         mechanisms = {column.name: part for column, part in zip(columns, parts, strict=True)}
         edges, uncertain = _read(document["edges"]), _read(document["uncertain"])
-        return TSCM(mechanisms, columns=columns, graph=edges, uncertain=uncertain)
+        return kind(mechanisms, columns=columns, graph=edges, uncertain=uncertain)
     except _DAMAGE as error:
         cause = str(error) if isinstance(error, InputError) else f"It is damaged ({error!r:.200})."
         raise InputError(f"Cannot load the model in {name}. {cause}") from error

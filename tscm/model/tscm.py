@@ -1,10 +1,8 @@
-"""The model: a mechanism for each variable, on an acyclic graph."""
+"""The model that users hold: a network of mechanisms, with every query as a method."""
 
-import textwrap
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import nullcontext
-from functools import cached_property, partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -14,20 +12,21 @@ import numpy as np
 import numpyro
 import pandas as pd
 from jax import Array
-from jax.tree_util import GetAttrKey, keystr
 
-from tscm.model import effects, encoding, evidence, programs, tables
-from tscm.model.assembly import checked_columns, checked_graph
-from tscm.model.columns import Column, Kind, Name
-from tscm.model.display import Displayed
-from tscm.model.errors import InputError, unknown_name, whole_number, whole_seed
-from tscm.model.graphs import Edge
-from tscm.model.identifiability import identifiability
-from tscm.model.interventions import Fixed, Shift, intervened
-from tscm.model.mechanisms import Mechanism
-from tscm.model.nodes import assign, traced
-from tscm.model.probing import probe
-from tscm.model.saving import save
+from tscm._util.display import Displayed
+from tscm._util.errors import InputError, whole_number, whole_seed
+from tscm.data import encoding
+from tscm.data.columns import Column, Name
+from tscm.model import saving
+from tscm.model.graph import Edge
+from tscm.model.mechanisms.interventions import Fixed
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.network import Network
+from tscm.model.parts.nodes import traced
+from tscm.model.queries import conditioning, effects, tables
+from tscm.model.queries.identifiability import identifiability
+from tscm.model.runtime import programs
+from tscm.model.runtime.probing import probe
 
 
 class Conditional(NamedTuple):
@@ -38,18 +37,12 @@ class Conditional(NamedTuple):
 
 
 @jax.tree_util.register_pytree_with_keys_class
-class TSCM(Displayed):
+class TSCM(Network, Displayed):
     """A tree-structured causal model: an immutable pytree, and a NumPyro model with one site a variable.
 
     A variable's parents are whatever its mechanism reads. `graph` may add edges that no mechanism reads,
     `uncertain` lists edges whose direction is in doubt, and `columns` says how values are encoded.
     """
-
-    columns: tuple[Column, ...]
-    edges: tuple[Edge, ...]
-    uncertain: tuple[Edge, ...]
-    _arrays: list[Any]  # kept flat, so that passing a model to a jitted function costs next to nothing
-    _structure: Any
 
     def __init__(
         self,
@@ -59,76 +52,8 @@ class TSCM(Displayed):
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         uncertain: Iterable[Edge] = (),
     ) -> None:
-        columns, edges = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph).edges
-        doubted, parts = {tuple(edge) for edge in uncertain}, tuple(mechanisms.values())
-        arrays, structure = jax.tree.flatten(parts)
-        assign(self, columns=columns, edges=tuple(edges), uncertain=tuple(e for e in edges if e in doubted))
-        assign(self, _arrays=arrays, _structure=structure, _parts=parts)
+        super().__init__(mechanisms, columns=columns, graph=graph, uncertain=uncertain)
         probe(self)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("A model cannot be changed. Use `do`, or build a new one from its `mechanisms`.")
-
-    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
-        return self._arrays, (self.columns, self.edges, self.uncertain, self._structure)
-
-    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[Any, ...]]:
-        """Each array's key reads like `pressure.mean.thresholds`."""
-        places = self._structure.unflatten(range(len(self._arrays)))
-        paths = [path for path, _ in jax.tree.leaves_with_path(places)]
-        keys = [GetAttrKey(f"{self.names[first.idx]}{keystr(tuple(rest))}") for first, *rest in paths]
-        return list(zip(keys, self._arrays, strict=True)), self.tree_flatten()[1]
-
-    @classmethod
-    def tree_unflatten(cls, fixed: tuple[Any, ...], arrays: Iterable[Any]) -> "TSCM":
-        model, (columns, edges, uncertain, structure) = object.__new__(cls), fixed
-        assign(model, columns=columns, edges=edges, uncertain=uncertain)
-        assign(model, _structure=structure, _arrays=[*arrays])
-        return model
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(TSCM, columns=self.columns, graph=self.edges, uncertain=self.uncertain)
-        return rebuild, (self.mechanisms,)
-
-    @cached_property
-    def _parts(self) -> tuple[Mechanism, ...]:
-        return self._structure.unflatten(self._arrays)
-
-    @cached_property
-    def names(self) -> tuple[Name, ...]:
-        return tuple(column.name for column in self.columns)
-
-    @cached_property
-    def order(self) -> tuple[Name, ...]:
-        """The names, with causes before their effects."""
-        return tuple(nx.topological_sort(self.graph))
-
-    @property
-    def mechanisms(self) -> dict[Name, Mechanism]:
-        return dict(zip(self.names, self._parts, strict=True))
-
-    @property
-    def types(self) -> dict[Name, Kind]:
-        return {column.name: column.kind for column in self.columns}
-
-    @property
-    def graph(self) -> nx.DiGraph:
-        graph = nx.DiGraph()
-        graph.add_nodes_from((column.name, {"type": column.kind}) for column in self.columns)
-        graph.add_edges_from(self.edges)
-        return graph
-
-    def column(self, name: Name, asked_by: str = "The request") -> Column:
-        if name not in self.names:
-            raise unknown_name(asked_by, name, self.names)
-        return self.columns[self.names.index(name)]
-
-    def __getitem__(self, name: Name) -> Any:
-        """A variable's mechanism."""
-        return self._parts[self.names.index(self.column(name).name)]
-
-    def __iter__(self) -> Iterator[Name]:
-        return iter(self.names)
 
     def _arrays_by_name(self, arrays: Mapping[Name, Array]) -> dict[Name, Array]:
         """In the model's order. JAX sorts a plain dict's keys, which names of mixed types do not allow."""
@@ -185,25 +110,10 @@ class TSCM(Displayed):
     ) -> Conditional:
         """Rows in which some variables were seen to have given values, resampled from weighted `draws`."""
         draws = max(whole_number(draws, "draws", 1), whole_number(rows, "rows"))
-        values, weights = evidence.weighted_rows(self, given, self.names, draws, seed)
+        values, weights = conditioning.weighted_rows(self, given, self.names, draws, seed)
         chosen = np.random.default_rng(seed).choice(draws, rows, p=weights)
         table = self.do(given).decode({name: array[chosen] for name, array in values.items()})
-        return Conditional(table, evidence.effective_size(weights))
-
-    def do(self, changes: Mapping[Name, Any]) -> "TSCM":
-        """A new model in which each named variable is set to a value, `Shift`ed or given a new mechanism."""
-        if not isinstance(changes, Mapping):
-            raise InputError(f"An intervention is a mapping {{name: value}}, not {changes!r:.60}.")
-        columns = dict(zip(self.names, self.columns, strict=True))
-        new = {
-            name: intervened(self.column(name, "The intervention"), self[name], change, columns)
-            for name, change in changes.items()
-        }
-        kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
-        added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
-        known = [edge for edge in kept + added if edge[0] in columns]
-        doubted = [edge for edge in self.uncertain if edge in kept]
-        return TSCM(self.mechanisms | new, columns=self.columns, graph=known, uncertain=doubted)
+        return Conditional(table, conditioning.effective_size(weights))
 
     def counterfactual(
         self, data: Any, do: Mapping[Name, Any], seed: int = 0, *, draws: int = 1024
@@ -239,7 +149,7 @@ class TSCM(Displayed):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `tscm.load` reads."""
-        save(self, path)
+        saving.write(self, path)
 
     def __call__(self, data: Any = None, rows: int | None = None) -> dict[Name, Array]:
         """The NumPyro model. Variables in `data` are observed, and the others are drawn."""
@@ -260,9 +170,7 @@ class TSCM(Displayed):
                 values[name] = numpyro.sample(str(name), law, obs=observed.get(name))
         return self._arrays_by_name(values)
 
-    def __repr__(self) -> str:
-        def heading(c: Column) -> str:
-            scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
-            return f"{c.name} ({c.kind}{scaled if (c.offset, c.unit) != (0, 1) else ''})"
 
-        return "\n".join(f"{heading(c)}\n{textwrap.indent(str(self[c.name]), '  ')}" for c in self.columns)
+def load(path: str | PathLike[str]) -> TSCM:
+    """Read a model that `TSCM.save` wrote."""
+    return saving.read(path, TSCM)

@@ -1,0 +1,157 @@
+"""Whether a model fits a table: each variable's fit, calibration and noise, and noises that move together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tscm._util.display import Displayed
+from tscm._util.errors import InputError, whole_seed
+from tscm._util.parallel import one_blas_thread, side_by_side
+from tscm.data.canonical import canonical
+from tscm.data.columns import Name
+from tscm.data.experiments import Interventions
+from tscm.data.table import Table
+from tscm.inference.diagnostics import residuals
+from tscm.inference.diagnostics.predictive import family_rows, outcomes, table_for
+from tscm.inference.ladder.learner import Ladder
+from tscm.model.runtime.blocks import LocalModel
+from tscm.model.tscm import TSCM
+
+MIN_ROWS, MAX_ROWS = 10, 8192
+DRAWS = 127  # that each value is ranked among
+FIGURES = ["rows", "log_likelihood", "held_out", "gain", "coverage", "calibration", "independence"]
+
+
+class Problem(NamedTuple):
+    """A test that failed: the variables that it concerns, and what it means."""
+
+    names: tuple[Name, ...]
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Displayed):
+    """What `check_model` found.
+
+    Attributes:
+        variables: One row a variable. `log_likelihood` is the model's, in nats a row. `held_out` is that of
+            the default mechanism on the same parents when each row is left out of its fit, and `gain` is how
+            much of that the parents add. `coverage` is the share of values inside the model's 90% range.
+            `calibration` and `independence` are p-values, for a misfit of over 0.004 nats a row.
+        pairs: Each pair's `correlation` of noises and its `p` value, the most dependent first.
+        problems: The tests that failed, allowing for how many were run.
+    """
+
+    variables: pd.DataFrame
+    pairs: pd.DataFrame
+    problems: tuple[Problem, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> list[str]:
+        """A sentence for each problem, or one that says there is none."""
+        return [problem.text for problem in self.problems] or ["No problem was found."]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.variables.to_string(float_format="{:.3f}".format, na_rep=""), *self.verdict])
+
+
+def check_model(
+    model: TSCM, table: Any, *, interventions: Interventions = None, alpha: float = 0.05, seed: int = 0
+) -> Check:
+    """Test a model against a table. Rows that it was not fitted to make the sharper test.
+
+    Args:
+        model: A fitted model, or one that you wrote.
+        table: Rows with the model's variables. A long table is sampled down to 8,192.
+        interventions: The rows in which an experiment set each variable, as `discover` takes them.
+        alpha: The chance of any false alarm, over all the tests.
+        seed: Seeds the draws that each value is ranked among.
+    """
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise InputError(f"`alpha` must be a chance between 0 and 1, not {alpha!r}.")
+    typed = table_for(model, table, interventions)
+    if typed.rows < MIN_ROWS:
+        raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
+    typed = canonical(typed, whole_seed(seed), MAX_ROWS)
+    with one_blas_thread():
+        each = side_by_side(partial(_variable, model, typed, Ladder(typed), seed), model.names)
+    figures, noises = zip(*each, strict=True)
+
+    index = pd.Index(model.names, name="variable", tupleize_cols=False)
+    variables = pd.DataFrame(list(figures), index, FIGURES)
+    tests = [(model.names[a], model.names[b], *test) for a, b, *test in residuals.pair_tests(noises)]
+    tests.sort(key=lambda test: (test[3], -test[2]))
+    pairs = pd.DataFrame(tests, columns=["first", "second", "correlation", "p"], dtype=object)
+    pairs = pairs.astype({"correlation": float, "p": float})
+    return Check(variables, pairs, tuple(_problems(model, variables, pairs, alpha)))
+
+
+def _variable(
+    model: TSCM, table: Table, ladder: Ladder, seed: int, name: Name
+) -> tuple[dict[str, float], np.ndarray]:
+    """A variable's figures, and the terms of its noise in every row."""
+    usable, values = family_rows(model, name, table)
+    if usable.sum() < MIN_ROWS:
+        return {"rows": usable.sum()}, np.zeros((table.rows, 1))
+    column, parents = model.column(name), {model.column(n): x for n, x in values.items() if n != name}
+    local = LocalModel(model, name)
+    scores = local.score(values)
+    predicted = outcomes(local, values, len(scores), DRAWS, seed)
+    child, *others = map(table.names.index, values)
+    fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
+    held_out, alone = (fit.rows[usable].mean() for fit in fits)
+    figures = {"rows": len(scores), "log_likelihood": scores.mean(), "gain": held_out - alone}
+    figures["held_out"] = held_out - np.log(column.unit)
+
+    everywhere = np.zeros(len(scores))
+    if column.levels:
+        terms, expected = residuals.surprises(values[name], predicted)
+        figures["calibration"] = residuals.centred_test(terms, everywhere, expected)
+        figures["independence"] = residuals.regional_test(terms, parents, expected)
+    else:
+        rng = np.random.default_rng([seed, child + 1])
+        quantile = residuals.quantiles(column, values[name], predicted, rng)
+        figures["coverage"] = np.mean(np.abs(quantile - 0.5) <= 0.45)
+        figures["calibration"] = residuals.centred_test(residuals.shapes(quantile), everywhere)
+        ranks = (quantile.argsort().argsort() + 0.5) / len(quantile)  # uniform even if calibration fails
+        terms = residuals.shapes(ranks)[:, :2]
+        figures["independence"] = residuals.regional_test(terms, parents)
+    noise = np.zeros((table.rows, terms.shape[1]))
+    noise[usable] = terms - terms.mean(axis=0)
+    return figures, noise
+
+
+def _problems(model: TSCM, variables: pd.DataFrame, pairs: pd.DataFrame, alpha: float) -> Iterator[Problem]:
+    """Half of `alpha` is shared among the tests of variables, and half among the pairs."""
+    level = alpha / 2 / max(variables[["calibration", "independence"]].count().sum(), 1)
+    for column, row in zip(model.columns, variables.itertuples(), strict=True):
+        name = column.name
+        if row.log_likelihood == -np.inf:
+            yield Problem((name,), f"{name!r} has values that the model says are impossible.")
+        if row.calibration < level:
+            what = "shares of the levels" if column.levels else "values"
+            fault = f"The {what} of {name!r} do not follow the model's distribution"
+            yield Problem((name,), f"{fault} (p = {row.calibration:.1g}).")
+        if row.independence < level:
+            fault = f"The noise of {name!r} depends on its parents"
+            if column.levels:
+                fault = f"The probabilities of {name!r} are off in some regions of its parents"
+            causes = "The mechanism may be too simple, an arrow reversed or a cause hidden."
+            yield Problem((name,), f"{fault} (p = {row.independence:.1g}). {causes}")
+    for a, b, correlation, p in pairs[pairs["p"] * len(pairs) < alpha / 2].itertuples(index=False):
+        yield Problem(
+            (a, b),
+            f"The noises of {a!r} and {b!r} are dependent (correlation {correlation:.2f}, p = {p:.1g}). "
+            "They may share a hidden cause, or an edge may be missing.",
+        )

@@ -1,0 +1,1 @@
+"""Maximum likelihood for a written model, by gradient descent."""

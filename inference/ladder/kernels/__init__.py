@@ -1,0 +1,1 @@
+"""The jitted fits behind the ladder's rungs."""

@@ -1,0 +1,95 @@
+"""What the second moments of a few curves in each column can tell, in milliseconds."""
+
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from tscm.data.table import Family, Table
+from tscm.inference.ladder.variables import Category, variable
+
+CURVES = 4  # a number's line and first cosines
+INDICATORS = 6
+BINS = 4
+
+
+class Moments:
+    """Each column as a few orthonormal terms, which are zero where its cell is missing, and as a few bins."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.observed = table, (~np.isnan(table.values)).astype(np.float32)
+        blocks, bins = [], []
+        for column, values in zip(table.columns, table.values, strict=True):
+            own = variable(column, values, table.rows)
+            terms = own.rough_basis(INDICATORS if isinstance(own, Category) else CURVES)
+            terms = (terms - terms.mean(axis=1, where=own.seen, keepdims=True)) * own.seen
+            gram = terms @ terms.T / max(own.seen.sum(), 1) + 1e-6 * np.eye(len(terms))
+            blocks.append(np.linalg.inv(np.linalg.cholesky(gram)) @ terms)
+            if isinstance(own, Category):
+                bins.append(np.where(own.classes.codes > len(terms), 0, own.classes.codes))
+            else:
+                bins.append((own.share_below * BINS).astype(np.int32)[own.rank])
+        self.sizes = np.array([len(block) for block in blocks])
+        self.bins = np.array(bins, np.int32)
+        self.sides = self.bins.max(axis=1) + 1
+        self.starts = self.sizes.cumsum() - self.sizes
+        self.terms = np.concatenate(blocks, dtype=np.float32)
+
+    @cached_property
+    def shared(self) -> Annotated[np.ndarray, "columns columns"]:
+        """The number of rows that hold both columns."""
+        return (self.observed @ self.observed.T).clip(1)
+
+    @cached_property
+    def correlations(self) -> Annotated[np.ndarray, "terms terms"]:
+        return self.terms @ self.terms.T / self.shared.repeat(self.sizes, 0).repeat(self.sizes, 1)
+
+    @cached_property
+    def dependence(self) -> Annotated[np.ndarray, "columns columns"]:
+        """Each pair's chi-squared statistic, in standard errors."""
+        squares = np.add.reduceat(np.add.reduceat(self.correlations**2, self.starts, 0), self.starts, 1)
+        z = _normal(self.shared * squares, np.outer(self.sizes, self.sizes))
+        return np.where(np.eye(len(z), dtype=bool), -np.inf, z)
+
+    def joint_effects(self, limit: float) -> list[tuple[int, int, int]]:
+        """Triples whose signs multiply to a mean beyond `limit` standard errors, as those of an XOR do."""
+        first = self.terms[self.starts]
+        signs = (first > np.median(first, axis=1, keepdims=True)).astype(np.float32)
+        signs = np.where(signs.any(axis=1, keepdims=True), signs, first > 0)
+        signs = (signs - signs.mean(axis=1, keepdims=True)) * self.observed
+        signs /= signs.std(axis=1, keepdims=True) + 1e-6
+        apart, triples = self.dependence < limit, []
+        for a in range(len(signs) - 2):
+            rest = signs[a + 1 :]
+            z = np.triu((rest * signs[a]) @ rest.T, 1) / np.sqrt(self.table.rows)
+            others = apart[a, a + 1 :].astype(int)
+            hidden = others[:, None] + others + apart[a + 1 :, a + 1 :] >= 2
+            found = np.argwhere(hidden & (abs(z) > limit))
+            triples += [(abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in found]
+        return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
+
+    def leads(
+        self, family: Family, residuals: Annotated[np.ndarray, "kinds rows"]
+    ) -> Annotated[np.ndarray, "columns"]:
+        """How strongly each column is related to what a family leaves unexplained, in standard errors.
+
+        The first kind of residual is also tried against the column's product with each parent.
+        """
+        usable, parents = self.table.usable(family), list(family[1])
+        left = np.vstack([residuals, residuals[0] * self.terms[self.starts[parents]]]) * usable
+        left = (left - left.sum(axis=1, keepdims=True) / max(usable.sum(), 1)) * usable
+        left /= np.sqrt((left * left).sum(axis=1, keepdims=True)) + 1e-6
+        squares = (self.terms @ left.T.astype(np.float32)) ** 2
+        if parents:  # only what the parents do not already tell of a column can show
+            given = np.concatenate([np.arange(self.sizes[p]) + self.starts[p] for p in parents])
+            links = self.correlations[given]
+            told = (links * np.linalg.solve(links[:, given] + 0.01 * np.eye(len(given)), links)).sum(axis=0)
+            squares[:, : len(residuals)] /= (1 - told).clip(0.01)[:, None]
+        each = np.add.reduceat(squares, self.starts) * (self.table.rows / self.shared.diagonal())[:, None]
+        together = _normal(each.sum(axis=1), self.sizes * len(left))
+        return np.maximum(_normal(each.max(axis=1), self.sizes) - 0.25 * np.log(len(left)), together)
+
+
+def _normal(chi_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Wilson and Hilferty's cube root, which makes the statistic nearly a standard normal one."""
+    return (np.cbrt(chi_squared / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)

@@ -1,0 +1,1 @@
+"""How strong each edge of a found graph is, and how far its direction can be trusted."""

@@ -1,0 +1,1 @@
+"""What searches of resampled rows agree on."""

@@ -1,0 +1,165 @@
+"""The searches behind `stability`: what one is, where they run, and the file that keeps the finished ones."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import warnings
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import joblib
+import numpy as np
+
+from tscm._util.errors import InputError
+from tscm._util.files import PathName, replacing, require_writable
+from tscm.data.table import Table
+from tscm.search.discovery import discover
+from tscm.search.knowledge import Knowledge
+
+MAX_WORKERS = 8  # each search already uses several cores, and each process holds its own JAX
+FORMAT = "tscm stability checkpoint"
+
+
+class Arrow(NamedTuple):
+    """An edge of one search, between positions in `Table.columns`."""
+
+    cause: int
+    effect: int
+    strength: float
+    sure: bool  # whether its direction is supported or given
+
+
+Runs = Generator[tuple[int, list[Arrow]], None, None]
+"""Each resample's number and edges, as they finish."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything that a resample's result depends on, but for its number."""
+
+    table: Table
+    knowledge: Knowledge
+    preset: str
+    seed: int
+
+    def rows(self, index: int) -> Annotated[np.ndarray, "half"]:
+        """Half of the rows, and of each experiment's. None comes twice, or it would vouch for itself."""
+        rows = np.random.default_rng([self.seed, index]).permutation(self.table.rows)
+        targets = self.table.intervened[self.table.intervened.any(axis=1)]
+        return (rows[np.lexsort(targets[:, rows])] if len(targets) else rows)[::2]
+
+    def resample(self, index: int) -> Table:
+        """The table on those rows, with any column that no longer varies set aside."""
+        table, rows = self.table, self.rows(index)
+        values = table.values[:, rows]
+        varies = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
+        flat = {name: "it is constant" for name, kept in zip(table.names, varies, strict=True) if not kept}
+        return replace(
+            table,
+            columns=tuple(column for column in table.columns if column.name not in flat),
+            values=values[varies],
+            intervened=table.intervened[np.ix_(varies, rows)],
+            set_aside={**table.set_aside, **flat},
+            roots=table.roots.difference(flat),
+        )
+
+    def run(self, index: int) -> tuple[int, list[Arrow]]:
+        sample, required = self.resample(index), self.knowledge.required
+        edges = dict.fromkeys(required, (0.0, True))
+        if len(sample.columns) > 1:
+            possible = [edge for edge in required if sample.set_aside.keys().isdisjoint(edge)]
+            found = discover(sample, None, replace(self.knowledge, required=possible), self.preset, self.seed)
+            for cause, effect, data in found.graph.edges(data=True):
+                edges[cause, effect] = float(data["strength"]), data["direction"] != "uncertain"
+        position = self.table.names.index
+        return index, [Arrow(position(a), position(b), *figures) for (a, b), figures in edges.items()]
+
+    def notices(self, resamples: int) -> list[str]:
+        flat = Counter(name for index in range(resamples) for name in self.resample(index).set_aside)
+        return [
+            f"Column {name!r} is constant in {flat[name]} of {resamples} resamples, and has no edge there."
+            for name in self.table.names
+            if name in flat
+        ]
+
+    def fingerprint(self) -> dict[str, Any]:
+        table, rules = self.table, self.knowledge.constraints(self.table)
+        groups = sorted(sorted(map(repr, group)) for group in table.dependent)
+        return {
+            "version of tscm": version("tscm"),
+            "preset": self.preset,
+            "seed": self.seed,
+            "table": _digest((table.columns, groups), table.values, table.intervened),
+            "knowledge": _digest(rules.max_parents, rules.allowed, rules.required),
+        }
+
+
+def _digest(facts: Any, *arrays: np.ndarray) -> str:
+    digest = hashlib.sha256(ascii(facts).encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def on_processes(job: Job, indices: Sequence[int], workers: int | None) -> Runs:
+    """Loky spawns interpreters that do not import the user's script, which so needs no `__main__` guard."""
+    count = min(workers or min(joblib.cpu_count(), MAX_WORKERS), len(indices))
+    pool = joblib.Parallel(count, backend="loky", batch_size=1, return_as="generator_unordered")
+    runs = pool(joblib.delayed(job.run)(index) for index in indices)
+    try:
+        for run in runs:  # noqa: UP028, since `yield from` would close it first
+            yield run
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # that an interruption leaves tasks undone
+            runs.close()
+
+
+def on_cluster(job: Job, indices: Sequence[int], client: Any) -> Runs:
+    from distributed import as_completed
+
+    # The result of a task can be made again when its worker dies, and scattered data cannot.
+    shared = client.submit(replace, job, pure=False)
+    futures = [client.submit(Job.run, shared, index, pure=False) for index in indices]
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+    finally:
+        client.cancel([*futures, shared])
+
+
+class Checkpoint:
+    """The finished resamples of one job. With a path, each is saved as it is added."""
+
+    def __init__(self, path: PathName | None, job: Job) -> None:
+        self.path = path
+        self.done: dict[int, list[Arrow]] = {}
+        if path is None:
+            return
+        require_writable(path)
+        self.fingerprint = job.fingerprint()
+        if (file := Path(path).expanduser()).exists() and file.stat().st_size:
+            self._read(file)
+
+    def _read(self, file: Path) -> None:
+        try:
+            saved = json.loads(file.read_bytes())[FORMAT]
+            self.done = {int(index): [Arrow(*x) for x in arrows] for index, arrows in saved["done"].items()}
+            changed = [key for key, value in self.fingerprint.items() if saved[key] != value]
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(f"{file} is not a checkpoint, or is damaged. Name another file.") from None
+        if changed:
+            raise InputError(
+                f"The checkpoint {file} is from a run with a different {changed[0]}. "
+                "Delete it, or name another file."
+            )
+
+    def add(self, index: int, arrows: list[Arrow]) -> None:
+        self.done[index] = arrows
+        if self.path is not None:
+            with replacing(self.path) as temporary:
+                temporary.write_text(json.dumps({FORMAT: self.fingerprint | {"done": self.done}}))

@@ -1,0 +1,1 @@
+"""Searches over directed acyclic graphs."""

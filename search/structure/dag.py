@@ -1,0 +1,28 @@
+"""A directed acyclic graph as a search holds it: by positions in `Table.columns`."""
+
+from typing import Annotated
+
+import networkx as nx
+import numpy as np
+
+Parents = list[tuple[int, ...]]
+"""Each column's sorted parents."""
+Edge = tuple[int, int]
+
+
+def parents_in(adjacency: Annotated[np.ndarray, "cause effect"]) -> Parents:
+    return [tuple(np.flatnonzero(column).tolist()) for column in adjacency.T]
+
+
+def order_of(parents: Parents) -> list[int]:
+    return list(nx.lexicographical_topological_sort(as_graph(parents)))
+
+
+def edges_of(parents: Parents) -> list[Edge]:
+    return [(parent, child) for child, own in enumerate(parents) for parent in own]
+
+
+def as_graph(parents: Parents) -> nx.DiGraph:
+    graph = nx.empty_graph(len(parents), nx.DiGraph)
+    graph.add_edges_from(edges_of(parents))
+    return graph

@@ -1,0 +1,179 @@
+import csv
+import gzip
+import io
+import os
+import stat
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tscm
+from tscm._util.files import replacing
+from tscm.data.preparing import prepare
+
+CLEAN = pd.DataFrame(
+    {
+        "home town": ["Zürich", "None", "Oslo, N", "Zürich"],
+        "age": [31, 45, 27, 1200],
+        "income": [1234.5, np.nan, -0.25, 1234567.75],
+    }
+)
+TEXT = CLEAN.to_csv(index=False)
+HEADER, BODY = TEXT.split("\n", 1)
+SAVED = {
+    "semicolons and decimal commas": CLEAN.to_csv(index=False, sep=";", decimal=","),
+    "tabs and decimal commas": CLEAN.to_csv(index=False, sep="\t", decimal=","),
+    "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
+    "pipes": CLEAN.to_csv(index=False, sep="|"),
+    "spaces": CLEAN.to_csv(index=False, sep=" ", na_rep="NA"),
+    "all quoted": CLEAN.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "row labels": CLEAN.to_csv(),
+    "BOM and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "CR": TEXT.replace("\n", "\r"),
+    "spaces after commas": CLEAN.to_csv(index=False, sep="|", na_rep="?")
+    .replace("Oslo, N", '"Oslo, N"')
+    .replace("|", ", "),
+    "empty rows": "\n\n" + TEXT.replace("\n", "\n,,\n\n"),
+    "empty columns": "".join(f",{line},,\n" for line in TEXT.splitlines()),
+    "title": "Survey of 2024\nSecond wave,,\n\n" + TEXT,
+    "quoted title of two lines": '"Survey\nof 2024",,\n' + TEXT,
+    "separator hint": "sep=;\n" + CLEAN.to_csv(index=False, sep=";"),
+    "total and note": TEXT + "Total,1303,1235802\n\nSource: the town hall\n",
+    "thousands": TEXT.replace("1234567.75", '"1,234,567.75"').replace("1200", '"1,200"'),
+    "German thousands": CLEAN.to_csv(index=False, sep=";", decimal=",")
+    .replace("1234567", "1.234.567")
+    .replace("1200", "1.200"),
+    "currency": TEXT.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
+}
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "table.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return tscm.read_table(tmp_path / "table.csv", **options)
+
+
+def assert_same(found, expected=CLEAN):
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_saved_another_way_gives_the_clean_table(way, tmp_path):
+    assert_same(read(tmp_path, SAVED[way]))
+
+
+@pytest.mark.parametrize(
+    "name", ["t.csv", "t.tsv", "t.csv.gz", "t.tsv.bz2", "t.csv.zip", "t.parquet", "t.xlsx"]
+)
+def test_written_tables_come_back(name, tmp_path):
+    table = CLEAN.assign(**{"=sum": ["=1+1", "@x", "'=y", "-"], "zip": ["02134", "10001", "02134", "00501"]})
+    tscm.write_table(table, tmp_path / name)
+    assert_same(tscm.read_table(tmp_path / name), table)
+    assert os.listdir(tmp_path) == [name]
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAVED["title"].encode())))
+    assert_same(tscm.read_table("-"))
+
+
+def test_the_largest_sheet_is_read_below_its_title(tmp_path, caplog):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as writer:
+        pd.DataFrame({"About": ["this book"]}).to_excel(writer, sheet_name="Cover", index=False)
+        CLEAN.to_excel(writer, sheet_name="Data", index=False, startrow=2, startcol=1)
+        writer.book["Data"]["B1"] = "Survey"
+    assert_same(tscm.read_table(tmp_path / "book.xlsx"))
+    assert "'Data'" in caplog.text
+    assert tscm.read_table(tmp_path / "book.xlsx", sheet="Cover").columns.tolist() == ["About"]
+    with pytest.raises(tscm.InputError, match="no sheet 'data'"):
+        tscm.read_table(tmp_path / "book.xlsx", sheet="data")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (BODY, "--header 0"),
+        ("a,b,a\n1,2,3\n", "Two columns are named 'a'"),
+        ('a,b\n"1,234",x\n"5,678",y\n', "'1,234' may have decimals or thousands"),
+        ("a;b\n1.234;x\n5.678;y\n", "'1.234' may have decimals or thousands"),
+        ("a,b\n1,x\n2,y,z\n3,x\n", "column 3 has no name"),
+        ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302"),
+        ('a,b\n1,"x\n2,y\n', "quote"),
+        (TEXT.encode("cp1252"), "--encoding"),
+        (TEXT.encode("utf-16"), "--encoding"),
+        (gzip.compress(TEXT.encode(), mtime=0), "not utf-8 text"),
+    ],
+)
+def test_an_unclear_file_is_explained(text, message, tmp_path):
+    with pytest.raises(tscm.InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_options_settle_what_a_file_leaves_open(tmp_path):
+    assert_same(read(tmp_path, BODY, header=0), CLEAN.set_axis(["x0", "x1", "x2"], axis=1))
+    assert_same(read(tmp_path, "Saved,on,Monday\n" + TEXT, header=2))
+    assert_same(read(tmp_path, TEXT.encode("utf-16"), encoding="utf-16"))
+    assert_same(read(tmp_path, CLEAN.to_csv(index=False, na_rep="-999"), missing=["-999"]))
+    assert read(tmp_path, 'a,b\n"1,234",x\n', decimal=",")["a"].tolist() == [1.234]
+    assert read(tmp_path, 'a,b\n"1,234",x\n', decimal=".")["a"].tolist() == [1234]
+
+
+def test_a_late_word_leaves_a_long_column_of_one_type(tmp_path):
+    table = read(tmp_path, "a,b\n" + "1,2\n" * 300_000 + "1,oops\n")
+    with pytest.raises(tscm.InputError, match="'oops' in row 300001"):
+        prepare(table)
+    assert table["b"].dtype == "str"
+
+
+def test_each_column_keeps_its_own_decimal_mark(tmp_path):
+    table = read(tmp_path, "a;b\n1,5;0.125\n2,5;1.250\n3,5;2.750\n")
+    assert table.values.tolist() == [[1.5, 0.125], [2.5, 1.25], [3.5, 2.75]]
+
+
+def test_counting_names_are_a_header(tmp_path):
+    assert read(tmp_path, "0,1,2\n5,3,1.5\n").columns.tolist() == ["0", "1", "2"]
+
+
+def test_a_path_is_never_taken_for_an_address():
+    with pytest.raises(tscm.InputError, match="No such file"):
+        tscm.read_table("file:///no/such/table.csv")
+
+
+def test_no_written_cell_is_a_live_formula(tmp_path):
+    table = pd.DataFrame({"=a": pd.Categorical(["=1+1", "-2+3", "@x", "\t=y"]), "b": [-1.5, 2, 3, 4]})
+    tscm.write_table(table, tmp_path / "t.csv")
+    tscm.write_table(table, tmp_path / "t.xlsx")
+    rows = list(csv.reader(io.StringIO((tmp_path / "t.csv").read_text())))
+    assert [row[0] for row in rows] == ["'=a", "'=1+1", "'-2+3", "'@x", "'\t=y"]
+    assert rows[1][1] == "-1.5"
+    assert {cell.data_type for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["A"]} == {"s"}
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "old.xlsx"
+    path.write_text("old")
+    with pytest.raises(tscm.InputError, match="control characters"):
+        tscm.write_table({"a": ["\x07"]}, path)
+    assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["old.xlsx"])
+
+
+def test_replacing_keeps_links_and_permissions(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    with replacing(tmp_path / "link") as temporary:
+        temporary.write_text("new")
+    assert (tmp_path / "real").read_text() == "new"
+    assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o600
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.sampled_from([*',,;\t\n\n" ab1', "2.5", "NA", "é", "inf"]), max_size=30).map("".join))
+def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, text):
+    try:
+        assert not np.isinf(prepare(read(tmp_path_factory.getbasetemp(), text)).values).any()
+    except tscm.InputError as error:
+        assert not isinstance(error.__cause__, LookupError | TypeError | AttributeError)

@@ -1,0 +1,210 @@
+"""What each command does."""
+
+import json
+import math
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+import tscm
+from tscm._util.errors import InputError, unknown_name, whole_seed
+from tscm.app.cli import arguments, terminal
+from tscm.data.names import spelled
+from tscm.data.preparing import prepare
+from tscm.data.table import Table
+from tscm.model.graph import MEANINGS
+
+
+def run(options: Namespace) -> None:
+    whole_seed(getattr(options, "seed", 0))
+    arguments.check_outputs(options)
+    commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction)
+    {command.__name__: command for command in commands}[options.command](options)
+
+
+def discover(options: Namespace) -> None:
+    found = _search(tscm.discover, options, time_budget=options.time_budget)
+    if options.model_out:
+        found.model.save(options.model_out)
+    if options.report_out:
+        from tscm.app.html.report import write_report
+
+        write_report(found, options.report_out)
+
+    if options.json:
+        fields = ("types", "edges", "set_aside", "notices", "stopped_early")
+        _print_json({field: getattr(found, field) for field in fields})
+        return
+    kinds = dict(found.graph.nodes.data("type"))
+    terminal.show(pd.DataFrame({"column": list(map(str, kinds)), "type": list(kinds.values())}))
+    print()
+    _show_edges(found.edges)
+
+
+def stability(options: Namespace) -> None:
+    settings = {"resamples": options.resamples, "workers": options.workers}
+    with arguments.client(options) as client:
+        found = _search(tscm.stability, options, client=client, checkpoint=options.checkpoint_out, **settings)
+    if options.json:
+        consensus = [{"cause": a, "effect": b, **data} for a, b, data in found.graph.edges.data()]
+        _print_json({"resamples": found.resamples, "pairs": found.edges, "edges": consensus})
+    else:
+        terminal.show(found.edges)
+        print(f"\nShares of {found.resamples} searches. Forward is cause -> effect; frequency is either way.")
+
+
+def inspect(options: Namespace) -> None:
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    types, interventions = arguments.types(options, names), arguments.interventions(options, names)
+    columns = tscm.inspect(frame, types, interventions=interventions).reset_index()
+    if options.json:
+        _print_json({"rows": len(frame), "columns": columns})
+    else:
+        print(f"{len(frame):,} rows\n")
+        terminal.show(columns)
+
+
+def fit(options: Namespace) -> None:
+    table = _typed(options, arguments.table(options))
+    graph = tscm.read_graph(options.graph, table.all_names)
+    for cause, effect in graph.edges:
+        if cause != effect and graph.has_edge(effect, cause):
+            raise InputError(
+                f"{options.graph} gives no direction between {cause!r} and {effect!r}. Choose one."
+            )
+    model = tscm.fit(table, graph, seed=options.seed)
+    terminal.notice(*table.notices)
+    if options.model_out:
+        model.save(options.model_out)
+        terminal.notice(
+            f"Saved {len(model.names)} variables and {len(model.edges)} edges to {options.model_out}."
+        )
+    else:
+        print("\n".join(map(terminal.printable, str(model).split("\n"))))
+
+
+def sample(options: Namespace) -> None:
+    model = tscm.load(options.model)
+    model = model.do(arguments.changes(options, model.names))
+    _write(model.sample(options.rows, options.seed), options)
+
+
+def score(options: Namespace) -> None:
+    model, frame = _model_and_table(options)
+    scores = pd.DataFrame({"log_prob": model.log_prob(frame, seed=options.seed)}, frame.index)
+    if options.by_variable:
+        scores = scores.join(model.contributions(frame).rename(columns="log_prob({})".format))
+    _write(scores, options)
+    terminal.notice(
+        f"The mean log-likelihood of {len(scores):,} rows is {scores['log_prob'].mean():.4f} nats."
+    )
+
+
+def check(options: Namespace) -> None:
+    model, frame = _model_and_table(options)
+    interventions = arguments.interventions(options, frame.columns.tolist())
+    found = tscm.check_model(model, frame, interventions=interventions, seed=options.seed)
+    variables, problems = found.variables.reset_index(), [problem.text for problem in found.problems]
+    if options.json:
+        _print_json(
+            {"passed": found.passed, "problems": problems, "variables": variables, "pairs": found.pairs}
+        )
+    else:
+        terminal.show(variables)
+        print("", *map(terminal.printable, found.verdict), sep="\n")
+
+
+def simulate(options: Namespace) -> None:
+    flags = ("columns", "edges", "mix", "leaves", "noise", "cuts")
+    settings = {flag: getattr(options, flag) for flag in flags}
+    settings |= {"graph": options.family, "seed": options.seed}
+    model = tscm.random_model(**{name: value for name, value in settings.items() if value is not None})
+    rows = model.sample(options.rows, options.seed)
+    if options.graph_out:
+        tscm.write_graph(model.graph, options.graph_out)
+    if options.model_out:
+        model.save(options.model_out)
+    _write(rows, options)
+
+
+def direction(options: Namespace) -> None:
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    types, pair = arguments.types(options, names), [spelled(word, names) for word in options.pair]
+    if pair and (len(pair) != 2 or pair[0] == pair[1]):
+        raise InputError("Name two different columns, or none for every pair. Quote a name that has spaces.")
+    for name in pair:
+        if name not in names:
+            raise unknown_name("The pair", name, names)
+    pair = pair or names
+    table = prepare(frame[pair], {name: kind for name, kind in types.items() if name in pair})
+    if len(pair) == 2:
+        answer = tscm.direction(table, method=options.method, seed=options.seed)
+        if options.json:
+            _print_json({"cause": answer.cause, **vars(answer)})
+        else:
+            print(terminal.printable(answer))
+        return
+    answers = tscm.directions(table, method=options.method, seed=options.seed)
+    terminal.notice(*table.notices)
+    if options.json:
+        _print_json({"pairs": answers})
+    else:
+        terminal.show(answers[["lean", "other", "supported", "reason"]])
+
+
+def _search(search: Callable[..., Any], options: Namespace, **settings: Any) -> Any:
+    """Run `discover` or `stability`, show its progress and notices, and write its graph."""
+    table = _typed(options, arguments.table(options))
+    knowledge = arguments.knowledge(options, table.all_names)
+    arguments.check_graph_format(options.graph_out, table.all_names)
+    with terminal.progress() as report:
+        found = search(table, None, knowledge, options.preset, options.seed, progress=report, **settings)
+    terminal.notice(*found.notices)
+    if options.graph_out:
+        tscm.write_graph(found.graph, options.graph_out)
+    return found
+
+
+def _model_and_table(options: Namespace) -> tuple["tscm.TSCM", pd.DataFrame]:
+    model = tscm.load(options.model)
+    return model, arguments.table(options).rename(columns=lambda name: spelled(str(name), model.names))
+
+
+def _typed(options: Namespace, frame: pd.DataFrame) -> Table:
+    names = frame.columns.tolist()
+    return prepare(frame, arguments.types(options, names), arguments.interventions(options, names))
+
+
+def _show_edges(edges: pd.DataFrame) -> None:
+    if edges.empty:
+        print("No edges were found.")
+        return
+    shown = edges.astype({"cause": str, "effect": str})
+    shown.insert(1, "", ["-?>" if mark == "uncertain" else "-->" for mark in edges["direction"]])
+    terminal.show(shown)
+    print("\nstrength: the log-likelihood that the edge gains, in nats a row")
+    print("evidence: the standard errors by which the reverse arrow fits worse")
+    for mark, meaning in MEANINGS.items():
+        if mark in edges["direction"].values:
+            print(f"{mark}: {meaning}")
+
+
+def _write(table: pd.DataFrame, options: Namespace) -> None:
+    tscm.write_table(table, options.table_out or "-")
+
+
+def _print_json(content: Mapping[str, Any]) -> None:
+    def plain(value: Any) -> Any:
+        if isinstance(value, pd.DataFrame):
+            value = value.to_dict("records")
+        if isinstance(value, Mapping):
+            return {str(key): plain(entry) for key, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(entry) for entry in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    print(json.dumps(plain(content), indent=2, default=str))

@@ -1,0 +1,62 @@
+"""HTML and SVG as trees of elements. Strings only ever become text, so no name can turn into markup."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import pandas as pd
+
+from tscm._util.text import printable
+
+
+def tag(name: str, /, *children: Any, **attributes: Any) -> Element:
+    """An element. A child is an element, a list of children or text. Write `class` as `class_`."""
+    given = {key.strip("_").replace("_", "-"): x for key, x in attributes.items() if x is not None}
+    element = Element(name, {key: f"{x:.1f}" if isinstance(x, float) else str(x) for key, x in given.items()})
+    _extend(element, children)
+    return element
+
+
+def _extend(element: Element, children: Iterable[Any]) -> None:
+    for child in children:
+        if isinstance(child, list):
+            _extend(element, child)
+        elif isinstance(child, Element):
+            element.append(child)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + printable(child)
+        else:
+            element.text = (element.text or "") + printable(child)
+
+
+def render(element: Element) -> str:
+    return ElementTree.tostring(element, "unicode", method="html").encode(errors="backslashreplace").decode()
+
+
+def number(value: float) -> str:
+    """Two decimals, with more where a small value needs them. NaN is left blank."""
+    if math.isnan(value):
+        return ""
+    if abs(value) >= 0.1 or not value:
+        return f"{value:.2f}"
+    return f"{value:.3f}" if abs(value) >= 1e-3 else f"{value:.0e}"
+
+
+def table(frame: pd.DataFrame) -> Element:
+    """A table with numbers to the right. A cell may hold an element."""
+    sides = ["text-align: right" if dtype.kind in "if" else "text-align: left" for dtype in frame.dtypes]
+
+    def row(cell: str, values: Iterable[Any]) -> Element:
+        shown = [number(x) if isinstance(x, float) else x for x in values]
+        return tag("tr", [tag(cell, x, style=side) for x, side in zip(shown, sides, strict=True)])
+
+    body = [row("td", values) for values in frame.itertuples(index=False)]
+    return tag("table", tag("thead", row("th", frame.columns)), tag("tbody", body))
+
+
+def bullets(items: Iterable[Any], **attributes: Any) -> list[Element]:
+    """The list, or nothing if it would be empty."""
+    entries = [tag("li", item) for item in items]
+    return [tag("ul", entries, **attributes)] if entries else []

@@ -1,0 +1,1 @@
+"""Tables and graphs, from and to the files of other tools."""

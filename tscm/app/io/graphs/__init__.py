@@ -1,0 +1,1 @@
+"""Graph files: DOT, dagitty, GraphML, Tetrad text and edge lists."""

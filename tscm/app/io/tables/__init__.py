@@ -1,0 +1,1 @@
+"""Table files: text, workbooks and Parquet."""

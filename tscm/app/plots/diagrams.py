@@ -1,0 +1,136 @@
+"""Diagrams: a graph in layers, and a mechanism as a tree. Each plot returns a matplotlib figure."""
+
+import itertools
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
+from matplotlib.path import Path
+from matplotlib.text import Text
+
+from tscm.app.drawing import style
+from tscm.app.drawing.layout import HEIGHT, MARGIN, Box
+from tscm.app.drawing.rules import Rule, rescaled, rules
+from tscm.app.drawing.style import GREY, INK, Look, label, text_width
+from tscm.data.columns import Name
+from tscm.inference.diagnostics.predictive import require_model
+from tscm.model.tscm import TSCM
+
+POINT = 0.72  # points to a pixel, at 100 pixels an inch
+DASHES = (0, (3.5, 2.5))
+MAX_LEAVES, MAX_LINES, LINE = 32, 4, 17.0
+
+
+def plot_graph(subject: Any) -> Figure:
+    """Draw a directed graph, or that of a result or a model, with causes above their effects.
+
+    A node's colour and corners show its type. A stronger edge is thicker, and an uncertain arrow is dashed.
+    """
+    graph, layout = style.drawn(subject)
+    types, directions = style.legend(graph)
+    keys: list[Any] = [Patch(fc=style.NODES[x].fill, ec=style.NODES[x].line, label=x) for x in types]
+    for x in directions:
+        keys.append(Line2D([], [], c=style.EDGES[x], ls=DASHES if x == "uncertain" else "-", label=x))
+    width = max(layout.width, 120.0 * min(len(keys), 3))
+    across = int(width // 120) or 1
+    axes = _canvas(width, layout.height + 22 * -(-len(keys) // across) + 6, (layout.width - width) / 2)
+
+    for edge, route in layout.routes.items():
+        colour, thickness, dashed, head = style.stroke(graph.edges[edge], route)
+        path = Path(route, [Path.MOVETO] + [Path.CURVE4] * (len(route) - 1))
+        line = DASHES if dashed else "-"
+        axes.add_artist(PathPatch(path, fc="none", ec=colour, lw=thickness * POINT, ls=line))
+        axes.add_artist(Polygon(head, fc="white" if dashed else colour, ec=colour, lw=POINT))
+    for name, box in layout.boxes.items():
+        _box(axes, box, HEIGHT, style.look(graph.nodes[name]))
+        _text(axes, box.x, box.y, label(name), GREY if graph.nodes[name].get("type") == "set aside" else INK)
+    if keys:
+        axes.legend(
+            handles=keys, loc="lower center", ncols=across, frameon=False, fontsize=8.5, borderaxespad=0.2
+        )
+    return finished(axes)
+
+
+def plot_tree(model: TSCM, name: Name) -> Figure:
+    """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves."""
+    require_model(model)
+    look, leaves = style.NODES[model.column(name).kind], []
+    for title, own in rules(model, name).items():
+        more = [Rule((), f"{len(own) - MAX_LEAVES} more regions")] if len(own) > MAX_LEAVES else []
+        for conditions, outcome in own[:MAX_LEAVES] + more:
+            lines = textwrap.wrap(label(outcome, 2000), 64, max_lines=MAX_LINES, placeholder=" ...")
+            leaves.append([str(name), title, *map(str, conditions), lines])
+    tree = _Tree(leaves)
+    notes = [label(note, 120) for note in rescaled(model, name)]
+    width = max([tree.right, *(text_width(note) + MARGIN for note in notes)])
+    axes = _canvas(width + MARGIN, tree.bottom + LINE * len(notes) + MARGIN)
+    for start, end in tree.links:
+        x, turn = start.x + start.width / 2, end.x - end.width / 2 - 12
+        axes.plot([x, turn, turn, turn + 12], [start.y, start.y, end.y, end.y], c=GREY, lw=0.8, zorder=0)
+    for box, lines, coloured in tree.nodes:
+        filled = look._replace(radius=5) if coloured else Look("white", style.PALE, 5)
+        _box(axes, box, 9 + LINE * len(lines), filled)
+        _text(axes, box.x - box.width / 2 + 9, box.y, "\n".join(lines), INK, "left")
+    _text(axes, MARGIN, tree.bottom + LINE * len(notes) / 2, "\n".join(notes), GREY, "left")
+    return finished(axes)
+
+
+class _Tree:
+    """Paths that start alike share their nodes. A path ends with the lines of its leaf, which gets a row."""
+
+    def __init__(self, paths: Sequence[list[Any]]) -> None:
+        self.nodes: list[tuple[Box, list[str], bool]] = []
+        self.links: list[tuple[Box, Box]] = []
+        self.right = self.bottom = MARGIN
+        self._branches(paths, MARGIN)
+
+    def _branches(self, paths: Sequence[list[Any]], left: float) -> list[Box]:
+        groups = [list(group) for _, group in itertools.groupby(paths, key=lambda path: path[0])]
+        texts = [head if isinstance(head := group[0][0], list) else [label(head, 48)] for group in groups]
+        widths = [max(map(text_width, lines), default=0) + 18 for lines in texts]
+        widest = max((w for w, group in zip(widths, groups, strict=True) if len(group[0]) > 1), default=0)
+        boxes = []
+        for group, lines, width in zip(groups, texts, widths, strict=True):
+            if len(group[0]) == 1:
+                height = 15 + LINE * len(lines)
+                box = Box(left + width / 2, self.bottom + height / 2, width)
+                self.bottom += height
+            else:
+                children = self._branches([path[1:] for path in group], left + widest + 24)
+                box = Box(left + width / 2, (children[0].y + children[-1].y) / 2, width)
+                self.links += [(box, child) for child in children]
+            self.nodes.append((box, lines, len(group[0]) == 1 or left == MARGIN))
+            self.right = max(self.right, left + width)
+            boxes.append(box)
+        return boxes
+
+
+def finished(axes: Axes) -> Figure:
+    """The figure, with its text kept as text: a `$` in a name does not start a formula."""
+    figure = axes.figure.figure
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False)
+    return figure
+
+
+def _canvas(width: float, height: float, left: float = 0.0) -> Axes:
+    """Axes that fill a figure and count in pixels from its top."""
+    axes = plt.figure(figsize=(width / 100, height / 100), layout="none").add_axes((0, 0, 1, 1))
+    axes.set(xlim=(left, left + width), ylim=(height, 0))
+    axes.set_axis_off()
+    return axes
+
+
+def _box(axes: Axes, box: Box, height: float, look: Look) -> None:
+    corner, shape = (box.x - box.width / 2, box.y - height / 2), f"round,pad=0,rounding_size={look.radius}"
+    axes.add_artist(FancyBboxPatch(corner, box.width, height, shape, fc=look.fill, ec=look.line, lw=POINT))
+
+
+def _text(axes: Axes, x: float, y: float, text: str, colour: str, side: str = "center") -> None:
+    upright = "center" if "\n" in text else "center_baseline"
+    axes.text(x, y, text, c=colour, size=style.FONT * POINT, ha=side, va=upright)

@@ -1,0 +1,1 @@
+"""From a user's cells to typed columns and encoded tables."""

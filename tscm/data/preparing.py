@@ -1,0 +1,184 @@
+"""From a user's table to a typed one. Every function and command that learns from data starts here."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from tscm._util.errors import InputError, unknown_name
+from tscm._util.parallel import side_by_side
+from tscm.data import redundancy
+from tscm.data.cells import Cells, as_frame
+from tscm.data.columns import Kind, Name
+from tscm.data.experiments import Interventions, split_targets
+from tscm.data.table import Table
+from tscm.data.type_inference import KEEP, Reading, Unusable, read_column
+
+MAX_COLUMNS = 1_000
+_LONG = 100_000  # rows from which threads pay
+TYPES = (*get_args(Kind), "ignore")
+Types = Mapping[Name, Kind | Literal["ignore"] | str]
+
+
+def prepare(data: Any, types: Types | None = None, interventions: Interventions = None) -> Table:
+    """Type and encode a table, and set aside the columns that cannot be used. `data` is left as it is."""
+    if isinstance(data, Table):
+        return data
+    table, _ = _read(data, types, interventions)
+    if not table.columns:
+        raise InputError(" ".join(["The table has no usable column.", *table.notices[:5]]))
+    return table
+
+
+def inspect(table: Any, types: Types | None = None, *, interventions: Interventions = None) -> pd.DataFrame:
+    """How each column of a table is read.
+
+    Returns one row a column: its `type` ("set aside" if it is not used), its numbers of `missing` cells
+    and `distinct` values, its levels or range as `values`, and a `note` on any choice that was made.
+    """
+    frame = as_frame(table)
+    typed, notes = _read(frame, types, interventions)
+    columns = {column.name: column for column in typed.columns}
+    rows = []
+    for name in typed.all_names:
+        column, note = columns.get(name), typed.set_aside.get(name) or notes.get(name, "")
+        summary = _summary(Cells(frame[name]), numeric=bool(column and not column.levels))
+        rows.append((column.kind if column else "set aside", *summary, note))
+    index = pd.Index(typed.all_names, name="column", tupleize_cols=False)
+    return pd.DataFrame(rows, index, ["type", "missing", "distinct", "values", "note"])
+
+
+def _summary(cells: Cells, numeric: bool) -> tuple[int, int, str]:
+    """The numbers of missing cells and of distinct values, and the range or the first levels."""
+    if numeric:
+        numbers = pd.Series(cells.numbers())
+        ends = cells.series.iloc[[numbers.argmin(), numbers.argmax()]]
+        shown = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in ends]
+        return numbers.isna().sum(), numbers.nunique(), " to ".join(shown)
+    levels = cells.labels.levels
+    shown = [f"{level!s:.16}" for level in levels[:3]] + ["..."] * (len(levels) > 3)
+    return int((cells.labels.codes < 0).sum()), len(levels), ", ".join(shown)
+
+
+def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple[Table, dict[Name, str]]:
+    frame, targets = split_targets(as_frame(data), interventions)
+    names, kinds = frame.columns.tolist(), _checked_types(types, frame)
+    _check_size(frame, kinds)
+
+    cells = {name: Cells(series) for name, (_, series) in zip(names, frame.items(), strict=True)}
+
+    def attempt(name: Name) -> Reading | str:
+        return _attempt(name, cells[name], kinds.get(name))
+
+    each = side_by_side if len(frame) > _LONG else map
+    outcomes = dict(zip(names, each(attempt, names), strict=True))
+    readings = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Reading)}
+    set_aside = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
+
+    values = np.array([reading.values for reading in readings.values()]).reshape(len(readings), len(frame))
+    duplicates, dependent = _redundant(list(readings.values()), values, {*kinds, *targets})
+    if duplicates:
+        values = values[[name not in duplicates for name in readings]]
+        readings = {name: reading for name, reading in readings.items() if name not in duplicates}
+        set_aside |= duplicates
+
+    intervened = np.zeros(values.shape, bool)
+    for index, name in enumerate(readings):
+        intervened[index] = targets.get(name, False)
+    notes = {name: reading.note for name, reading in readings.items() if reading.note}
+    notices = [
+        *(f"Column {name!r} is set aside: {reason}." for name, reason in set_aside.items()),
+        *notes.values(),
+        *(
+            f"Columns {', '.join(map(repr, group))} follow exactly from one another, "
+            "so the data cannot tell the directions among them."
+            for group in dependent
+        ),
+        *_missing_notice(list(readings), values),
+    ]
+    table = Table(
+        columns=tuple(reading.column for reading in readings.values()),
+        values=values,
+        intervened=intervened,
+        set_aside=set_aside,
+        notices=tuple(notices),
+        roots=frozenset(name for name, reading in readings.items() if reading.dated),
+        dependent=tuple(map(frozenset, dependent)),
+        order=tuple(names),
+    )
+    return table, notes
+
+
+def _attempt(name: Name, cells: Cells, kind: Any) -> Reading | str:
+    """A column's reading, or the reason to set it aside."""
+    try:
+        return "its type is 'ignore'" if kind == "ignore" else read_column(name, cells, kind)
+    except Unusable as reason:
+        return str(reason)
+
+
+def _checked_types(types: Types | None, frame: pd.DataFrame) -> Mapping[Name, Any]:
+    if types is None:
+        return {}
+    if not isinstance(types, Mapping):
+        raise InputError(
+            f"`types` must map column names to types, as in {{'age': 'discrete'}}, not {types!r}."
+        )
+    for name, kind in types.items():
+        if name not in frame.columns:
+            raise unknown_name("A type", name, frame.columns.tolist())
+        if kind not in TYPES:
+            raise InputError(f"The type of {name!r} is {kind!r}. Choose from: {', '.join(TYPES)}.")
+    return types
+
+
+def _check_size(frame: pd.DataFrame, types: Types) -> None:
+    rows, columns = frame.shape
+    if not columns or rows < 2:
+        lack = "no columns" if not columns else "only one row" if rows else "no rows"
+        raise InputError(f"The table has {lack}, which is too few to learn from.")
+    columns -= sum(kind == "ignore" for kind in types.values())
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer."
+        )
+
+
+def _redundant(
+    readings: list[Reading], values: np.ndarray, wanted: set[Name]
+) -> tuple[dict[Name, str], list[list[Name]]]:
+    """The copies to set aside, with the reason, and the dependent groups among the other columns."""
+    columns = [reading.column for reading in readings]
+    names = [column.name for column in columns]
+
+    def preference(index: int) -> tuple[bool, int, bool, int]:
+        return names[index] not in wanted, np.isnan(values[index]).sum(), bool(columns[index].levels), index
+
+    pairs = redundancy.copies(columns, values)
+    rank = {index: preference(index) for index in {index for pair in pairs for index in pair}}
+    original: dict[int, int] = {}
+    ordered = [sorted(pair, key=rank.__getitem__) for pair in pairs]
+    for best, copy in sorted(ordered, key=lambda pair: rank[pair[0]]):
+        original.setdefault(copy, original.get(best, best))
+
+    duplicates: dict[Name, str] = {}
+    kept: dict[int, list[int]] = {}
+    for copy, best in sorted(original.items()):
+        if names[copy] in wanted:
+            kept.setdefault(best, [best]).append(copy)
+        else:
+            duplicates[names[copy]] = f"it is a copy of {names[best]!r}, up to units or labels; {KEEP}"
+    distinct = [index for index in range(len(columns)) if index not in original]
+    groups = [*kept.values(), *redundancy.sums(columns, values, distinct)]
+    return duplicates, [[names[index] for index in group] for group in groups]
+
+
+def _missing_notice(names: list[Name], values: np.ndarray) -> list[str]:
+    counts = np.array([np.count_nonzero(np.isnan(column)) for column in values])
+    if not counts.any():
+        return []
+    worst = [f"{counts[i]:,} in {names[i]!r}" for i in np.argsort(-counts, kind="stable") if counts[i]]
+    listed = ", ".join(worst[:5]) + ", ..." * (len(worst) > 5)
+    cells = "1 cell is" if counts.sum() == 1 else f"{counts.sum():,} cells are"
+    return [f"{cells} missing ({listed}). The rows are kept."]

@@ -1,0 +1,52 @@
+"""A typed table, as learners and searches read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import numpy as np
+
+from tscm.data.columns import Column, Name
+
+Family = tuple[int, tuple[int, ...]]
+"""A child and its sorted parents, as positions in `Table.columns`."""
+
+
+def with_parent(family: Family, parent: int) -> Family:
+    return family[0], tuple(sorted((*family[1], parent)))
+
+
+def without_parent(family: Family, parent: int) -> Family:
+    return family[0], tuple(other for other in family[1] if other != parent)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The usable columns of a user's table, encoded as each `Column` says, in float64."""
+
+    columns: tuple[Column, ...]
+    values: Annotated[np.ndarray, "columns rows"]  # NaN where a cell is missing
+    intervened: Annotated[np.ndarray, "columns rows"]  # True where an experiment set the cell
+    set_aside: Mapping[Name, str] = field(default_factory=dict)  # the other columns, with the reason
+    notices: tuple[str, ...] = ()
+    roots: frozenset[Name] = frozenset()  # columns that nothing else can cause, such as dates
+    dependent: tuple[frozenset[Name], ...] = ()  # groups in which each column follows from the rest
+    order: tuple[Name, ...] = ()  # the names as the user's table has them, set aside or not
+
+    @property
+    def names(self) -> list[Name]:
+        return [column.name for column in self.columns]
+
+    @property
+    def all_names(self) -> list[Name]:
+        """Every variable of the user's table, in its order, with those that are set aside."""
+        return list(self.order) or [*self.names, *self.set_aside]
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[1])
+
+    def usable(self, family: Family) -> Annotated[np.ndarray, "rows"]:
+        """The rows that inform a mechanism: the family is observed and no experiment set the child."""
+        child, parents = family
+        return ~(np.isnan(self.values[[child, *parents]]).any(axis=0) | self.intervened[child])

@@ -1,0 +1,1 @@
+"""The NumPyro distributions that mechanisms give."""

@@ -1,0 +1,1 @@
+"""Mechanisms: how a variable follows from its parents and its own noise."""

@@ -1,0 +1,137 @@
+"""Numbers that are a mean plus scaled noise: continuous, or rounded to integers."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Kind, Name
+from tscm.model.distributions.conditional import Affine, Rounded, checked_bounds
+from tscm.model.distributions.intervals import draw_within, require_tails
+from tscm.model.mechanisms.choices import known_outputs
+from tscm.model.mechanisms.protocol import Values
+from tscm.model.mechanisms.text import labelled, noise_text
+from tscm.model.parts.leaves import as_leaf, parents_of
+from tscm.model.parts.nodes import assign, node, show, static
+from tscm.model.parts.parents import Parents
+
+
+class _Additive:
+    """What continuous and discrete mechanisms share."""
+
+    mean: Any
+    noise: Any
+    scale: Any
+
+    def __post_init__(self) -> None:
+        assign(self, mean=as_leaf(self.mean), scale=None if self.scale is None else as_leaf(self.scale))
+        if not isinstance(self.noise, dist.Distribution):
+            raise InputError(f"The noise must be a NumPyro distribution, not {self.noise!r:.60}.")
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return parents_of([self.mean, self.scale])
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        if self.noise.shape():
+            raise InputError(f"The noise must draw one number, not an array of shape {self.noise.shape()}.")
+        for what, leaf in [("mean", self.mean), ("scale", self.scale)]:
+            for _, outputs, value in known_outputs(leaf):
+                if outputs:
+                    raise InputError(f"The {what} must be a number, not a vector of {outputs[0]}.")
+                if what == "scale" and value is not None and (value <= 0).any():
+                    raise InputError(f"The scale must be positive, not {show(value.min())}.")
+
+    def _place(self, parents: Values) -> tuple[Array, Array | None]:
+        parents = Parents.of(parents)
+        return parents.read(self.mean), None if self.scale is None else parents.read(self.scale)
+
+    def __str__(self) -> str:
+        scale = "" if self.scale is None else f"\n{labelled('scale', self.scale)}"
+        return f"{labelled('mean', self.mean)}{scale}\nnoise: {noise_text(self.noise)}"
+
+
+def _standard_normal() -> dist.Distribution:
+    return dist.Normal(0.0, 1.0, validate_args=False)
+
+
+@node
+class Continuous(_Additive):
+    """`mean + scale * noise`, where the mean and the scale are any leaves or partitions."""
+
+    mean: Any = 0.0
+    noise: dist.Distribution = field(default_factory=_standard_normal)
+    scale: Any = None
+
+    @property
+    def kind(self) -> Kind:
+        return "continuous"
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        super().check(columns)
+        if self.noise.is_discrete:
+            raise InputError(f"{type(self.noise).__name__} draws integers. Use Discrete, not Continuous.")
+
+    def distribution(self, parents: Values) -> Affine:
+        return Affine(self.noise, *self._place(parents))
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
+        mean, scale = self._place(parents)
+        return value - mean if scale is None else (value - mean) / scale
+
+    def predict(self, noise: Array, parents: Parents) -> Array:
+        mean, scale = self._place(parents)
+        return mean + (noise if scale is None else scale * noise)
+
+
+@node
+class Discrete(_Additive):
+    """An integer: the rounded mean plus an integer noise, or `mean + scale * noise` rounded.
+
+    `bounds=(low, high)` clips the value, so that an end takes all the mass beyond it. Either may be None.
+    """
+
+    mean: Any = 0.0
+    noise: dist.Distribution = field(default_factory=_standard_normal)
+    scale: Any = None
+    bounds: Any = static(default=None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        assign(self, bounds=(None, None) if self.bounds is None else checked_bounds(self.bounds))
+
+    @property
+    def kind(self) -> Kind:
+        return "discrete"
+
+    @property
+    def _exact(self) -> bool:
+        """Whether the value and the mean give the noise."""
+        return self.noise.is_discrete and self.bounds == (None, None)
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        super().check(columns)
+        name = type(self.noise).__name__
+        if self.noise.is_discrete and self.scale is not None:
+            raise InputError(f"{name} draws integers, which cannot be scaled. Drop the scale.")
+        if not self._exact:
+            require_tails(self.noise)
+
+    def distribution(self, parents: Values) -> Rounded:
+        mean, scale = self._place(parents)
+        mean = jnp.round(mean) if self.noise.is_discrete else mean
+        return Rounded(self.noise, mean, 1.0 if scale is None else scale, self.bounds)
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
+        interval = self.distribution(parents).interval(value)
+        return interval[0] if self._exact else draw_within(key, self.noise, *interval)
+
+    def predict(self, noise: Array, parents: Parents) -> Array:
+        return self.distribution(parents).from_noise(noise)
+
+    def __str__(self) -> str:
+        return super().__str__() + ("" if self.bounds == (None, None) else f"\nbounds: {self.bounds}")

@@ -1,0 +1,81 @@
+"""A number with spikes, or with only a few values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Kind, Name
+from tscm.model.distributions.conditional import Inflated
+from tscm.model.mechanisms.choices import check_probabilities, choice_of, gumbels_given, winner
+from tscm.model.mechanisms.protocol import Values
+from tscm.model.mechanisms.text import labelled
+from tscm.model.parts.leaves import as_leaf, parents_of
+from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
+from tscm.model.parts.parents import Parents
+
+
+@node
+class Atoms:
+    """A number that takes one of a few exact `values`, or else follows the mechanism `otherwise`.
+
+    `probabilities` has one entry for each value, and a last one for `otherwise` if there is one.
+    """
+
+    values: Numbers
+    probabilities: Any
+    otherwise: Any = None
+    kind: Kind = static(init=False)
+
+    def __post_init__(self) -> None:
+        values = parameter(self.values, "The values of Atoms")
+        known = np.arange(values.size) if traced(values) else values
+        if values.ndim != 1 or not 0 < len(values) == len(set(known[np.isfinite(known)])):
+            raise InputError("The values of Atoms must be a list of one or more distinct, finite numbers.")
+        whole = not (known % 1).any()
+        kind: Any = "discrete" if whole and not traced(values) else "continuous"
+        kind = kind if self.otherwise is None else getattr(self.otherwise, "kind", None)
+        if kind not in ("continuous", "discrete") or (kind == "discrete" and not whole):
+            raise InputError(
+                "`otherwise` must be Continuous, or Discrete where the values are whole numbers."
+            )
+        assign(self, values=values, probabilities=as_leaf(self.probabilities), kind=kind)
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return parents_of([self.probabilities, self.otherwise])
+
+    @property
+    def _outcomes(self) -> int:
+        return len(self.values) + (self.otherwise is not None)
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        check_probabilities(self.probabilities, self._outcomes)
+
+    def distribution(self, parents: Values) -> Inflated:
+        otherwise = None if self.otherwise is None else self.otherwise.distribution(parents)
+        return Inflated(self.values, choice_of(self.probabilities, self._outcomes, parents), otherwise)
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> tuple[Array, Any]:
+        route, choice, fresh, inner = jax.random.split(key, 4)
+        law = self.distribution(parents)
+        index, atom, fallen = law.routes(value)
+        if law.otherwise is None:
+            return gumbels_given(choice, index, law.choice), None
+        fell = jax.random.logistic(route, value.shape) < fallen - atom
+        gumbels = gumbels_given(choice, jnp.where(fell, len(self.values), index), law.choice)
+        value = jnp.where(fell, value, law.otherwise.sample(fresh))
+        return gumbels, self.otherwise.abduct(inner, value, parents)
+
+    def predict(self, noise: tuple[Array, Any], parents: Parents) -> Array:
+        law = self.distribution(parents)
+        fallen = None if self.otherwise is None else self.otherwise.predict(noise[1], parents)
+        return law.from_choice(winner(noise[0], law.choice), fallen)
+
+    def __str__(self) -> str:
+        otherwise = "" if self.otherwise is None else f"\n{labelled('otherwise', self.otherwise)}"
+        return f"values: {show(self.values)}\n{labelled('probabilities', self.probabilities)}{otherwise}"

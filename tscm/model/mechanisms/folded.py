@@ -1,0 +1,66 @@
+"""A mechanism for measurements that cannot be negative."""
+
+import textwrap
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Kind, Name
+from tscm.model.mechanisms.atoms import Atoms
+from tscm.model.mechanisms.protocol import Values
+from tscm.model.parts.nodes import Numbers, node
+from tscm.model.parts.parents import Parents
+
+
+@node
+class Folded:
+    """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it."""
+
+    inner: Any
+
+    def __post_init__(self) -> None:
+        if getattr(self.inner, "kind", None) != "continuous" or isinstance(self.inner, Atoms):
+            raise InputError("Folded takes a continuous mechanism. With Atoms, fold its `otherwise`.")
+
+    @property
+    def kind(self) -> Kind:
+        return "continuous"
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return self.inner.parents
+
+    def distribution(self, parents: Values) -> dist.Distribution:
+        return _Absolute(self.inner.distribution(parents))
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Any:
+        side, inner = jax.random.split(key)
+        law = self.inner.distribution(parents)
+        mirrored = jax.random.logistic(side, value.shape) < law.log_prob(-value) - law.log_prob(value)
+        return self.inner.abduct(inner, jnp.where(mirrored, -value, value), parents)
+
+    def predict(self, noise: Any, parents: Parents) -> Array:
+        return jnp.abs(self.inner.predict(noise, parents))
+
+    def __str__(self) -> str:
+        return f"absolute value of:\n{textwrap.indent(str(self.inner), '  ')}"
+
+
+class _Absolute(dist.Distribution):
+    support = dist.constraints.nonnegative
+    pytree_data_fields = ("inner",)
+
+    def __init__(self, inner: dist.Distribution) -> None:
+        self.inner = inner
+        super().__init__(inner.batch_shape, validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.abs(self.inner.sample(key, sample_shape))
+
+    def log_prob(self, value: Numbers) -> Array:
+        both = jnp.logaddexp(self.inner.log_prob(value), self.inner.log_prob(-value))
+        return jnp.where(value < 0, -jnp.inf, both)

@@ -1,0 +1,126 @@
+"""A mechanism that works on a nearly logarithmic scale, for measurements and counts with one long tail."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Kind, Name
+from tscm.model.distributions.conditional import Rounded, checked_bounds
+from tscm.model.distributions.intervals import draw_within, require_tails
+from tscm.model.mechanisms.additive import Continuous
+from tscm.model.mechanisms.protocol import Values
+from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
+from tscm.model.parts.parents import Parents
+
+
+@node
+class Warped:
+    """`centre + width * sinh(inner)`. Far from `centre`, `inner` is a logarithm, and near it a line.
+
+    Where `inner` passes its `ends`, the curve goes on straight, so that a far draw is not exponentiated.
+    With `bounds=(low, high)` it is an integer, rounded and clipped as in `Discrete`.
+    """
+
+    inner: Continuous
+    centre: Numbers = 0.0
+    width: Numbers = 1.0
+    ends: Numbers = (-40.0, 40.0)  # finite in 32 bits
+    bounds: Any = static(default=None)
+
+    def __post_init__(self) -> None:
+        assign(self, centre=parameter(self.centre, "A centre"), width=parameter(self.width, "A width"))
+        assign(self, ends=parameter(self.ends, "The ends"))
+        assign(self, bounds=None if self.bounds is None else checked_bounds(self.bounds))
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        if not isinstance(self.inner, Continuous):
+            raise InputError(f"Warped takes a Continuous mechanism, not a {type(self.inner).__name__}.")
+        if not traced(self.width) and (self.width <= 0).any():
+            raise InputError(f"The width must be positive, not {show(self.width)}.")
+        if np.shape(self.ends) != (2,) or not (traced(self.ends) or self.ends[0] < self.ends[1]):
+            raise InputError(f"The ends must be (low, high), not {show(self.ends)}.")
+        if self.rounded:
+            require_tails(self.inner.noise)
+
+    @property
+    def rounded(self) -> bool:
+        return self.bounds is not None
+
+    @property
+    def kind(self) -> Kind:
+        return "discrete" if self.rounded else "continuous"
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return self.inner.parents
+
+    @property
+    def _curve(self) -> "_Curve":
+        return _Curve(self.centre, self.width, self.ends)
+
+    def distribution(self, parents: Values) -> Any:
+        inner = self.inner.distribution(parents)
+        if not self.rounded:
+            return _Sinh(inner, self._curve)
+        scale = 1.0 if inner.scale is None else inner.scale
+        return Rounded(inner.noise, inner.loc, scale, self.bounds, self._curve)
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
+        if self.rounded:
+            return draw_within(key, self.inner.noise, *self.distribution(parents).interval(value))
+        return self.inner.abduct(key, self._curve.shrink(value)[0], parents)
+
+    def predict(self, noise: Array, parents: Parents) -> Array:
+        if self.rounded:
+            return self.distribution(parents).from_noise(noise)
+        return self._curve.stretch(self.inner.predict(noise, parents))
+
+    def __str__(self) -> str:
+        curve = f"{show(self.centre)} + {show(self.width)} * sinh of:"
+        bounds = f"\nbounds: {self.bounds}" if self.rounded else ""
+        return f"{curve}\n{textwrap.indent(str(self.inner), '  ')}{bounds}"
+
+
+class _Curve(NamedTuple):
+    centre: Numbers
+    width: Numbers
+    ends: Numbers
+
+    def stretch(self, inner: Array) -> Array:
+        curved = jnp.clip(inner, *jnp.asarray(self.ends))
+        return self.centre + self.width * (jnp.sinh(curved) + jnp.cosh(curved) * (inner - curved))
+
+    def shrink(self, value: Numbers) -> tuple[Array, Array]:
+        """The inverse of `stretch`, and the slope of `stretch` there."""
+        outer = (value - self.centre) / self.width
+        curved = jnp.clip(outer, *jnp.sinh(jnp.asarray(self.ends)))
+        slope = jnp.hypot(curved, 1.0)
+        return jnp.arcsinh(curved) + (outer - curved) / slope, slope * self.width
+
+    def cell(self, value: Numbers) -> tuple[Array, Array]:
+        """The middle and the width of what is stretched and rounded to `value`."""
+        (low, slope), (high, next_slope) = self.shrink(value - 0.5), self.shrink(value + 0.5)
+        steep = slope > 50  # the difference would lose its digits
+        return (low + high) / 2, jnp.where(steep, 2 / (slope + next_slope), high - low)
+
+
+class _Sinh(dist.Distribution):
+    support = dist.constraints.real
+    pytree_data_fields = ("inner", "curve")
+
+    def __init__(self, inner: dist.Distribution, curve: _Curve) -> None:
+        self.inner, self.curve = inner, curve
+        super().__init__(inner.batch_shape, validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.curve.stretch(self.inner.sample(key, sample_shape))
+
+    def log_prob(self, value: Numbers) -> Array:
+        inner, slope = self.curve.shrink(value)
+        return self.inner.log_prob(inner) - jnp.log(slope)

@@ -1,0 +1,128 @@
+"""What a model holds: a mechanism for each variable, on an acyclic graph."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, Self
+
+import jax
+import networkx as nx
+from jax.tree_util import GetAttrKey, keystr
+
+from tscm._util.errors import InputError, unknown_name
+from tscm.data.columns import Column, Kind, Name
+from tscm.model.assembly import checked_columns, checked_graph
+from tscm.model.graph import Edge
+from tscm.model.mechanisms.interventions import Shift, intervened
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.parts.nodes import assign
+
+
+class Network:
+    """A causal Bayesian network as an immutable pytree. `TSCM` adds the queries as methods."""
+
+    columns: tuple[Column, ...]
+    edges: tuple[Edge, ...]
+    uncertain: tuple[Edge, ...]
+    _arrays: list[Any]  # kept flat, so that passing a model to a jitted function costs next to nothing
+    _structure: Any
+
+    def __init__(
+        self,
+        mechanisms: Mapping[Name, Mechanism],
+        *,
+        columns: Iterable[Column] | None = None,
+        graph: nx.DiGraph | Iterable[Edge] | None = None,
+        uncertain: Iterable[Edge] = (),
+    ) -> None:
+        columns, edges = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph).edges
+        doubted, parts = {tuple(edge) for edge in uncertain}, tuple(mechanisms.values())
+        arrays, structure = jax.tree.flatten(parts)
+        assign(self, columns=columns, edges=tuple(edges), uncertain=tuple(e for e in edges if e in doubted))
+        assign(self, _arrays=arrays, _structure=structure, _parts=parts)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A model cannot be changed. Use `do`, or build a new one from its `mechanisms`.")
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        return self._arrays, (self.columns, self.edges, self.uncertain, self._structure)
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[Any, ...]]:
+        """Each array's key reads like `pressure.mean.thresholds`."""
+        places = self._structure.unflatten(range(len(self._arrays)))
+        paths = [path for path, _ in jax.tree.leaves_with_path(places)]
+        keys = [GetAttrKey(f"{self.names[first.idx]}{keystr(tuple(rest))}") for first, *rest in paths]
+        return list(zip(keys, self._arrays, strict=True)), self.tree_flatten()[1]
+
+    @classmethod
+    def tree_unflatten(cls, fixed: tuple[Any, ...], arrays: Iterable[Any]) -> Self:
+        model, (columns, edges, uncertain, structure) = object.__new__(cls), fixed
+        assign(model, columns=columns, edges=edges, uncertain=uncertain)
+        assign(model, _structure=structure, _arrays=[*arrays])
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = partial(type(self), columns=self.columns, graph=self.edges, uncertain=self.uncertain)
+        return rebuild, (self.mechanisms,)
+
+    @cached_property
+    def _parts(self) -> tuple[Mechanism, ...]:
+        return self._structure.unflatten(self._arrays)
+
+    @cached_property
+    def names(self) -> tuple[Name, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def order(self) -> tuple[Name, ...]:
+        """The names, with causes before their effects."""
+        return tuple(nx.topological_sort(self.graph))
+
+    @property
+    def mechanisms(self) -> dict[Name, Mechanism]:
+        return dict(zip(self.names, self._parts, strict=True))
+
+    @property
+    def types(self) -> dict[Name, Kind]:
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        graph = nx.DiGraph()
+        graph.add_nodes_from((column.name, {"type": column.kind}) for column in self.columns)
+        graph.add_edges_from(self.edges)
+        return graph
+
+    def column(self, name: Name, asked_by: str = "The request") -> Column:
+        if name not in self.names:
+            raise unknown_name(asked_by, name, self.names)
+        return self.columns[self.names.index(name)]
+
+    def __getitem__(self, name: Name) -> Any:
+        """A variable's mechanism."""
+        return self._parts[self.names.index(self.column(name).name)]
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.names)
+
+    def do(self, changes: Mapping[Name, Any]) -> Self:
+        """A new model in which each named variable is set to a value, `Shift`ed or given a new mechanism."""
+        if not isinstance(changes, Mapping):
+            raise InputError(f"An intervention is a mapping {{name: value}}, not {changes!r:.60}.")
+        columns = dict(zip(self.names, self.columns, strict=True))
+        new = {
+            name: intervened(self.column(name, "The intervention"), self[name], change, columns)
+            for name, change in changes.items()
+        }
+        kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
+        added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
+        known = [edge for edge in kept + added if edge[0] in columns]
+        doubted = [edge for edge in self.uncertain if edge in kept]
+        return type(self)(self.mechanisms | new, columns=self.columns, graph=known, uncertain=doubted)
+
+    def __repr__(self) -> str:
+        def heading(c: Column) -> str:
+            scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
+            return f"{c.name} ({c.kind}{scaled if (c.offset, c.unit) != (0, 1) else ''})"
+
+        return "\n".join(f"{heading(c)}\n{textwrap.indent(str(self[c.name]), '  ')}" for c in self.columns)

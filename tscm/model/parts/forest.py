@@ -1,0 +1,105 @@
+"""A forest of decision trees as a leaf. The mean of trees is itself tree-structured."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Name
+from tscm.model.parts.nodes import Numbers, assign, node, parameter, static
+from tscm.model.parts.parents import Parents, require_levels, require_number
+
+Inputs = tuple[tuple[Name, tuple[Hashable, ...] | None], ...]
+"""What the trees can ask about: each number, and an indicator of each listed level of a category."""
+
+
+@node
+class Forest:
+    """The mean of the values that a row reaches in each tree, as a whole number if `rounded`.
+
+    A row starts at node 0, and moves to a node's first child if its feature is at most the threshold,
+    or else to the second. A final node is its own child.
+    """
+
+    inputs: Inputs = static()
+    depth: int = static()
+    features: Annotated[Numbers, "trees nodes"]
+    thresholds: Annotated[Numbers, "trees nodes"]
+    children: Annotated[Numbers, "trees nodes 2"]
+    values: Annotated[Numbers, "trees nodes"] | Annotated[Numbers, "trees nodes outputs"]
+    rounded: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        # Positions are floats too, so that a whole model can be differentiated.
+        names = "features", "thresholds", "children", "values"
+        assign(self, **{name: parameter(getattr(self, name), f"The {name} of a Forest") for name in names})
+        shape = self.features.shape
+        others = self.thresholds.shape, self.children.shape, self.values.shape[:2]
+        if len(shape) != 2 or others != (shape, (*shape, 2), shape) or not 0 <= self.depth < shape[1]:
+            raise InputError(
+                "A Forest takes arrays with one entry for each tree and node, and a depth below its nodes."
+            )
+
+    @classmethod
+    def of(
+        cls, trees: Sequence[Any], values: Sequence[np.ndarray], inputs: Inputs, rounded: bool
+    ) -> "Forest":
+        """From scikit-learn's `tree_` objects, with a value for each of their nodes."""
+        size = max(tree.node_count for tree in trees)
+
+        def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            return np.array([np.resize(array, (size, *array.shape[1:])) for array in arrays])
+
+        children = stacked([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
+        exact = stacked([tree.threshold for tree in trees])
+        nearest = exact.astype(np.float32)  # rounding up would move the value just above a cut across it
+        return cls(
+            inputs,
+            int(max(tree.max_depth for tree in trees)),
+            stacked([tree.feature for tree in trees]).clip(0),
+            np.where(nearest > exact, np.nextafter(nearest, -np.inf), nearest),
+            np.where(children < 0, np.arange(size)[:, None], children),
+            stacked(values),
+            rounded,
+        )
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return tuple(name for name, _ in self.inputs)
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        for name, levels in self.inputs:
+            if levels is None:
+                require_number(columns[name], "List its levels among the Forest's inputs")
+            else:
+                require_levels(columns[name], levels)
+
+    def __call__(self, parents: Parents) -> Array:
+        def indicators(name: Name, levels: tuple[Hashable, ...]) -> Array:
+            return jax.nn.one_hot(parents.group(name, [[level] for level in levels]), len(levels))
+
+        table = jnp.column_stack(
+            [parents[name] if levels is None else indicators(name, levels) for name, levels in self.inputs]
+        )
+
+        def add(total: Array, tree: tuple[Array, ...]) -> tuple[Array, None]:
+            features, thresholds, children, values = tree
+
+            def descend(_: int, at: Array) -> Array:
+                cell = table[jnp.arange(parents.rows), features.astype(int)[at]]
+                return children.astype(int)[at, (cell > thresholds[at]).astype(int)]
+
+            final = jax.lax.fori_loop(0, self.depth, descend, jnp.zeros(parents.rows, int))
+            return total + values[final], None
+
+        start = jnp.zeros((parents.rows, *self.values.shape[2:]))
+        total, _ = jax.lax.scan(add, start, (self.features, self.thresholds, self.children, self.values))
+        mean = total / len(self.values)
+        return jnp.round(mean) if self.rounded else mean
+
+    def __str__(self) -> str:
+        return f"forest({', '.join(map(str, self.parents))})"

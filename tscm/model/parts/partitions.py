@@ -1,0 +1,283 @@
+"""Partitions: regions of the parents' space, with a leaf in each. A partition is a leaf too, so they nest."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Name
+from tscm.model.parts.conditions import Among, Between, Condition
+from tscm.model.parts.leaves import Leaf, LeafLike, as_leaf, parents_of
+from tscm.model.parts.nodes import Numbers, assign, join, node, parameter, static, traced
+from tscm.model.parts.parents import Parents, require_levels, require_number
+from tscm.model.parts.routing import Fork, Levels, count_leaves, fold, route, select, tests_of
+from tscm.model.parts.stacks import Stack
+
+
+class Partition(ABC):
+    """Regions with a leaf in each. A subclass says what it `reads`, and which `region` a row is in."""
+
+    leaves: Stack
+
+    def __post_init__(self) -> None:
+        assign(self, leaves=Stack(self.leaves))
+
+    @property
+    @abstractmethod
+    def reads(self) -> tuple[Name, ...]:
+        """The parents that decide the region."""
+
+    @abstractmethod
+    def region(self, parents: Parents) -> Annotated[Array, "rows"]:
+        """Each row's position in `leaves`."""
+
+    def shares(self, parents: Parents) -> Annotated[Array, "regions rows"]:
+        """How far each row is in each region, when `parents.softness` blurs the borders."""
+        return jax.nn.one_hot(self.region(parents), len(self.leaves), axis=0)
+
+    def conditions(self) -> Sequence[tuple[Condition, ...]]:
+        """What holds in each region."""
+        return [(f"{type(self).__name__} region {index}",) for index in range(len(self.leaves))]
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return parents_of([self.leaves], self.reads)
+
+    def __call__(self, parents: Parents) -> Array:
+        if parents.softness:
+            return jnp.einsum("lr,lr...->r...", self.shares(parents), self.leaves.everywhere(parents))
+        return self.leaves.pick(self.region(parents), parents)
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{leaf}  if {' and '.join(map(str, conditions))}" if conditions else str(leaf)
+            for conditions, leaf in regions(self)
+        )
+
+
+def regions(leaf: Leaf) -> Iterator[tuple[tuple[Condition, ...], Leaf]]:
+    """Each innermost leaf, after the conditions under which it applies."""
+    if not isinstance(leaf, Partition):
+        yield (), leaf
+        return
+    for outer, member in zip(leaf.conditions(), leaf.leaves, strict=True):
+        for inner, innermost in regions(member):
+            yield outer + inner, innermost
+
+
+def as_levels(levels: Collection[Hashable]) -> Levels:
+    """Levels in an order that does not depend on the hash seed."""
+    return tuple(sorted((x.item() if isinstance(x, np.generic) else x for x in levels), key=repr))
+
+
+@node
+class Split(Partition):
+    """`left` where `parent <= threshold`, or where it is in a set of levels; `right` elsewhere.
+
+    Nested splits are held flat: `thresholds` from the root down, left side first, and `leaves` left to right.
+    """
+
+    thresholds: Annotated[Numbers, "forks"]
+    leaves: Stack
+    root: Fork = static()
+
+    def __init__(self, parent: Name, threshold: Any, left: LeafLike, right: LeafLike) -> None:
+        threshold = {threshold} if isinstance(threshold, str) else threshold
+        levels = as_levels(threshold) if isinstance(threshold, set | frozenset | list | tuple) else None
+        cut = parameter(threshold if levels is None else 0.0, f"The threshold on {parent!r}")
+        if cut.ndim:
+            raise InputError(f"A Split on {parent!r} takes one threshold or a set of levels. See Grid.")
+        sides = [as_leaf(left), as_leaf(right)]
+        assign(
+            self,
+            thresholds=join([cut[None], *(side.thresholds for side in sides if isinstance(side, Split))]),
+            leaves=Stack(side.leaves if isinstance(side, Split) else side for side in sides),
+            root=Fork(parent, levels, *(side.root if isinstance(side, Split) else None for side in sides)),
+        )
+
+    @property
+    def parent(self) -> Name:
+        return self.root.parent
+
+    @property
+    def threshold(self) -> Any:
+        return self.thresholds[0] if self.root.levels is None else frozenset(self.root.levels)
+
+    @property
+    def left(self) -> Leaf:
+        return self._side(self.root.left, 1, 0)
+
+    @property
+    def right(self) -> Leaf:
+        before = count_leaves(self.root.left)
+        return self._side(self.root.right, before, before)
+
+    def _side(self, root: Fork | None, first_fork: int, first_leaf: int) -> Leaf:
+        if root is None:
+            return self.leaves[first_leaf]
+        side, count = object.__new__(Split), count_leaves(root)
+        thresholds = self.thresholds[first_fork : first_fork + count - 1]
+        assign(side, root=root, thresholds=thresholds, leaves=self.leaves[first_leaf : first_leaf + count])
+        return side
+
+    @property
+    def reads(self) -> tuple[Name, ...]:
+        return tuple(dict.fromkeys(parent for parent, _ in tests_of(self.root)))
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        for parent, levels in tests_of(self.root):
+            if levels is None:
+                require_number(columns[parent], "Split on a set of its levels")
+            else:
+                require_levels(columns[parent], levels)
+
+    def __call__(self, parents: Parents) -> Array:
+        if parents.softness or not self.leaves.few_and_cheap():
+            return super().__call__(parents)
+        return select(self.root, self.thresholds, parents, [leaf(parents) for leaf in self.leaves])
+
+    def region(self, parents: Parents) -> Array:
+        return route(self.root, self.thresholds, parents)
+
+    def shares(self, parents: Parents) -> Array:
+        def divide(at: int, fork: Fork, left: Array, right: Array) -> Array:
+            if fork.levels is None:
+                share = parents.below(fork.parent, self.thresholds[at])
+            else:
+                share = 1 - parents.group(fork.parent, [fork.levels])
+            return jnp.concatenate([share * left, (1 - share) * right])
+
+        return fold(self.root, lambda _: jnp.ones((1, parents.rows)), divide)
+
+    def conditions(self) -> Sequence[tuple[Condition, ...]]:
+        def extend(at: int, fork: Fork, left: list[Any], right: list[Any]) -> list[Any]:
+            name, cut = fork.parent, self.thresholds[at]
+            if fork.levels is None:
+                return _after(Between(name, None, cut), left) + _after(Between(name, cut, None), right)
+            return _after(Among(name, fork.levels), left) + _after(Among(name, fork.levels, False), right)
+
+        return fold(self.root, lambda _: [()], extend)
+
+
+def _after(first: Condition, paths: list[tuple[Condition, ...]]) -> list[tuple[Condition, ...]]:
+    return [(first, *path) for path in paths]
+
+
+@node
+class Grid(Partition):
+    """Every combination of one interval or group of levels of each parent.
+
+    `axes` gives each parent's sorted cuts (a value on a cut goes below it) or its groups of levels.
+    `leaves` is flat, and the last parent varies fastest.
+    """
+
+    cuts: tuple[Numbers | None, ...]
+    leaves: Stack
+    groups: tuple[tuple[Name, tuple[Levels, ...] | None], ...] = static()
+
+    def __init__(self, axes: Mapping[Name, Any], leaves: Sequence[LeafLike]) -> None:
+        read = [_axis(name, axis) for name, axis in axes.items()]
+        groups = tuple((name, groups) for name, (_, groups) in zip(axes, read, strict=True))
+        assign(self, cuts=tuple(cuts for cuts, _ in read), groups=groups, leaves=Stack(leaves))
+        sizes = [len(cuts) + 1 if groups is None else len(groups) for cuts, groups in read]
+        if len(self.leaves) != math.prod(sizes):
+            raise InputError(
+                f"A Grid of shape {sizes} needs {math.prod(sizes)} leaves, not {len(self.leaves)}."
+            )
+
+    @property
+    def axes(self) -> dict[Name, Any]:
+        return {name: groups or cuts for (name, groups), cuts in zip(self.groups, self.cuts, strict=True)}
+
+    @property
+    def reads(self) -> tuple[Name, ...]:
+        return tuple(name for name, _ in self.groups)
+
+    def check(self, columns: Mapping[Name, Column]) -> None:
+        for name, groups in self.groups:
+            if groups is None:
+                require_number(columns[name], "Give Grid a list of groups of its levels")
+                continue
+            require_levels(columns[name], listed := [level for group in groups for level in group])
+            if not len(listed) == len(set(listed)) == len(columns[name].levels):
+                raise InputError(f"The groups of a Grid must hold each level of {name!r} exactly once.")
+
+    def region(self, parents: Parents) -> Array:
+        region = jnp.zeros(parents.rows, int)
+        for name, axis in self.axes.items():
+            if isinstance(axis, tuple):
+                region = region * len(axis) + jnp.minimum(parents.group(name, axis), len(axis) - 1)
+            else:
+                region = region * (len(axis) + 1) + _interval(axis, parents[name])
+        return region
+
+    def shares(self, parents: Parents) -> Array:
+        shares = jnp.ones((1, parents.rows))
+        for name, axis in self.axes.items():
+            if isinstance(axis, tuple):
+                along = jax.nn.one_hot(parents.group(name, axis), len(axis), axis=0)
+            else:
+                below = parents.below(name, jnp.sort(axis)[:, None])
+                along = jnp.diff(below, axis=0, prepend=0.0, append=1.0)
+            shares = (shares[:, None] * along).reshape(-1, parents.rows)
+        return shares
+
+    def conditions(self) -> Sequence[tuple[Condition, ...]]:
+        choices: list[Sequence[Condition]] = []
+        for name, axis in self.axes.items():
+            if isinstance(axis, tuple):
+                choices.append([Among(name, group) for group in axis])
+            elif len(axis):
+                choices.append([Between(name, *ends) for ends in itertools.pairwise([None, *axis, None])])
+        return list(itertools.product(*choices))
+
+
+def _axis(name: Name, axis: Any) -> tuple[Any, Any]:
+    if isinstance(axis, list | tuple) and axis and isinstance(axis[0], set | frozenset | list | tuple):
+        return None, tuple(as_levels(group) for group in axis)
+    cuts = parameter(axis, f"The cuts on {name!r}")
+    if cuts.ndim != 1 or (not traced(cuts) and (np.diff(cuts) < 0).any()):
+        raise InputError(f"The cuts on {name!r} must be a list in increasing order.")
+    return cuts, None
+
+
+def _interval(cuts: Numbers, x: Array) -> Array:
+    if len(cuts) > 32:
+        return jnp.searchsorted(cuts, x)
+    return sum((x > cut for cut in cuts), jnp.zeros(x.shape, int))
+
+
+@node
+class Where(Partition):
+    """`inside` where a predicate holds, else `outside`. The predicate's arguments are named after parents."""
+
+    predicate: Leaf
+    leaves: Stack
+
+    def __init__(self, predicate: LeafLike, inside: LeafLike, outside: LeafLike) -> None:
+        assign(self, predicate=as_leaf(predicate), leaves=Stack([inside, outside]))
+
+    @property
+    def inside(self) -> Leaf:
+        return self.leaves[0]
+
+    @property
+    def outside(self) -> Leaf:
+        return self.leaves[1]
+
+    @property
+    def reads(self) -> tuple[Name, ...]:
+        return self.predicate.parents
+
+    def region(self, parents: Parents) -> Array:
+        return jnp.where(self.predicate(parents), 0, 1)
+
+    def conditions(self) -> Sequence[tuple[Condition, ...]]:
+        return [(str(self.predicate),), (f"not {self.predicate}",)]

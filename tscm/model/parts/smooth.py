@@ -1,0 +1,57 @@
+"""A leaf of smooth curves in each parent and of their pairwise products."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import jax.numpy as jnp
+from jax import Array
+
+from tscm.data.columns import Name
+from tscm.model.parts.nodes import Numbers, assign, node, parameter, static
+from tscm.model.parts.parents import Parents
+
+
+@node
+class Smooth:
+    """`b @ weights @ b`, where `b` holds 1 and then each parent's curves at the parent's value.
+
+    A parent's `curves[knots, terms]` are straight between its sorted `knots` and level beyond them.
+    A category's knots are its codes. A third axis of `weights` gives several outputs.
+    `limits=(low, high)` clips the result, which products can drive far off where parents meet in a new way.
+    """
+
+    parents: tuple[Name, ...] = static()
+    knots: Sequence[Annotated[Numbers, "knots"]]
+    curves: Sequence[Annotated[Numbers, "knots terms"]]
+    weights: Annotated[Numbers, "terms terms ..."]
+    limits: Annotated[Numbers, "2"] | None = None
+
+    def __post_init__(self) -> None:
+        assign(
+            self,
+            parents=tuple(self.parents),
+            knots=tuple(parameter(knots, "Knots") for knots in self.knots),
+            curves=tuple(parameter(curves, "Curves") for curves in self.curves),
+            weights=parameter(self.weights, "Weights"),
+            limits=None if self.limits is None else parameter(self.limits, "Limits"),
+        )
+
+    def __call__(self, parents: Parents) -> Array:
+        terms = [jnp.ones((parents.rows, 1))]
+        for name, knots, curves in zip(self.parents, self.knots, self.curves, strict=True):
+            terms.append(_interpolate(parents[name], jnp.asarray(knots), jnp.asarray(curves)))
+        basis = jnp.concatenate(terms, axis=1)
+        value = jnp.einsum("ra,ab...,rb->r...", basis, self.weights, basis, precision="highest")
+        return value if self.limits is None else value.clip(*jnp.asarray(self.limits))
+
+    def __str__(self) -> str:
+        return f"smooth({', '.join(map(str, self.parents))})"
+
+
+def _interpolate(x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
+    if jnp.issubdtype(x.dtype, jnp.integer):
+        return curves[x]
+    left = (x[:, None] >= knots[1:-1]).sum(axis=1)
+    gap = knots[left + 1] - knots[left]
+    part = ((x - knots[left]) / jnp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
+    return curves[left] * (1 - part) + curves[left + 1] * part

@@ -1,0 +1,196 @@
+"""One variable of a model at a time, on NumPy arrays of any length.
+
+A first call is mostly compilation, so the programs are small and shared. One for each mechanism gives the
+variable's law in a block of rows. Those that draw from a law and score under it depend only on its form, and
+so serve other variables, other queries and other models.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import networkx as nx
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from tscm._util.errors import about
+from tscm._util.parallel import side_by_side
+from tscm.data.columns import Column, Name
+from tscm.data.encoding import dtype_of
+from tscm.model.distributions.conditional import per_unit
+from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.network import Network
+from tscm.model.parts.nodes import built_in, static, walk
+from tscm.model.parts.parents import Parents
+from tscm.model.runtime.keys import SAMPLE, name_bits, stream, typed_key
+from tscm.model.runtime.packing import Packed
+
+BLOCK = 8192
+"""Rows pass through compiled code in blocks of this many, so one program serves every length."""
+_AHEAD = 16  # blocks that JAX is given before their results are awaited
+
+Rows = Mapping[Name, np.ndarray]
+"""Encoded values with no missing cell, in arrays of one length."""
+Seed = tuple[int, ...]
+"""A user's seed, and counters that tell its uses apart."""
+
+_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
+if jax.__version_info__ < (0, 11):
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
+small_program = partial(jax.jit, compiler_options=_OPTIONS)
+"""`jax.jit` with options that halve the time to compile a small program, which runs as fast."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Block:
+    """A mechanism with its parents' values in one block of rows."""
+
+    packed: Packed
+    arrays: list[Array]
+    columns: tuple[Column, ...] = static()
+    unit: float = static()
+
+    @property
+    def mechanism(self) -> Any:
+        return self.packed.unpack()
+
+    @property
+    def parents(self) -> Parents:
+        return Parents.typed(self.columns, self.arrays, (BLOCK,))
+
+    def law(self) -> dist.Distribution:
+        return per_unit(self.mechanism.distribution(self.parents), self.unit).expand((BLOCK,))
+
+
+class _Ready(NamedTuple):
+    """A block's law once it has been worked out."""
+
+    packed: Packed
+
+    def law(self) -> dist.Distribution:
+        return self.packed.unpack()
+
+
+class LocalModel:
+    """A variable's mechanism, or one `instead` of it. `values` holds the variable and its parents."""
+
+    def __init__(self, model: Network, name: Name, instead: Any = None) -> None:
+        self.name, self.column = name, model.column(name)
+        self.mechanism = model[name] if instead is None else instead
+        self.parents = tuple(map(model.column, self.mechanism.parents))
+        self._packed = jax.device_put(Packed.of(self.mechanism))
+        # The law that a user's own mechanism gives need not be a pytree, so it cannot leave its program.
+        self._shared = all(built_in(type(x)) for x in walk(self.mechanism) if isinstance(x, Mechanism))
+
+    def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
+        return self.by_blocks(lambda at: _sample(self._given(values, at), self.key(*seed, at)), rows)
+
+    def score(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
+        """Each row's log-probability given its parents."""
+
+        def run(at: int) -> Array:
+            return _log_prob(self._given(values, at), _block(self.column, values, at))
+
+        return self.by_blocks(run, len(values[self.name]), float)
+
+    def draw_each(
+        self, values: Rows, rows: int, count: int, seed: Seed
+    ) -> Annotated[np.ndarray, "rows count"]:
+        """Several independent draws for each row."""
+        return self._repeated(values, rows, count, lambda law, _, *at: _sample(law, self.key(*seed, *at)))
+
+    def score_each(
+        self, values: Rows, rows: int, outcomes: np.ndarray
+    ) -> Annotated[np.ndarray, "rows outcomes"]:
+        """The log-probability that each row gives to each of some values."""
+        typed = outcomes.astype(dtype_of(self.column))
+        return self._repeated(
+            values, rows, len(typed), lambda law, chosen, *_: _log_prob(law, typed.take(chosen, mode="clip"))
+        )
+
+    def probabilities(self, values: Rows, rows: int) -> Annotated[np.ndarray, "rows levels"]:
+        """Each row's probabilities of a category's levels."""
+        if not hasattr(self.mechanism, "probabilities") or not self._shared:
+            return np.exp(self.score_each(values, rows, np.arange(len(self.column.levels))))
+        return self.by_blocks(lambda at: self._given(values, at).law().probs, rows, np.float32)
+
+    def block(self, values: Rows, at: int) -> Block:
+        arrays: list[Any] = [_block(column, values, at) for column in self.parents]
+        return Block(self._packed, arrays, self.parents, self.column.unit)
+
+    def own(self, values: Rows, at: int) -> np.ndarray:
+        return _block(self.column, values, at)
+
+    def key(self, *seed: int) -> np.ndarray:
+        return stream(*seed) ^ name_bits(self.name, 2)
+
+    def by_blocks(self, run: Callable[[int], Any], rows: int, dtype: Any = None) -> np.ndarray:
+        """Join `run(at)` over the numbers of the blocks. By default it gives values of the variable."""
+        result, blocks = np.empty(0, dtype or dtype_of(self.column)), range(-(-rows // BLOCK))
+        for first in blocks[::_AHEAD]:
+            with about(self.name):
+                part = np.concatenate([run(at) for at in blocks[first : first + _AHEAD]])
+            result = result if first else np.empty((rows, *part.shape[1:]), result.dtype)
+            result[first * BLOCK :][: len(part)] = part[: rows - first * BLOCK]
+        return result
+
+    def _given(self, values: Rows, at: int) -> _Ready | Block:
+        block = self.block(values, at)
+        return _Ready(_evaluate(block)) if self._shared else block
+
+    def _repeated(self, values: Rows, rows: int, count: int, run: Callable[..., Array]) -> np.ndarray:
+        """`[rows, count]` results from `run(law, the result that each place is for, block, turn)`.
+
+        Few rows fit a block several times. Copy c then gives result `turn * copies + c` on each turn.
+        """
+        copies = int(np.clip(BLOCK // rows, 1, count))
+        turns, copy = -(-count // copies), np.arange(BLOCK) // rows
+
+        def block(at: int) -> np.ndarray:
+            law = self._given(values, at)
+            return np.stack([run(law, turn * copies + copy, at, turn) for turn in range(turns)], axis=1)
+
+        results = self.by_blocks(block, copies * rows, float).reshape(copies, rows, turns)
+        return results.transpose(1, 2, 0).reshape(rows, -1)[:, :count]
+
+
+def in_order(model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
+    """Run `task` on each of `names` once it has run on the causes among them."""
+    for generation in nx.topological_generations(model.graph.subgraph(names)):
+        side_by_side(task, generation)
+
+
+def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
+    """Exact, independent rows."""
+    values: dict[Name, np.ndarray] = {}
+
+    def draw(name: Name) -> None:
+        values[name] = LocalModel(model, name).draw(values, rows, (seed, SAMPLE))
+
+    in_order(model, draw, model.names)
+    return {name: values[name] for name in model.names}
+
+
+def _block(column: Column, values: Rows, at: int) -> np.ndarray:
+    """A block of a column, which repeats its rows until it is full."""
+    part = values[column.name][at * BLOCK : (at + 1) * BLOCK].astype(dtype_of(column), copy=False)
+    return part if len(part) == BLOCK else np.tile(part, BLOCK // len(part) + 1)[:BLOCK]
+
+
+@small_program
+def _evaluate(block: Block) -> Packed:
+    return Packed.of(block.law())
+
+
+@small_program
+def _sample(given: _Ready | Block, key: Array) -> Array:
+    return given.law().sample(typed_key(key))
+
+
+@small_program
+def _log_prob(given: _Ready | Block, value: Array) -> Array:
+    return given.law().log_prob(value)
