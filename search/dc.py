@@ -40,13 +40,13 @@ def discretize(column: Column, values: Annotated[np.ndarray, "rows"], limit: int
 
     Past `limit` values, neighbouring numbers are merged and the rarest labels are pooled.
     """
-    if column.kind == "continuous":
-        values = values * column.unit + column.offset
+    if column.is_continuous:
+        values = column.in_units(values)
         values = np.round(values * 20 if np.abs(values).max() < 1 else values)
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     if len(counts) <= limit:
         return codes
-    if column.kind == "categorical":
+    if column.is_categorical:
         return pooled(values, limit)
     return codes * limit // len(counts)
 

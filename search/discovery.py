@@ -14,6 +14,7 @@ from tscm._util.errors import InputError, whole_seed
 from tscm._util.parallel import one_blas_thread
 from tscm.data.canonical import canonical
 from tscm.data.experiments import Interventions
+from tscm.data.notices import Notice
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
 from tscm.inference.protocols import Learner, Score
@@ -71,9 +72,10 @@ def discover(
 
     notices = sample.notices
     if typed.rows > sample.rows == kind.max_rows:
-        notices += (f"The search used a random {sample.rows:,} of the {typed.rows:,} rows.",)
+        notices += (Notice("rows", f"The search used a random {sample.rows:,} of the {typed.rows:,} rows."),)
     if search.stopped_early:
-        notices += (f"The search stopped early, after {time_budget:g} s. This is the best graph so far.",)
+        text = f"The search stopped early, after {time_budget:g} s. This is the best graph so far."
+        notices += (Notice("stopped early", text),)
     settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": sample.rows}
     given = {"knowledge": knowledge, "time budget": time_budget}
     settings |= {name: value for name, value in given.items() if value is not None}

@@ -83,7 +83,7 @@ class TRACER(DensityMixin, BaseEstimator):
                 raise InputError(f"X has {frame.shape[1]} features, and the fit had {self.n_features_in_}.")
             frame.columns = self.adjacency_matrix_.columns
         for column in model.columns:
-            if column.levels and column.name in frame:
+            if column.is_categorical and column.name in frame:
                 labels, known = Cells(frame[column.name]).labels, {*column.levels, *map(str, column.levels)}
                 new = [code for code, x in enumerate(labels.levels) if known.isdisjoint([x, str(x)])]
                 frame[column.name] = frame[column.name].mask(np.isin(labels.codes, new))

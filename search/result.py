@@ -12,6 +12,7 @@ import pandas as pd
 
 from tscm._util.display import Displayed
 from tscm.data.columns import Kind, Name
+from tscm.data.notices import Notice
 from tscm.data.table import Table
 from tscm.inference.protocols import Learner
 
@@ -36,7 +37,7 @@ class Discovery(Displayed):
 
     graph: nx.DiGraph
     table: Table
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
     settings: Mapping[str, Any]
     stopped_early: bool
     learner: Callable[[Table], Learner] | None
@@ -88,6 +89,6 @@ def empty_graph(table: Table) -> nx.DiGraph:
     return graph
 
 
-def as_text(edges: pd.DataFrame, notices: tuple[str, ...]) -> str:
+def as_text(edges: pd.DataFrame, notices: tuple[Notice, ...]) -> str:
     text = edges.to_string(index=False, float_format="{:.2f}".format) if len(edges) else "No edges."
     return "\n".join([text, *notices])

@@ -11,11 +11,14 @@ from .app.plots.data import plot_samples as plot_samples
 from .app.plots.diagrams import plot_graph as plot_graph
 from .app.plots.diagrams import plot_tree as plot_tree
 from .app.plots.regions import plot_regions as plot_regions
+from .data.columns import Column as Column
 from .data.preparing import inspect as inspect
+from .data.table import Table as Table
 from .inference.diagnostics.checking import Check as Check
 from .inference.diagnostics.checking import check_model as check_model
 from .inference.fitting import fit as fit
 from .inference.gradient.descent import optimize as optimize
+from .inference.protocols import Fit as Fit
 from .model.distributions.kde import KDE as KDE
 from .model.laws import check_laws as check_laws
 from .model.mechanisms.additive import Continuous as Continuous
@@ -41,6 +44,7 @@ from .model.parts.partitions import Partition as Partition
 from .model.parts.partitions import Split as Split
 from .model.parts.partitions import Where as Where
 from .model.parts.partitions import regions as regions
+from .model.parts.smooth import Smooth as Smooth
 from .model.parts.stacks import Stack as Stack
 from .model.random_models import random_model as random_model
 from .model.tscm import TSCM as TSCM

@@ -115,7 +115,7 @@ def _variable(
     figures["held_out"] = held_out - np.log(column.unit)
 
     everywhere = np.zeros(len(scores))
-    if column.levels:
+    if column.is_categorical:
         terms, expected = residuals.surprises(values[name], predicted)
         figures["calibration"] = residuals.centred_test(terms, everywhere, expected)
         figures["independence"] = residuals.regional_test(terms, parents, expected)
@@ -140,12 +140,12 @@ def _problems(model: TSCM, variables: pd.DataFrame, pairs: pd.DataFrame, alpha: 
         if row.log_likelihood == -np.inf:
             yield Problem((name,), f"{name!r} has values that the model says are impossible.")
         if row.calibration < level:
-            what = "shares of the levels" if column.levels else "values"
+            what = "shares of the levels" if column.is_categorical else "values"
             fault = f"The {what} of {name!r} do not follow the model's distribution"
             yield Problem((name,), f"{fault} (p = {row.calibration:.1g}).")
         if row.independence < level:
             fault = f"The noise of {name!r} depends on its parents"
-            if column.levels:
+            if column.is_categorical:
                 fault = f"The probabilities of {name!r} are off in some regions of its parents"
             causes = "The mechanism may be too simple, an arrow reversed or a cause hidden."
             yield Problem((name,), f"{fault} (p = {row.independence:.1g}). {causes}")

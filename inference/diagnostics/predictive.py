@@ -44,6 +44,6 @@ def family_rows(model: TSCM, name: Name, table: Table) -> tuple[np.ndarray, dict
 
 def outcomes(local: LocalModel, values: Rows, rows: int, draws: int, seed: int = 0) -> np.ndarray:
     """In each row, a category's probabilities, or independent draws of a number."""
-    if local.column.levels:
+    if local.column.is_categorical:
         return local.probabilities(values, rows)
     return local.draw_each(values, rows, draws, (seed, PREDICT))

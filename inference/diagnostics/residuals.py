@@ -82,7 +82,7 @@ def _partitions(parents: Mapping[Column, Rows]) -> Iterator[Rows]:
 def _bins(column: Column, values: Rows, count: int) -> Rows:
     """Ranges with about equal numbers of rows, or the commonest levels and the rest."""
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    if column.levels or len(sizes) <= count:
+    if column.is_categorical or len(sizes) <= count:
         return pooled(values, count)
     return (count * (sizes.cumsum() - sizes / 2) / len(values)).astype(int)[codes]
 

@@ -39,7 +39,7 @@ def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[
 
 
 def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
-    bounds = (child.floor, None) if child.column.kind == "discrete" else None
+    bounds = (child.floor, None) if child.column.is_integer else None
     return Warped(inner(), child.centre, child.width, _ends(child.distinct), bounds)
 
 
@@ -54,7 +54,7 @@ def _ends(distinct: np.ndarray) -> np.ndarray:
 def keeping_sign(child: Number, build: Callable[[], Any]) -> Any:
     """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
     mechanism, seen = build(), child.values[child.seen]
-    if child.column.kind != "continuous" or child.column.offset or child.distinct[0] < 0:
+    if not child.column.is_continuous or child.column.bounds.low != 0:
         return mechanism
     if len(child.distinct) < 2 or len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
         return mechanism
@@ -90,7 +90,7 @@ def numeric(
     scale = None
     if fit.log_scale.any():
         scale = Exp(limited(_smooth(parents, design, fit.log_scale), fit.log_scale, 0.002, 0.0))
-    if child.column.kind == "continuous":
+    if child.column.is_continuous:
         return Continuous(mean, _noise(fit.noise, child.sd, rounding=0.0), scale)
     if isinstance(child, WarpedNumber):
         rounding = np.median(2 * child.sd * child.interval[1, child.seen]) ** 2 / 12

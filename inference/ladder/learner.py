@@ -87,7 +87,7 @@ def _fit_atoms(child: Number, given: Given, weight: np.ndarray) -> Fit:
     build = partial(_build, "atoms", child, choice.mechanism, rest.mechanism)
     residuals = np.vstack([rest.residuals, choice.residuals])  # type: ignore[list-item]
     fit = Fit(choice.rows + other * rest.rows, choice.cost + (not few) * rest.cost, build, residuals)
-    both_are_masses = few and child.column.kind == "discrete"
+    both_are_masses = few and child.column.is_integer
     return _best([fit, rest], weight) if both_are_masses else fit
 
 

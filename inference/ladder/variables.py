@@ -153,21 +153,21 @@ class Number(Variable):
         nearest = np.minimum(steps[:-1], steps[1:]).clip(max=max(self.sd, 1.0))
         tied = self.counts > 1
         if not tied.any():
-            return np.full(len(tied), float(self.column.kind == "discrete"))
+            return np.full(len(tied), float(self.column.is_integer))
         typical = np.quantile(nearest[tied], 0.5, weights=self.counts[tied], method="inverted_cdf")
-        rounded = self.column.kind == "discrete" or self.counts[tied].sum() > 0.2 * self.counts.sum()
+        rounded = self.column.is_integer or self.counts[tied].sum() > 0.2 * self.counts.sum()
         return np.minimum(nearest, typical) * rounded
 
     @cached_property
     def blur(self) -> float:
         """The narrowest kernel, in standard deviations, that leaves no trace of rounding in a density."""
         gap = float(self.gaps.max())
-        return 0.0 if self.column.kind == "discrete" and gap == 1 else 0.4 * gap / self.sd
+        return 0.0 if self.column.is_integer and gap == 1 else 0.4 * gap / self.sd
 
     @cached_property
     def floor(self) -> float | None:
         """A count never falls below zero, nor below one where its zeros are a spike that is fitted apart."""
-        if self.column.kind != "discrete" or self.distinct[0] < 0 or self.column.offset:
+        if not self.column.is_count:
             return None
         spiked = 0 in self.distinct[self.atoms] and len(self.atoms) < len(self.distinct)
         return 1.0 if spiked else 0.0
@@ -222,7 +222,7 @@ class WarpedNumber(Number):
     """
 
     def __init__(self, plain: Number, centre: float, width: float) -> None:
-        self.centre, self.width, whole = centre, width, plain.column.kind == "discrete"
+        self.centre, self.width, whole = centre, width, plain.column.is_integer
         gaps = plain.gaps[plain.rank] * whole
         low, high = np.arcsinh((plain.values + np.array([-gaps, gaps]) / 2 - centre) / width)
         super().__init__(plain.column, np.where(plain.seen, (low + high) / 2, np.nan), len(gaps))
@@ -240,4 +240,4 @@ def _interval(half: np.ndarray, open_below: np.ndarray) -> Annotated[np.ndarray,
 
 
 def variable(column: Column, values: np.ndarray, size: int) -> Category | Number:
-    return (Category if column.kind == "categorical" else Number)(column, values, size)
+    return (Category if column.is_categorical else Number)(column, values, size)

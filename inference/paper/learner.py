@@ -54,10 +54,10 @@ class PaperLearner:
         child, usable = self.table.columns[family[0]], self.table.usable(family)
         values = self.table.values[family[0]]
         features, inputs = self._features(family[1], usable)
-        if child.levels:
+        if child.is_categorical:
             fit = self._fit_category(child, values[usable].astype(int), features, inputs)
         else:
-            counted = child.kind == "discrete" and np.nanmax(values) - np.nanmin(values) <= MAX_COUNTED
+            counted = child.is_integer and np.nanmax(values) - np.nanmin(values) <= MAX_COUNTED
             fit = self._fit_number(child, values[usable], features, inputs, counted)
         rows = np.zeros(self.table.rows)
         rows[usable] = fit.rows
@@ -68,7 +68,7 @@ class PaperLearner:
         features, inputs = [], []
         for parent in parents if usable.sum() >= 2 * LEAF_ROWS else ():
             column, values = self.table.columns[parent], self.table.values[parent, usable]
-            codes = commonest(values, MAX_INDICATORS).astype(int) if column.levels else None
+            codes = commonest(values, MAX_INDICATORS).astype(int) if column.is_categorical else None
             features.append(values if codes is None else values[:, None] == codes)
             inputs.append((column.name, None if codes is None else tuple(column.levels[c] for c in codes)))
         return features, tuple(inputs)
@@ -116,7 +116,7 @@ class PaperLearner:
         standard = (values - centre) / unit
         forest = self._grow(RandomForestRegressor, features, standard, LEAF_ROWS, 1) if features else None
         predicted = centre + unit * (forest.oob_prediction_ if forest else 0.0)
-        whole = child.kind == "discrete"
+        whole = child.is_integer
         noise = values - (np.round(predicted) if whole else predicted)
         width, floor = NARROW if counted else kernel_width(noise), 1 / (len(noise) + 1)
 

@@ -28,11 +28,11 @@ def _select(table: Table, child: int, offered: tuple[int, ...]) -> tuple[int, ..
     rows = np.random.default_rng(0).permutation(rows)[:MAX_ROWS]
     if not offered or len(rows) < 2:
         return ()
-    target, classify = table.values[child, rows], bool(table.columns[child].levels)
+    target, classify = table.values[child, rows], table.columns[child].is_categorical
     if classify:
         target = pooled(target, MAX_CLASSES)
     count = int(np.clip(MAX_QUESTIONS // len(offered), 1, QUESTIONS))
-    blocks = [_answers(table.values[p, rows], bool(table.columns[p].levels), count) for p in offered]
+    blocks = [_answers(table.values[p, rows], table.columns[p].is_categorical, count) for p in offered]
     answers, about = np.hstack(blocks), np.repeat(offered, [block.shape[1] for block in blocks])
     price = max(LEAST_PRICE, 2 * np.log(len(rows)) / len(rows))
 

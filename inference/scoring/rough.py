@@ -31,7 +31,7 @@ class RoughScores(Totals):
 
     def likelihoods(self, families: list[Family]) -> list[float]:
         found = np.empty(len(families))
-        numeric = np.array([not self.table.columns[child].levels for child, _ in families])
+        numeric = np.array([self.table.columns[child].is_numeric for child, _ in families])
         for chosen, score in [(numeric, self._numbers), (~numeric, self._categories)]:
             if chosen.any():
                 found[chosen] = score(list(compress(families, chosen)))
@@ -112,7 +112,7 @@ class RoughScores(Totals):
         count, depth = len(self.spans), self.moments.sizes.max()
         points, log_shares = np.zeros((count, depth + 1, depth)), np.full((count, depth + 1), -50.0)
         for index, column in enumerate(self.table.columns):
-            if column.levels:
+            if column.is_categorical:
                 members = self.moments.bins[index] == np.arange(depth + 1)[:, None]
                 members, terms = members * self.moments.observed[index], self.moments.terms[self.spans[index]]
                 sizes = members.sum(axis=1) + 1e-9

@@ -44,7 +44,9 @@ def weigh(pair: Table, seed: int) -> Verdict:
     distinct = [len(np.unique(values)) for values in pair.values]
     if min(distinct) < 2:
         return Verdict(0, False, "A column is all but constant.")
-    labels = [bool(column.levels) or count == 2 for column, count in zip(pair.columns, distinct, strict=True)]
+    labels = [
+        column.is_categorical or count == 2 for column, count in zip(pair.columns, distinct, strict=True)
+    ]
     values = [
         pooled(row, MAX_LEVELS) if label else row for row, label in zip(pair.values, labels, strict=True)
     ]

@@ -17,6 +17,7 @@ from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
 from tscm.data.canonical import canonical
 from tscm.data.experiments import Interventions
+from tscm.data.notices import Notice
 from tscm.data.preparing import Types, prepare
 from tscm.search.discovery import MIN_ROWS, check_settings
 from tscm.search.knowledge import Constraints, Knowledge
@@ -44,7 +45,7 @@ class Stability(Displayed):
     edges: pd.DataFrame
     graph: nx.DiGraph
     resamples: int
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
 
     def __repr__(self) -> str:
         return as_text(self.edges, self.notices)

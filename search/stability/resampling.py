@@ -17,6 +17,7 @@ import numpy as np
 
 from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing, require_writable
+from tscm.data.notices import Notice
 from tscm.data.table import Table
 from tscm.search.discovery import discover
 from tscm.search.knowledge import Knowledge
@@ -79,10 +80,15 @@ class Job:
         position = self.table.names.index
         return index, [Arrow(position(a), position(b), *figures) for (a, b), figures in edges.items()]
 
-    def notices(self, resamples: int) -> list[str]:
+    def notices(self, resamples: int) -> list[Notice]:
         flat = Counter(name for index in range(resamples) for name in self.resample(index).set_aside)
         return [
-            f"Column {name!r} is constant in {flat[name]} of {resamples} resamples, and has no edge there."
+            Notice(
+                "resampling",
+                f"Column {name!r} is constant in {flat[name]} of {resamples} resamples, "
+                "and has no edge there.",
+                [name],
+            )
             for name in self.table.names
             if name in flat
         ]

@@ -115,7 +115,7 @@ class Refinement:
         starts = [
             (node, tuple(sorted(self.sets.allowed[node].intersection(nx.all_neighbors(graph, node)))))
             for node, column in enumerate(self.scores.table.columns)
-            if not column.levels and graph.out_degree(node) and graph.degree(node) < DEEPEST
+            if column.is_numeric and graph.out_degree(node) and graph.degree(node) < DEEPEST
         ]
         ends = self._dive(starts, [everything] * len(starts))
         self.search.offer((parent, child) for child, parents in ends for parent in parents)

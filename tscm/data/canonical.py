@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tscm.data.columns import Column
+from tscm.data.notices import Notice
 from tscm.data.table import Table
 
 FIT_ROWS = 100_000  # the most that a fit takes. Soon after, XLA maps its scratch memory anew at every step
@@ -30,7 +31,11 @@ def canonical(table: Table, seed: int, max_rows: int) -> Table:
     rows = rows[~_copies(table, ranks)[rows]]
     notices = table.notices
     if copied := table.rows - len(rows):
-        notices += (f"{copied:,} of the rows are copies of other rows. Each distinct row counts once.",)
+        notices += (
+            Notice(
+                "copies", f"{copied:,} of the rows are copies of other rows. Each distinct row counts once."
+            ),
+        )
     rows = np.random.default_rng(seed).permutation(rows)
     if len(rows) > max_rows:  # experiments are often few and tell the most, so they get up to half
         experimental = table.intervened[:, rows].sum(axis=0) > 0
@@ -49,14 +54,14 @@ def canonical(table: Table, seed: int, max_rows: int) -> Table:
 
 def _ranks(column: Column, values: np.ndarray) -> Annotated[np.ndarray, "rows"]:
     """Each number's rank among the distinct values, or each level's count. A missing cell is 0."""
-    codes = pd.factorize(values, sort=not column.levels)[0] + 1
-    return np.bincount(codes)[codes] * (codes > 0) if column.levels else codes
+    codes = pd.factorize(values, sort=column.is_numeric)[0] + 1
+    return np.bincount(codes)[codes] * (codes > 0) if column.is_categorical else codes
 
 
 def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, float]:
     column, values = table.columns[index], table.values[index]
     skew = 0.0
-    if not column.levels and ranks.any():
+    if column.is_numeric and ranks.any():
         centred = values[ranks > 0] - np.nanmean(values)
         skew = round(float(np.mean((centred / (np.abs(centred).max() or 1)) ** 3)), 9)
     return column.kind, int(ranks.sum()), skew
@@ -68,7 +73,9 @@ def _copies(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "row
     A copy would vouch for its original in a leave-one-out score. Were the repeats chance, most pairs of
     rows that agree in the other columns would differ in the one with the most values.
     """
-    distinct = [0 if column.levels else rank.max() for column, rank in zip(table.columns, ranks, strict=True)]
+    distinct = [
+        0 if column.is_categorical else rank.max() for column, rank in zip(table.columns, ranks, strict=True)
+    ]
     richest = int(np.argmax(distinct))
     if len(ranks) == 1 or not RICH <= distinct[richest] < table.rows:
         return np.zeros(table.rows, bool)

@@ -157,11 +157,11 @@ def encode_cells(column: Column, series: pd.Series) -> Annotated[np.ndarray, "ro
     if not MISSING.isdisjoint(column.levels):  # a level such as "NA" is a value, as it is in a Categorical
         series = series.astype("category")
     cells = Cells(series.rename(column.name))
-    if column.kind != "categorical":
+    if column.is_numeric:
         values = cells.numbers()
-        if column.kind == "discrete":
+        if column.is_integer:
             require_whole(cells, values)
-        return (values - column.offset) / column.unit
+        return column.from_units(values)
 
     # A file cannot tell 1 from "1", so a label also matches the level that is spelled like it.
     position: dict[Hashable, int] = {_spelling(level): code for code, level in enumerate(column.levels)}

@@ -1,11 +1,18 @@
-"""What a variable's values are: their type, their labels and their units."""
+"""What a variable's values are: their type, their labels, their range and their units."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 Name = Hashable
 Kind = Literal["continuous", "discrete", "categorical"]
+
+
+class Bounds(NamedTuple):
+    """The least and the greatest value that a number can take. None is no limit."""
+
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -13,8 +20,20 @@ class Column:
     """A variable's type, and how its values become arrays.
 
     A level is encoded as its position in `levels`, and a number as `(value - offset) / unit`.
-    `offset` and `unit` differ from 0 and 1 only where 32 bits could not hold the values.
-    A date is a number of seconds since 1970, and comes back as a date rounded to `date_step` seconds.
+
+    Args:
+        name: Any hashable label.
+        kind: "continuous", "discrete" (whole numbers) or "categorical".
+        levels: The labels of a category.
+        offset: With `unit`, it differs from the default only where 32 bits could not hold the values.
+        unit: See `offset`.
+        date_step: A date is its seconds since 1970, rounded to this many. It is 0 for any other column.
+        ordered: Whether a category's `levels` run from low to high.
+        bounds: The encoded values that a number cannot pass.
+
+    Examples:
+        >>> tscm.Column("visits", "discrete", bounds=(0, None)).is_count
+        True
     """
 
     name: Name
@@ -22,4 +41,51 @@ class Column:
     levels: tuple[Hashable, ...] = ()
     offset: float = 0.0
     unit: float = 1.0
-    date_step: float = 0.0  # 0 for anything but a date
+    date_step: float = 0.0
+    ordered: bool = False
+    bounds: Bounds = Bounds()  # noqa: RUF009, since a tuple is immutable
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bounds", Bounds(*self.bounds))
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind == "categorical"
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind != "categorical"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind == "discrete"
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.kind == "continuous"
+
+    @property
+    def is_count(self) -> bool:
+        return self.is_integer and self.bounds.low == 0
+
+    @property
+    def is_date(self) -> bool:
+        return self.date_step > 0
+
+    @property
+    def is_rescaled(self) -> bool:
+        """Whether encoded numbers differ from the user's own."""
+        return (self.offset, self.unit) != (0, 1)
+
+    @property
+    def precision(self) -> float:
+        """The step between neighbouring encoded values, or 0 where any value is possible."""
+        return 0.0 if self.is_continuous else 1.0
+
+    def from_units(self, values: Any) -> Any:
+        """The user's numbers as encoded ones."""
+        return (values - self.offset) / self.unit
+
+    def in_units(self, encoded: Any) -> Any:
+        """Encoded numbers as the user's own."""
+        return encoded * self.unit + self.offset

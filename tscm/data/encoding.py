@@ -15,7 +15,7 @@ _PART = 2**21  # cells that are encoded at once
 
 
 def dtype_of(column: Column) -> np.dtype:
-    return jax.dtypes.canonicalize_dtype(float if column.kind == "continuous" else int)
+    return jax.dtypes.canonicalize_dtype(float if column.is_continuous else int)
 
 
 def is_encoded(data: Any, columns: Iterable[Column]) -> bool:
@@ -25,7 +25,7 @@ def is_encoded(data: Any, columns: Iterable[Column]) -> bool:
         if isinstance(values, jax.Array):
             return True
         words = all(isinstance(level, str) and not level.strip("-").isdigit() for level in column.levels)
-        return bool(column.levels) and words and getattr(values, "dtype", None) in (np.int32, np.int64)
+        return column.is_categorical and words and getattr(values, "dtype", None) in (np.int32, np.int64)
 
     return isinstance(data, Mapping) and any(encoded(column, data.get(column.name)) for column in columns)
 
@@ -54,7 +54,7 @@ def table_of(cells: Mapping[Name, Any], index: pd.Index | None = None) -> pd.Dat
 def encode_column(column: Column, cells: pd.Series) -> Annotated[np.ndarray, "rows"]:
     """Encoded cells in float64, with NaN for the missing ones."""
     values = encode_cells(column, cells)
-    if (huge := np.abs(values) >= (2.0**31 if column.kind == "discrete" else 1e38)).any():
+    if (huge := np.abs(values) >= (2.0**31 if column.is_integer else 1e38)).any():
         row = int(huge.argmax())
         raise InputError(
             f"Column {column.name!r} holds {cells.iloc[row]} in row {row + 1}, which is too large."
@@ -65,15 +65,15 @@ def encode_column(column: Column, cells: pd.Series) -> Annotated[np.ndarray, "ro
 def encode_value(column: Column, value: Any) -> float:
     """One value that a user gives for a variable."""
     value = value.item() if isinstance(value, np.ndarray | jax.Array) and not value.ndim else value
-    if column.levels and pd.api.types.is_hashable(value) and value in column.levels:
+    if column.is_categorical and pd.api.types.is_hashable(value) and value in column.levels:
         return column.levels.index(value)
     try:
         encoded = encode_column(column, pd.Series([value]))[0]
     except InputError:
         encoded = np.nan
     if np.isnan(encoded):
-        number = "a whole number" if column.kind == "discrete" else "a finite number"
-        number = "a date, such as 2024-01-31" if column.date_step else number
+        number = "a whole number" if column.is_integer else "a finite number"
+        number = "a date, such as 2024-01-31" if column.is_date else number
         takes = listing(column.levels) or number
         raise InputError(f"{column.name!r} cannot be {value!r:.60}. It takes {takes}.")
     return float(encoded)
@@ -104,21 +104,21 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
     """Encoded values as cells. `exact` lists encoded values that 32 bits may only approximate."""
     encoded = np.atleast_1d(np.asarray(array))
     missing = np.isnan(encoded)
-    if column.kind == "categorical":
+    if column.is_categorical:
         if (wrong := (encoded < 0) | (encoded >= len(column.levels)) | (encoded % 1 > 0)).any():
             raise InputError(f"{encoded[wrong][0]} is not the code of a level of {column.name!r}.")
         codes = np.where(missing, -1, encoded).astype(np.int32)
         return pd.Categorical.from_codes(codes, _labels(column.levels))
     values = encoded.astype(np.float64)
     exact = list(exact)
-    for value in exact if column.kind == "continuous" else ():
+    for value in exact if column.is_continuous else ():
         values[values == np.float32(value)] = value
-    steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.date_step else None
+    steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.is_date else None
     values *= column.unit
     values += column.offset
     if steps is not None:
         return _as_dates(np.rint(values / steps) * steps)
-    return values.astype(np.int64) if column.kind == "discrete" and not missing.any() else values
+    return values.astype(np.int64) if column.is_integer and not missing.any() else values
 
 
 def _as_dates(seconds: np.ndarray) -> np.ndarray:

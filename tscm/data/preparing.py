@@ -12,6 +12,7 @@ from tscm.data import redundancy
 from tscm.data.cells import Cells, as_frame
 from tscm.data.columns import Kind, Name
 from tscm.data.experiments import Interventions, split_targets
+from tscm.data.notices import Notice
 from tscm.data.table import Table
 from tscm.data.type_inference import KEEP, Reading, Unusable, read_column
 
@@ -43,7 +44,7 @@ def inspect(table: Any, types: Types | None = None, *, interventions: Interventi
     rows = []
     for name in typed.all_names:
         column, note = columns.get(name), typed.set_aside.get(name) or notes.get(name, "")
-        summary = _summary(Cells(frame[name]), numeric=bool(column and not column.levels))
+        summary = _summary(Cells(frame[name]), numeric=bool(column and column.is_numeric))
         rows.append((column.kind if column else "set aside", *summary, note))
     index = pd.Index(typed.all_names, name="column", tupleize_cols=False)
     return pd.DataFrame(rows, index, ["type", "missing", "distinct", "values", "note"])
@@ -88,13 +89,12 @@ def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple
         intervened[index] = targets.get(name, False)
     notes = {name: reading.note for name, reading in readings.items() if reading.note}
     notices = [
-        *(f"Column {name!r} is set aside: {reason}." for name, reason in set_aside.items()),
-        *notes.values(),
         *(
-            f"Columns {', '.join(map(repr, group))} follow exactly from one another, "
-            "so the data cannot tell the directions among them."
-            for group in dependent
+            Notice("set aside", f"Column {name!r} is set aside: {reason}.", [name])
+            for name, reason in set_aside.items()
         ),
+        *(Notice("reading", note, [name]) for name, note in notes.items()),
+        *map(_dependent_notice, dependent),
         *_missing_notice(list(readings), values),
     ]
     table = Table(
@@ -103,7 +103,7 @@ def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple
         intervened=intervened,
         set_aside=set_aside,
         notices=tuple(notices),
-        roots=frozenset(name for name, reading in readings.items() if reading.dated),
+        roots=frozenset(name for name, reading in readings.items() if reading.column.is_date),
         dependent=tuple(map(frozenset, dependent)),
         order=tuple(names),
     )
@@ -153,7 +153,7 @@ def _redundant(
     names = [column.name for column in columns]
 
     def preference(index: int) -> tuple[bool, int, bool, int]:
-        return names[index] not in wanted, np.isnan(values[index]).sum(), bool(columns[index].levels), index
+        return names[index] not in wanted, np.isnan(values[index]).sum(), columns[index].is_categorical, index
 
     pairs = redundancy.copies(columns, values)
     rank = {index: preference(index) for index in {index for pair in pairs for index in pair}}
@@ -174,11 +174,20 @@ def _redundant(
     return duplicates, [[names[index] for index in group] for group in groups]
 
 
-def _missing_notice(names: list[Name], values: np.ndarray) -> list[str]:
+def _dependent_notice(group: list[Name]) -> Notice:
+    names = ", ".join(map(repr, group))
+    text = (
+        f"Columns {names} follow exactly from one another, so the data cannot tell the directions among them."
+    )
+    return Notice("dependent", text, group)
+
+
+def _missing_notice(names: list[Name], values: np.ndarray) -> list[Notice]:
     counts = np.array([np.count_nonzero(np.isnan(column)) for column in values])
     if not counts.any():
         return []
     worst = [f"{counts[i]:,} in {names[i]!r}" for i in np.argsort(-counts, kind="stable") if counts[i]]
     listed = ", ".join(worst[:5]) + ", ..." * (len(worst) > 5)
     cells = "1 cell is" if counts.sum() == 1 else f"{counts.sum():,} cells are"
-    return [f"{cells} missing ({listed}). The rows are kept."]
+    incomplete = [name for name, count in zip(names, counts, strict=True) if count]
+    return [Notice("missing", f"{cells} missing ({listed}). The rows are kept.", incomplete)]

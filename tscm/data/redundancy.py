@@ -81,7 +81,7 @@ def _relabelled(columns: Sequence[Column], values: Values) -> Iterator[tuple[int
         codes, found = pd.factorize(sample)  # numbered by first appearance, so labels do not matter
         if len(found) <= min(len(sample) / 2, len(sample) - _SPARE_ROWS):
             for i in alike.setdefault(codes.tobytes(), []):
-                labelled = columns[i].levels or columns[j].levels
+                labelled = columns[i].is_categorical or columns[j].is_categorical
                 if labelled and np.array_equal(pd.factorize(values[i])[0], pd.factorize(values[j])[0]):
                     yield i, j
             alike[codes.tobytes()].append(j)

@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from tscm.data.columns import Column, Name
+from tscm.data.notices import Notice
 
 Family = tuple[int, tuple[int, ...]]
 """A child and its sorted parents, as positions in `Table.columns`."""
@@ -22,16 +23,31 @@ def without_parent(family: Family, parent: int) -> Family:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The usable columns of a user's table, encoded as each `Column` says, in float64."""
+    """The usable columns of a user's table, encoded as each `Column` says, in float64.
+
+    A learner or a rung is given one. `found.table` is that of a search.
+
+    Attributes:
+        columns: The type of each usable column.
+        values: `[columns, rows]`, with NaN where a cell is missing.
+        intervened: `[columns, rows]`, True where an experiment set the cell.
+        weights: How much each row counts in a fitted model, or None if all count alike.
+
+    Examples:
+        >>> table = tscm.discover(tscm.random_model(3, seed=0).sample(200), preset="fast").table
+        >>> table.names, table.rows
+        (['x0', 'x1', 'x2'], 200)
+    """
 
     columns: tuple[Column, ...]
-    values: Annotated[np.ndarray, "columns rows"]  # NaN where a cell is missing
-    intervened: Annotated[np.ndarray, "columns rows"]  # True where an experiment set the cell
+    values: Annotated[np.ndarray, "columns rows"]
+    intervened: Annotated[np.ndarray, "columns rows"]
     set_aside: Mapping[Name, str] = field(default_factory=dict)  # the other columns, with the reason
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     roots: frozenset[Name] = frozenset()  # columns that nothing else can cause, such as dates
     dependent: tuple[frozenset[Name], ...] = ()  # groups in which each column follows from the rest
     order: tuple[Name, ...] = ()  # the names as the user's table has them, set aside or not
+    weights: Annotated[np.ndarray, "rows"] | None = None
 
     @property
     def names(self) -> list[Name]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tscm._util.errors import InputError
 from tscm.data.cells import Cells, require_whole
-from tscm.data.columns import Column, Kind, Name
+from tscm.data.columns import Bounds, Column, Kind, Name
 
 MAX_LEVELS = 5_000
 KEEP = "to keep it, give it a type"
@@ -24,7 +24,6 @@ class Reading:
     column: Column
     values: Annotated[np.ndarray, "rows"]  # encoded; NaN where a cell is missing
     note: str = ""  # a choice that the user should hear of
-    dated: bool = False
 
 
 class Unusable(Exception):
@@ -79,7 +78,10 @@ def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
             "Group its levels, or give it another type."
         )
     values = np.append(np.arange(len(levels)), np.nan)[codes]
-    return Reading(Column(name, "categorical", levels), values, note or _lookalikes(name, levels))
+    ordered = bool(getattr(cells.series.dtype, "ordered", False))
+    return Reading(
+        Column(name, "categorical", levels, ordered=ordered), values, note or _lookalikes(name, levels)
+    )
 
 
 def _lookalikes(name: Name, levels: Sequence[Hashable]) -> str:
@@ -124,9 +126,10 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
                 return _categorical(name, cells, note)
             kind = "discrete" if high - low < _EXACT else "continuous"
     column = (_discrete if kind == "discrete" else _continuous)(name, values, low, high)
-    if (column.offset, column.unit) != (0, 1):
-        values = (values - column.offset) / column.unit
-    return Reading(replace(column, date_step=cells.date_step), values, note, cells.dated)
+    if column.is_rescaled:
+        values = column.from_units(values)
+    bounds = Bounds(low=0.0) if low >= 0 and not column.offset else Bounds()
+    return Reading(replace(column, date_step=cells.date_step, bounds=bounds), values, note)
 
 
 def _are_codes(seen: np.ndarray) -> bool:

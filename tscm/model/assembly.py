@@ -41,7 +41,7 @@ def _column(name: Name, mechanism: Any, given: Column | None) -> Column:
         )
     levels = tuple(getattr(mechanism, "levels", ()))
     column = given or Column(name, mechanism.kind, levels)
-    whole_atoms = isinstance(mechanism, Atoms) and mechanism.otherwise is None and column.kind == "continuous"
+    whole_atoms = isinstance(mechanism, Atoms) and mechanism.otherwise is None and column.is_continuous
     if (column.kind != mechanism.kind and not whole_atoms) or column.levels != levels:
         has, needs = f"{mechanism.kind} {levels or ''}", f"{column.kind} {column.levels or ''}"
         raise InputError(f"It is {has.strip()}, but the variable is {needs.strip()}.")

@@ -109,7 +109,7 @@ class _Trial:
             context = [x[row : row + 1] for x in self.arrays]
             draws = sample(self.model, context, jax.random.fold_in(self.key, row))
             draws, density = np.sort(draws).astype(dtype_of(column)), partial(self._density, context)
-            if column.kind == "continuous":
+            if column.is_continuous:
                 atoms = np.asarray(mechanism.values if isinstance(mechanism, Atoms) else [], draws.dtype)
                 ends, masses = _integrate(density, draws, atoms, column.unit)
             else:

@@ -123,6 +123,6 @@ class Network:
     def __repr__(self) -> str:
         def heading(c: Column) -> str:
             scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
-            return f"{c.name} ({c.kind}{scaled if (c.offset, c.unit) != (0, 1) else ''})"
+            return f"{c.name} ({c.kind}{scaled if c.is_rescaled else ''})"
 
         return "\n".join(f"{heading(c)}\n{textwrap.indent(str(self[c.name]), '  ')}" for c in self.columns)

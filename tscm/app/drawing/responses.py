@@ -35,12 +35,12 @@ def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
         LocalModel(model, effect), cells | {cause: points.repeat(OTHERS)}, len(points) * OTHERS, DRAWS
     )
     means = drawn.reshape(len(points), OTHERS, -1).mean(axis=1, dtype=float)
-    if target.levels:
+    if target.is_categorical:
         common = span(target, values[effect], len(SERIES))
         series = dict(zip(levels(target, common), means.T[common.astype(int)], strict=True))
     else:
         series = {"mean": in_units(target, means.mean(axis=1))}
-    shown = levels(source, points) if source.levels else in_units(source, points)
+    shown = levels(source, points) if source.is_categorical else in_units(source, points)
     return Response(shown, series, cause in table.roots)
 
 
@@ -51,15 +51,15 @@ def outcomes_at(
     column, points = model.column(name), np.broadcast(*cells.values()).size
     rows = {key: np.broadcast_to(x, points) for key, x in cells.items()}
     found = outcomes(LocalModel(model, name), rows, points, draws)
-    return found if column.levels else in_units(column, found)
+    return found if column.is_categorical else in_units(column, found)
 
 
 def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
     """Up to `count` encoded values in order: the commonest levels, or numbers across the bulk."""
-    if column.levels or len(np.unique(values)) <= min(count, POINTS):
+    if column.is_categorical or len(np.unique(values)) <= min(count, POINTS):
         return np.sort(commonest(values, count))
     even = np.linspace(*bulk(values, trim), count)
-    return np.unique(even.round()) if column.kind == "discrete" else even
+    return np.unique(even.round()) if column.is_integer else even
 
 
 def bulk(values: np.ndarray, trim: float = 0.0) -> tuple[float, float]:
@@ -71,7 +71,7 @@ def bulk(values: np.ndarray, trim: float = 0.0) -> tuple[float, float]:
 
 
 def in_units(column: Column, values: np.ndarray) -> np.ndarray:
-    return np.asarray(values, float) * column.unit + column.offset
+    return column.in_units(np.asarray(values, float))
 
 
 def levels(column: Column, codes: np.ndarray) -> list[str]:

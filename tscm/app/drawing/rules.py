@@ -44,7 +44,7 @@ def layers(mechanism: Any) -> list[Any]:
 def rescaled(model: TSCM, name: Name) -> list[str]:
     """How to read the rules, where they do not use the columns' own units."""
     columns = map(model.column, [name, *model[name].parents])
-    scaled = [c for c in columns if (c.offset, c.unit) != (0, 1)]
+    scaled = [c for c in columns if c.is_rescaled]
     return [f"In these rules, {c.name} stands for ({c.name} - {c.offset!r}) / {c.unit!r}." for c in scaled]
 
 

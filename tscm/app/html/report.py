@@ -67,7 +67,7 @@ class _Page:
         counts = [f"{count} {kind}" for kind, count in self.edges["direction"].value_counts().items()]
         size = f"{found.table.rows:,} rows and {len(graph)} columns."
         aside = [[self._link(name), f": {reason}."] for name, reason in found.set_aside.items()]
-        notices = [text for text in found.notices if " is set aside: " not in text]
+        notices = [notice for notice in found.notices if notice.topic != "set aside"]
         return {
             "summary": [
                 tag("p", size, f" Arrows: {', '.join(counts) or 'none'}."),
@@ -107,7 +107,7 @@ class _Page:
             facts["Evidence"] = f"{lead} over the reverse ({SUPPORTED:g} is enough)"
         elif data["direction"] != "given":
             facts["Evidence"] = "the reverse was not tested"
-        caption = f"{'probability' if model.column(effect).levels else 'mean'} of {effect}"
+        caption = f"{'probability' if model.column(effect).is_categorical else 'mean'} of {effect}"
         averaged = ", averaged over its other causes" * (self.graph.in_degree(effect) > 1)
         return self._section(
             [cause, effect],

@@ -95,9 +95,9 @@ def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, s
         seen = seen[~np.isnan(seen)]
         side = Side(column, np.concatenate([seen, drawn[: max(len(seen), 100)]]))
         edges = side.cells(BINS)[1]
-        places = [side.place(x, 0) if column.levels else in_units(column, x) for x in (seen, drawn)]
+        places = [side.place(x, 0) if column.is_categorical else in_units(column, x) for x in (seen, drawn)]
         data, ours = (np.histogram(x, edges)[0] / max(len(x), 1) / np.diff(edges) for x in places)
-        if column.levels:
+        if column.is_categorical:
             axes.bar(edges[1:] - 0.5, data, color=PALE, label="data")
             axes.hlines(ours, edges[:-1] + 0.1, edges[1:] - 0.1, color=SERIES[0], label="model")
         else:

@@ -73,30 +73,32 @@ class Side:
     def __init__(self, column: Column, values: np.ndarray) -> None:
         self.column, self.name, self.codes = column, column.name, span(column, values, MAX_LEVELS)
         low, high = bulk(values)
-        pad = 0.5 if column.kind == "discrete" else 0.02 * (high - low)
-        self.ends = np.array([-0.5, len(self.codes) - 0.5] if column.levels else [low - pad, high + pad])
+        pad = 0.5 if column.is_integer else 0.02 * (high - low)
+        self.ends = np.array(
+            [-0.5, len(self.codes) - 0.5] if column.is_categorical else [low - pad, high + pad]
+        )
 
     def cells(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The encoded value in each of about `count` cells, and the places of the cells' edges."""
-        if self.column.levels:
+        if self.column.is_categorical:
             return self.codes, np.arange(len(self.codes) + 1) - 0.5
         edges = np.linspace(self.ends[0], self.ends[1], count + 1)
-        if self.column.kind == "discrete":
+        if self.column.is_integer:
             step = np.ceil(edges[1] - edges[0])
             edges = np.arange(np.floor(edges[0] + 0.5), edges[-1] + step, step) - 0.5
         middles = (edges[1:] + edges[:-1]) / 2
-        return middles.round() if self.column.kind == "discrete" else middles, in_units(self.column, edges)
+        return middles.round() if self.column.is_integer else middles, in_units(self.column, edges)
 
     def place(self, values: np.ndarray, seed: int) -> np.ndarray:
         """Where values go, shaken apart if they are levels or whole numbers."""
-        reach = 0.0 if self.column.kind == "continuous" else 0.3
+        reach = 0.0 if self.column.is_continuous else 0.3
         shake = np.random.default_rng(seed).uniform(-reach, reach, len(values))
-        if self.column.levels:
+        if self.column.is_categorical:
             return np.where(np.isin(values, self.codes), np.searchsorted(self.codes, values) + shake, np.nan)
         return in_units(self.column, values + shake)
 
     def mark(self, axes: Axes, which: str) -> None:
-        ends = self.ends if self.column.levels else in_units(self.column, self.ends)
+        ends = self.ends if self.column.is_categorical else in_units(self.column, self.ends)
         axes.set(**{f"{which}lim": ends, f"{which}label": label(self.name)})
         if names := self.column.levels and levels(self.column, self.codes):
             crowded = which == "x" and sum(map(len, names)) > 5 * axes.bbox.width / axes.figure.dpi + 8
@@ -110,10 +112,10 @@ def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, 
     """A number's median and 90% range over its values, or a category's probabilities beside its shares."""
     column, (points, edges) = model.column(name), x.cells(120)
     outcomes, places = outcomes_at(model, name, {**held, x.name: points}, 8192), x.place(rows[x.name], 0)
-    stepped = bool(x.column.levels) or len(points) <= MAX_STEPS
+    stepped = x.column.is_categorical or len(points) <= MAX_STEPS
     along = np.repeat(edges, 2)[1:-1] if stepped else (edges[1:] + edges[:-1]) / 2
     outcomes = outcomes.repeat(1 + stepped, axis=0)
-    if column.levels:
+    if column.is_categorical:
         shown, groups, keys = span(column, rows[name], len(SERIES)), _groups(x, rows[x.name]), []
         for code, text, colour in zip(shown, levels(column, shown), SERIES, strict=False):
             keys += axes.plot(along, outcomes[:, int(code)], color=colour, lw=2, label=text)
@@ -133,7 +135,7 @@ def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, 
 
 def _groups(x: Side, values: np.ndarray) -> list[np.ndarray]:
     """The rows at each of a few values, or in each tenth of the range."""
-    if x.column.levels or len(np.unique(values)) <= MAX_LEVELS:
+    if x.column.is_categorical or len(np.unique(values)) <= MAX_LEVELS:
         return [values == code for code in x.codes if code in values]
     tenth = np.searchsorted(np.quantile(values, np.arange(1, 10) / 10), values)
     return [tenth == part for part in np.unique(tenth)]
@@ -145,7 +147,7 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
     grid = {x.name: np.tile(xs, len(ys)), y.name: ys.repeat(len(xs))}
     outcomes = outcomes_at(model, name, {**held, **grid}, 1024).reshape(len(ys), len(xs), -1)
     dots = partial(axes.scatter, x.place(rows[x.name], 0), y.place(rows[y.name], 1), 14, ec="white", lw=0.4)
-    if column.levels:
+    if column.is_categorical:
         shown, palette = span(column, rows[name], len(SERIES) - 1), to_rgba_array([GREY] * len(column.levels))
         palette[shown.astype(int)] = to_rgba_array(SERIES[: len(shown)])
         blend = (0.55 + 0.45 * outcomes @ palette[:, :3]).clip(0, 1)
@@ -190,10 +192,10 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
 
 
 def _typical(column: Column, values: np.ndarray) -> np.ndarray:
-    return span(column, values, 1)[0] if column.levels else np.quantile(values, 0.5, method="lower")
+    return span(column, values, 1)[0] if column.is_categorical else np.quantile(values, 0.5, method="lower")
 
 
 def _shown(column: Column, value: np.ndarray) -> str:
-    if column.date_step:
+    if column.is_date:
         return date_text(float(in_units(column, value)), column.date_step)
-    return label(column.levels[int(value)]) if column.levels else f"{in_units(column, value):.4g}"
+    return label(column.levels[int(value)]) if column.is_categorical else f"{in_units(column, value):.4g}"

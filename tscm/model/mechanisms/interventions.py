@@ -84,16 +84,16 @@ def intervened(column: Column, old: Mechanism, change: Any, columns: Mapping[Nam
     """The mechanism that `do` puts in the place of `old`."""
     if isinstance(change, Shift):
         amount = parameter(change.amount, "A shift")
-        if column.kind == "categorical":
+        if column.is_categorical:
             raise InputError(f"{column.name!r} is categorical, so it cannot be shifted. Set it to a level.")
-        if amount.ndim or (column.kind == "discrete" and not traced(amount) and amount % 1):
+        if amount.ndim or (column.is_integer and not traced(amount) and amount % 1):
             raise InputError(f"{column.name!r} is {column.kind}, and cannot be shifted by {show(amount)}.")
         return _shifted(old, amount / column.unit)
     if not isinstance(change, Mechanism):
-        value = (change - column.offset) / column.unit if traced(change) else encode_value(column, change)
+        value = column.from_units(change) if traced(change) else encode_value(column, change)
         return Fixed(value, column.kind, column.levels)
     for used in (column, *(columns[name] for name in change.parents if name in columns)):
-        if (used.offset, used.unit) != (0, 1):
+        if used.is_rescaled:
             raise InputError(
                 f"Rules see {used.name!r} as (value - {used.offset!r}) / {used.unit!r}. Write a new one "
                 "on that scale, and build TSCM(model.mechanisms | {name: new}, columns=model.columns)."

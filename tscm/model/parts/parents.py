@@ -36,7 +36,7 @@ class Parents(Mapping[Name, Array]):
     def typed(cls, columns: Sequence[Column], arrays: Sequence[Any], shape: tuple[int, ...]) -> "Parents":
         """The encoded values of a model's columns."""
         pairs = zip(columns, arrays, strict=True)
-        values = {column.name: jnp.asarray(x, int if column.levels else float) for column, x in pairs}
+        values = {column.name: jnp.asarray(x, int if column.is_categorical else float) for column, x in pairs}
         return cls.of(values, shape, columns={column.name: column for column in columns})
 
     @property
@@ -88,11 +88,11 @@ class Parents(Mapping[Name, Array]):
 def require_levels(column: Column, levels: Sequence[Hashable]) -> None:
     """Refuse levels that a parent cannot take. Those of a discrete parent are integers."""
     for level in levels:
-        if level not in column.levels and not (column.kind == "discrete" and isinstance(level, int)):
+        if level not in column.levels and not (column.is_integer and isinstance(level, int)):
             known = listing(column.levels) or f"none, as it is {column.kind}"
             raise InputError(f"{column.name!r} has no level {level!r}. Its levels are: {known}.")
 
 
 def require_number(column: Column, fix: str) -> None:
-    if column.kind == "categorical":
+    if column.is_categorical:
         raise InputError(f"{column.name!r} is categorical, so it cannot be used as a number. {fix}.")

@@ -41,7 +41,7 @@ def effect(
     seed: int,
 ) -> Effect:
     column, worlds = model.column(outcome, "The outcome"), [model.do(arm) for arm in arms]
-    if (column.kind == "categorical") != (level is not None):
+    if (column.is_categorical) != (level is not None):
         raise InputError(
             f"{outcome!r} is {column.kind}. Pass `level` for a categorical outcome, and only then."
         )
