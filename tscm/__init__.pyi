@@ -16,6 +16,8 @@ from .data.preparing import inspect as inspect
 from .data.table import Table as Table
 from .inference.diagnostics.checking import Check as Check
 from .inference.diagnostics.checking import check_model as check_model
+from .inference.effects.estimation import estimate as estimate
+from .inference.effects.result import Estimate as Estimate
 from .inference.fitting import fit as fit
 from .inference.gradient.descent import optimize as optimize
 from .inference.protocols import Fit as Fit
@@ -25,8 +27,13 @@ from .model.mechanisms.additive import Continuous as Continuous
 from .model.mechanisms.additive import Discrete as Discrete
 from .model.mechanisms.atoms import Atoms as Atoms
 from .model.mechanisms.categorical import Categorical as Categorical
+from .model.mechanisms.conditional import Conditional as Conditional
+from .model.mechanisms.deterministic import Deterministic as Deterministic
 from .model.mechanisms.folded import Folded as Folded
 from .model.mechanisms.interventions import Shift as Shift
+from .model.mechanisms.limited import Bounded as Bounded
+from .model.mechanisms.limited import Censored as Censored
+from .model.mechanisms.ordinal import Ordinal as Ordinal
 from .model.mechanisms.protocol import Mechanism as Mechanism
 from .model.mechanisms.warped import Warped as Warped
 from .model.parts.leaves import MLP as MLP
@@ -36,6 +43,7 @@ from .model.parts.leaves import Function as Function
 from .model.parts.leaves import Leaf as Leaf
 from .model.parts.leaves import Linear as Linear
 from .model.parts.leaves import Softmax as Softmax
+from .model.parts.modules import Module as Module
 from .model.parts.nodes import node as node
 from .model.parts.nodes import static as static
 from .model.parts.parents import Parents as Parents
@@ -46,6 +54,7 @@ from .model.parts.partitions import Where as Where
 from .model.parts.partitions import regions as regions
 from .model.parts.smooth import Smooth as Smooth
 from .model.parts.stacks import Stack as Stack
+from .model.queries.attribution import attribute_shift as attribute_shift
 from .model.random_models import random_model as random_model
 from .model.tscm import TSCM as TSCM
 from .model.tscm import load as load
