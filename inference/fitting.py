@@ -11,7 +11,7 @@ import numpy as np
 
 from tscm._util.errors import InputError, unknown_name
 from tscm.data.canonical import FIT_ROWS, canonical
-from tscm.data.columns import Name
+from tscm.data.columns import Bounds, Column, Name
 from tscm.data.experiments import Interventions
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
@@ -73,7 +73,15 @@ def fit(
     fits = (learner or Ladder)(arranged).fit(families)
     uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
     mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}
-    return TSCM(mechanisms, columns=typed.columns, graph=graph, uncertain=uncertain)
+    columns = map(_with_range, typed.columns, typed.values)
+    return TSCM(mechanisms, columns=columns, graph=graph, uncertain=uncertain)
+
+
+def _with_range(column: Column, values: np.ndarray) -> Column:
+    """A number's column with the range that the rows cover, beyond which a query extrapolates."""
+    if column.is_categorical:
+        return column
+    return replace(column, observed=Bounds(float(np.nanmin(values)), float(np.nanmax(values))))
 
 
 def _as_dag(graph: Any) -> nx.DiGraph:

@@ -30,6 +30,7 @@ class Column:
         date_step: A date is its seconds since 1970, rounded to this many. It is 0 for any other column.
         ordered: Whether a category's `levels` run from low to high.
         bounds: The encoded values that a number cannot pass.
+        observed: The least and greatest encoded value of the rows that a model was fitted to.
 
     Examples:
         >>> tscm.Column("visits", "discrete", bounds=(0, None)).is_count
@@ -44,8 +45,10 @@ class Column:
     date_step: float = 0.0
     ordered: bool = False
     bounds: Bounds = Bounds()  # noqa: RUF009, since a tuple is immutable
+    observed: Bounds = Bounds()  # noqa: RUF009
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "observed", Bounds(*self.observed))
         object.__setattr__(self, "bounds", Bounds(*self.bounds))
 
     @property
