@@ -17,6 +17,8 @@ from tscm.model.mechanisms.interventions import Shift, intervened
 from tscm.model.mechanisms.protocol import Mechanism
 from tscm.model.parts.nodes import assign
 
+_STATIC = ("columns", "edges", "uncertain", "confounded", "latent", "_structure")
+
 
 class Network:
     """A causal Bayesian network as an immutable pytree. `TSCM` adds the queries as methods."""
@@ -24,6 +26,8 @@ class Network:
     columns: tuple[Column, ...]
     edges: tuple[Edge, ...]
     uncertain: tuple[Edge, ...]
+    confounded: tuple[Edge, ...]
+    latent: tuple[Name, ...]
     _arrays: list[Any]  # kept flat, so that passing a model to a jitted function costs next to nothing
     _structure: Any
 
@@ -34,18 +38,41 @@ class Network:
         columns: Iterable[Column] | None = None,
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         uncertain: Iterable[Edge] = (),
+        confounded: Iterable[Edge] = (),
+        latent: Iterable[Name] = (),
     ) -> None:
         columns, edges = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph).edges
         doubted, parts = {tuple(edge) for edge in uncertain}, tuple(mechanisms.values())
         arrays, structure = jax.tree.flatten(parts)
         assign(self, columns=columns, edges=tuple(edges), uncertain=tuple(e for e in edges if e in doubted))
         assign(self, _arrays=arrays, _structure=structure, _parts=parts)
+        marked = {tuple(edge) for edge in confounded}
+        for edge in marked - set(self.edges):
+            raise InputError(f"`confounded` lists {edge!r}, which is not an edge of the model.")
+        assign(self, confounded=tuple(edge for edge in self.edges if edge in marked))
+        assign(self, latent=self.listed(latent, "`latent`"))
+
+    def listed(self, names: Iterable[Name], asked_by: str) -> tuple[Name, ...]:
+        """Some variables' names, checked and in the model's order. One name stands for a list of one."""
+        names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
+        asked = {self.column(name, asked_by).name for name in names}
+        return tuple(name for name in self.names if name in asked)
+
+    def with_mechanisms(self, mechanisms: Mapping[Name, Mechanism]) -> Self:
+        """The same model with other mechanisms for some variables, which read no new parent."""
+        return type(self)(self.mechanisms | dict(mechanisms), **self._settings)
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """The keywords that build this model again from its mechanisms."""
+        marks = {"uncertain": self.uncertain, "confounded": self.confounded, "latent": self.latent}
+        return {"columns": self.columns, "graph": self.edges, **marks}
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A model cannot be changed. Use `do`, or build a new one from its `mechanisms`.")
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
-        return self._arrays, (self.columns, self.edges, self.uncertain, self._structure)
+        return self._arrays, tuple(getattr(self, name) for name in _STATIC)
 
     def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[Any, ...]]:
         """Each array's key reads like `pressure.mean.thresholds`."""
@@ -56,14 +83,12 @@ class Network:
 
     @classmethod
     def tree_unflatten(cls, fixed: tuple[Any, ...], arrays: Iterable[Any]) -> Self:
-        model, (columns, edges, uncertain, structure) = object.__new__(cls), fixed
-        assign(model, columns=columns, edges=edges, uncertain=uncertain)
-        assign(model, _structure=structure, _arrays=[*arrays])
+        model = object.__new__(cls)
+        assign(model, _arrays=[*arrays], **dict(zip(_STATIC, fixed, strict=True)))
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = partial(type(self), columns=self.columns, graph=self.edges, uncertain=self.uncertain)
-        return rebuild, (self.mechanisms,)
+        return partial(type(self), **self._settings), (self.mechanisms,)
 
     @cached_property
     def _parts(self) -> tuple[Mechanism, ...]:
@@ -91,6 +116,8 @@ class Network:
         graph = nx.DiGraph()
         graph.add_nodes_from((column.name, {"type": column.kind}) for column in self.columns)
         graph.add_edges_from(self.edges)
+        graph.add_edges_from(self.confounded, direction="confounded")
+        graph.add_nodes_from(self.latent, latent=True)
         return graph
 
     def column(self, name: Name, asked_by: str = "The request") -> Column:

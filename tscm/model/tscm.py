@@ -51,8 +51,12 @@ class TSCM(Network, Displayed):
         columns: Iterable[Column] | None = None,
         graph: nx.DiGraph | Iterable[Edge] | None = None,
         uncertain: Iterable[Edge] = (),
+        confounded: Iterable[Edge] = (),
+        latent: Iterable[Name] = (),
     ) -> None:
-        super().__init__(mechanisms, columns=columns, graph=graph, uncertain=uncertain)
+        super().__init__(
+            mechanisms, columns=columns, graph=graph, uncertain=uncertain, confounded=confounded, latent=latent
+        )
         probe(self)
 
     def _arrays_by_name(self, arrays: Mapping[Name, Array]) -> dict[Name, Array]:
