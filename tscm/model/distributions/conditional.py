@@ -12,10 +12,10 @@ from numpyro.distributions import constraints
 from numpyro.distributions.transforms import AffineTransform
 
 from tscm._util.errors import InputError
+from tscm.data.columns import Bounds
 from tscm.model.distributions.intervals import log_density, log_mass
 from tscm.model.parts.nodes import Numbers
 
-Bounds = tuple[int | None, int | None]
 _LARGEST = 2**31 - 128  # the largest int32 that a 32-bit float holds
 
 
@@ -55,7 +55,7 @@ def checked_bounds(bounds: Any) -> Bounds:
     if len(ends) != 2 or any(end % 1 for end in given) or given != sorted(given):
         raise InputError(f"The bounds must be whole numbers (low, high) or None, not {bounds!r}.")
     low, high = (None if end is None else int(end) for end in ends)
-    return low, high
+    return Bounds(low, high)
 
 
 class Rounded(dist.Distribution):

@@ -60,6 +60,9 @@ class KDE(dist.Distribution):
         self._tabulate(centres, shares, self.bandwidth)
         super().__init__(validate_args=False)
 
+    def __str__(self) -> str:
+        return "a kernel density estimate"
+
     def _check(self) -> None:
         points, weights = self.points, self.weights
         if points.ndim != 1 or not points.size or not np.isfinite(points).all():

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
 from tscm._util.errors import InputError
-from tscm.data.columns import Column, Kind, Name
+from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Affine, Rounded, checked_bounds
 from tscm.model.distributions.intervals import draw_within, require_tails
 from tscm.model.mechanisms.choices import known_outputs
-from tscm.model.mechanisms.protocol import Values
-from tscm.model.mechanisms.text import labelled, noise_text
-from tscm.model.parts.leaves import as_leaf, parents_of
-from tscm.model.parts.nodes import assign, node, show, static
+from tscm.model.mechanisms.protocol import Values, integers_within
+from tscm.model.parts.description import Description, noise_text
+from tscm.model.parts.leaves import Constant, as_leaf, parents_of
+from tscm.model.parts.nodes import assign, node, show, static, traced
 from tscm.model.parts.parents import Parents
 
 
@@ -50,9 +52,12 @@ class _Additive:
         parents = Parents.of(parents)
         return parents.read(self.mean), None if self.scale is None else parents.read(self.scale)
 
-    def __str__(self) -> str:
-        scale = "" if self.scale is None else f"\n{labelled('scale', self.scale)}"
-        return f"{labelled('mean', self.mean)}{scale}\nnoise: {noise_text(self.noise)}"
+    def noise_law(self) -> dist.Distribution:
+        return self.noise
+
+    def describe(self) -> Description:
+        scale = {} if self.scale is None else {"scale": self.scale}
+        return {"mean": self.mean, **scale, "noise": noise_text(self.noise)}
 
 
 def _standard_normal() -> dist.Distribution:
@@ -102,7 +107,7 @@ class Discrete(_Additive):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        assign(self, bounds=(None, None) if self.bounds is None else checked_bounds(self.bounds))
+        assign(self, bounds=Bounds() if self.bounds is None else checked_bounds(self.bounds))
 
     @property
     def kind(self) -> Kind:
@@ -133,5 +138,13 @@ class Discrete(_Additive):
     def predict(self, noise: Array, parents: Parents) -> Array:
         return self.distribution(parents).from_noise(noise)
 
-    def __str__(self) -> str:
-        return super().__str__() + ("" if self.bounds == (None, None) else f"\nbounds: {self.bounds}")
+    def finite_support(self) -> np.ndarray | None:
+        """The integers within the bounds, or those of a noise with few values about a constant mean."""
+        if self.noise.has_enumerate_support and isinstance(self.mean, Constant) and not traced(self):
+            with jax.ensure_compile_time_eval():
+                values = np.asarray(self.noise.enumerate_support()) + int(np.round(self.mean.value))
+            return values if self.bounds == Bounds() else np.unique(np.clip(values, *self.bounds))
+        return integers_within(self.bounds)
+
+    def describe(self) -> Description:
+        return super().describe() | ({} if self.bounds == Bounds() else {"bounds": str(tuple(self.bounds))})

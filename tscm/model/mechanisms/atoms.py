@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 
 from tscm._util.errors import InputError
-from tscm.data.columns import Column, Kind, Name
+from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Inflated
 from tscm.model.mechanisms.choices import check_probabilities, choice_of, gumbels_given, winner
-from tscm.model.mechanisms.protocol import Values
-from tscm.model.mechanisms.text import labelled
+from tscm.model.mechanisms.interventions import Shifted, shifted
+from tscm.model.mechanisms.protocol import Values, bounds_of, exact_values, finite_support, noise_law
+from tscm.model.parts.description import Chances, Description, description_of
 from tscm.model.parts.leaves import as_leaf, parents_of
-from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
+from tscm.model.parts.nodes import Numbers, assign, join, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
 
 
@@ -50,6 +51,17 @@ class Atoms:
         return parents_of([self.probabilities, self.otherwise])
 
     @property
+    def bounds(self) -> Bounds:
+        """Those bounds of `otherwise` that no exact value passes."""
+        if traced(self.values):
+            return Bounds()
+        low, high = bounds_of(self.otherwise)
+        return Bounds(
+            low if low is not None and low <= self.values.min() else None,
+            high if high is not None and high >= self.values.max() else None,
+        )
+
+    @property
     def _outcomes(self) -> int:
         return len(self.values) + (self.otherwise is not None)
 
@@ -76,6 +88,28 @@ class Atoms:
         fallen = None if self.otherwise is None else self.otherwise.predict(noise[1], parents)
         return law.from_choice(winner(noise[0], law.choice), fallen)
 
-    def __str__(self) -> str:
-        otherwise = "" if self.otherwise is None else f"\n{labelled('otherwise', self.otherwise)}"
-        return f"values: {show(self.values)}\n{labelled('probabilities', self.probabilities)}{otherwise}"
+    def noise_law(self) -> Any:
+        return Atoms, len(self.values), None if self.otherwise is None else noise_law(self.otherwise)
+
+    def exact_values(self) -> Numbers:
+        return self.values if self.otherwise is None else join([self.values, exact_values(self.otherwise)])
+
+    def finite_support(self) -> Numbers | None:
+        if self.otherwise is None:
+            return self.values
+        others = finite_support(self.otherwise)
+        return None if others is None or traced(self.values, others) else np.union1d(self.values, others)
+
+    def shifted(self, amount: Numbers) -> Any:
+        """The atoms themselves move, since they must be matched exactly."""
+        if amount.ndim or traced(amount, self.values):
+            return Shifted(self, amount)
+        otherwise = None if self.otherwise is None else shifted(self.otherwise, amount)
+        return Atoms(self.values + amount, self.probabilities, otherwise)
+
+    def describe(self) -> Description:
+        outcomes = ["?"] * len(self.values) if traced(self.values) else [*map(show, self.values)]
+        if self.otherwise is None:
+            return {"chance of an exact value": Chances(self.probabilities, outcomes)}
+        chances = Chances(self.probabilities, [*outcomes, "other"])
+        return {"chance of an exact value": chances} | description_of(self.otherwise, " otherwise")

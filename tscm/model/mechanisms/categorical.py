@@ -11,7 +11,7 @@ from tscm.data.columns import Column, Kind, Name
 from tscm.model.distributions.conditional import Choice
 from tscm.model.mechanisms.choices import check_probabilities, choice_of, gumbels_given, winner
 from tscm.model.mechanisms.protocol import Values
-from tscm.model.mechanisms.text import labelled
+from tscm.model.parts.description import Chances, Description
 from tscm.model.parts.leaves import as_leaf
 from tscm.model.parts.nodes import assign, node, static
 from tscm.model.parts.parents import Parents
@@ -50,5 +50,5 @@ class Categorical:
     def predict(self, noise: Array, parents: Parents) -> Array:
         return winner(noise, self.distribution(parents))
 
-    def __str__(self) -> str:
-        return f"levels: {', '.join(map(repr, self.levels))}\n{labelled('probabilities', self.probabilities)}"
+    def describe(self) -> Description:
+        return {"probabilities": Chances(self.probabilities, self.levels)}

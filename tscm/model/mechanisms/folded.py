@@ -1,6 +1,5 @@
 """A mechanism for measurements that cannot be negative."""
 
-import textwrap
 from typing import Any
 
 import jax
@@ -9,9 +8,10 @@ import numpyro.distributions as dist
 from jax import Array
 
 from tscm._util.errors import InputError
-from tscm.data.columns import Kind, Name
+from tscm.data.columns import Bounds, Kind, Name
 from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.protocol import Values
+from tscm.model.mechanisms.protocol import Values, noise_law
+from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, node
 from tscm.model.parts.parents import Parents
 
@@ -21,6 +21,7 @@ class Folded:
     """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it."""
 
     inner: Any
+    bounds = Bounds(0, None)
 
     def __post_init__(self) -> None:
         if getattr(self.inner, "kind", None) != "continuous" or isinstance(self.inner, Atoms):
@@ -46,8 +47,11 @@ class Folded:
     def predict(self, noise: Any, parents: Parents) -> Array:
         return jnp.abs(self.inner.predict(noise, parents))
 
-    def __str__(self) -> str:
-        return f"absolute value of:\n{textwrap.indent(str(self.inner), '  ')}"
+    def noise_law(self) -> Any:
+        return noise_law(self.inner)
+
+    def describe(self) -> Description:
+        return description_of(self.inner) | {"sign": "made positive"}
 
 
 class _Absolute(dist.Distribution):

@@ -2,41 +2,63 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Column, Kind, Name
-from tscm.data.encoding import encode_value
+from tscm.data.encoding import encode_column, encode_value
 from tscm.model.distributions.conditional import Affine
-from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.protocol import Mechanism, Values
+from tscm.model.mechanisms.protocol import (
+    Mechanism,
+    Values,
+    exact_values,
+    finite_support,
+    is_deterministic,
+    noise_law,
+)
+from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
 
 
 @dataclass(frozen=True)
 class Shift:
-    """In `do`: add `amount` to a number, which keeps its causes and its noise."""
+    """In `do`: add `amount` to a number, which keeps its causes and its noise.
+
+    Args:
+        amount: In the variable's own units. It is one number, or one for each row.
+
+    Examples:
+        >>> model = tscm.TSCM({"x": tscm.Continuous()})
+        >>> model.counterfactual({"x": [1.0]}, {"x": tscm.Shift(2.0)})["x"].tolist()
+        [3.0]
+    """
 
     amount: Numbers
 
 
 @node
 class Fixed:
-    """A variable that is set to one encoded value."""
+    """A variable that is set to one encoded value, or to one for each row."""
 
     value: Numbers
     kind: Kind = static()
     levels: tuple[Hashable, ...] = static(default=())
     parents = ()
+    deterministic = True
 
     def __post_init__(self) -> None:
         value = parameter(self.value, "A fixed value")
-        if value.ndim or (self.levels and not traced(value) and value not in range(len(self.levels))):
+        stray = self.levels and not traced(value) and not np.isin(value, range(len(self.levels))).all()
+        if value.ndim > 1 or stray:
             raise InputError(f"A variable cannot be fixed at {show(value)}.")
         assign(self, value=value)
 
@@ -44,13 +66,28 @@ class Fixed:
         value = jnp.asarray(self.value, float if self.kind == "continuous" else int)
         return dist.Delta(value, validate_args=False)
 
-    def __str__(self) -> str:
-        return f"set to {repr(self.levels[int(self.value)]) if self.levels else show(self.value)}"
+    def noise_law(self) -> None:
+        return None
+
+    def exact_values(self) -> Numbers:
+        return self.value.ravel() if traced(self.value) else np.unique(self.value)
+
+    def finite_support(self) -> Numbers | None:
+        return None if traced(self.value) and self.value.ndim else self.exact_values()
+
+    def shifted(self, amount: Numbers) -> "Fixed":
+        return replace(self, value=self.value + amount)
+
+    def describe(self) -> Description:
+        if self.value.ndim:
+            return {"set to": f"a value for each of {len(self.value):,} rows"}
+        labelled = self.levels and not traced(self.value)
+        return {"set to": repr(self.levels[int(self.value)]) if labelled else show(self.value)}
 
 
 @node
 class Shifted:
-    """A numeric mechanism plus a constant."""
+    """A numeric mechanism plus a constant, or plus an amount for each row."""
 
     base: Any
     amount: Numbers
@@ -66,6 +103,10 @@ class Shifted:
     def parents(self) -> tuple[Name, ...]:
         return self.base.parents
 
+    @property
+    def deterministic(self) -> bool:
+        return is_deterministic(self.base)
+
     def distribution(self, parents: Values) -> Affine:
         amount = jnp.asarray(self.amount, float if self.kind == "continuous" else int)
         return Affine(self.base.distribution(parents), amount)
@@ -76,22 +117,36 @@ class Shifted:
     def predict(self, noise: Any, parents: Parents) -> Array:
         return self.base.predict(noise, parents) + self.amount
 
-    def __str__(self) -> str:
-        return f"{self.base}\nshift: {show(self.amount)}"
+    def noise_law(self) -> Any:
+        return noise_law(self.base)
+
+    def exact_values(self) -> Numbers:
+        return np.zeros(0) if self.amount.ndim else exact_values(self.base) + self.amount
+
+    def finite_support(self) -> Numbers | None:
+        values = finite_support(self.base)
+        return None if values is None or self.amount.ndim else values + self.amount
+
+    def shifted(self, amount: Numbers) -> "Shifted":
+        return Shifted(self.base, self.amount + amount)
+
+    def describe(self) -> Description:
+        return description_of(self.base) | {"shift": show(self.amount)}
+
+
+def shifted(mechanism: Any, amount: Numbers) -> Mechanism:
+    """A mechanism plus an encoded amount. One with exact values moves them by its own method `shifted`."""
+    return mechanism.shifted(amount) if hasattr(mechanism, "shifted") else Shifted(mechanism, amount)
 
 
 def intervened(column: Column, old: Mechanism, change: Any, columns: Mapping[Name, Column]) -> Mechanism:
     """The mechanism that `do` puts in the place of `old`."""
     if isinstance(change, Shift):
-        amount = parameter(change.amount, "A shift")
-        if column.is_categorical:
-            raise InputError(f"{column.name!r} is categorical, so it cannot be shifted. Set it to a level.")
-        if amount.ndim or (column.is_integer and not traced(amount) and amount % 1):
-            raise InputError(f"{column.name!r} is {column.kind}, and cannot be shifted by {show(amount)}.")
-        return _shifted(old, amount / column.unit)
+        return shifted(old, _encoded_shift(column, change))
+    if isinstance(change, Fixed):
+        return change
     if not isinstance(change, Mechanism):
-        value = column.from_units(change) if traced(change) else encode_value(column, change)
-        return Fixed(value, column.kind, column.levels)
+        return Fixed(_encoded_setting(column, change), column.kind, column.levels)
     for used in (column, *(columns[name] for name in change.parents if name in columns)):
         if used.is_rescaled:
             raise InputError(
@@ -101,12 +156,31 @@ def intervened(column: Column, old: Mechanism, change: Any, columns: Mapping[Nam
     return change
 
 
-def _shifted(mechanism: Any, amount: Numbers) -> Mechanism:
-    if isinstance(mechanism, Fixed):
-        return replace(mechanism, value=mechanism.value + amount)
-    if isinstance(mechanism, Atoms):  # move the atoms themselves, which must be matched exactly
-        otherwise = None if mechanism.otherwise is None else _shifted(mechanism.otherwise, amount)
-        return Atoms(mechanism.values + amount, mechanism.probabilities, otherwise)
-    if isinstance(mechanism, Shifted):
-        return Shifted(mechanism.base, mechanism.amount + amount)
-    return Shifted(mechanism, amount)
+def _encoded_shift(column: Column, shift: Shift) -> Numbers:
+    amount = parameter(shift.amount, "A shift")
+    if column.is_categorical:
+        raise InputError(f"{column.name!r} is categorical, so it cannot be shifted. Set it to a level.")
+    if amount.ndim > 1 or (column.is_integer and not traced(amount) and (amount % 1).any()):
+        raise InputError(f"{column.name!r} is {column.kind}, and cannot be shifted by {show(amount)}.")
+    return amount / column.unit
+
+
+def _encoded_setting(column: Column, value: Any) -> Numbers:
+    """One value, or one for each row. In a JAX array a level is given by its code."""
+    if traced(value) or (isinstance(value, jax.Array) and value.ndim and column.is_categorical):
+        numbered = [(code, x) for code, x in enumerate(column.levels) if isinstance(x, Number)]
+        if any(code != level for code, level in numbered):
+            raise InputError(
+                f"In a JAX array, the labels of {column.name!r} could be taken for their codes. "
+                "Give them as Python or NumPy values."
+            )
+        return column.from_units(value)
+    one_a_row = isinstance(value, list | np.ndarray | jax.Array | pd.Series | pd.Index | pd.Categorical)
+    if not one_a_row or np.ndim(value) != 1:
+        return encode_value(column, value)
+    encoded = encode_column(column, pd.Series(np.asarray(value) if isinstance(value, jax.Array) else value))
+    if np.isnan(encoded).any():
+        raise InputError(
+            f"{column.name!r} is set to a missing value in row {np.isnan(encoded).argmax() + 1}."
+        )
+    return encoded

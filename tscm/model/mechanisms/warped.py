@@ -1,6 +1,5 @@
 """A mechanism that works on a nearly logarithmic scale, for measurements and counts with one long tail."""
 
-import textwrap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,11 +9,12 @@ import numpyro.distributions as dist
 from jax import Array
 
 from tscm._util.errors import InputError
-from tscm.data.columns import Column, Kind, Name
+from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Rounded, checked_bounds
 from tscm.model.distributions.intervals import draw_within, require_tails
 from tscm.model.mechanisms.additive import Continuous
 from tscm.model.mechanisms.protocol import Values
+from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
 
@@ -81,10 +81,14 @@ class Warped:
             return self.distribution(parents).from_noise(noise)
         return self._curve.stretch(self.inner.predict(noise, parents))
 
-    def __str__(self) -> str:
-        curve = f"{show(self.centre)} + {show(self.width)} * sinh of:"
-        bounds = f"\nbounds: {self.bounds}" if self.rounded else ""
-        return f"{curve}\n{textwrap.indent(str(self.inner), '  ')}{bounds}"
+    def noise_law(self) -> Any:
+        return self.inner.noise_law()
+
+    def describe(self) -> Description:
+        curve = f"{show(self.centre)} + {show(self.width)} * sinh(u)".removeprefix("0 + ")
+        value = {"value": f"{curve}, rounded" if self.rounded else curve}
+        bounds = {"bounds": str(tuple(self.bounds))} if self.rounded and self.bounds != Bounds() else {}
+        return value | description_of(self.inner, " of u") | bounds
 
 
 class _Curve(NamedTuple):

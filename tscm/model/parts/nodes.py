@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import textwrap
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
@@ -50,11 +51,22 @@ def node(cls: type[T]) -> type[T]:
         return self
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+    if hasattr(cls, "describe") and cls.__str__ is object.__str__:  # type: ignore[comparison-overlap]
+        cls.__str__ = _described  # type: ignore[assignment, method-assign]
     if cls.__repr__ is object.__repr__:  # type: ignore[comparison-overlap]
         printed = cls.__str__ is not object.__str__  # type: ignore[comparison-overlap]
         cls.__repr__ = cls.__str__ if printed else lambda self: cls.__name__  # type: ignore[assignment, method-assign, misc]
     NODES[node_name(cls)] = cls
     return cls
+
+
+def _described(self: Any) -> str:
+    """A line for each part of a node's description, or an indented block where one line is too few."""
+    lines = []
+    for title, part in self.describe().items():
+        text = str(part)
+        lines.append(f"{title}:\n{textwrap.indent(text, '  ')}" if "\n" in text else f"{title}: {text}")
+    return "\n".join(lines)
 
 
 def built_in(cls: type) -> bool:
@@ -86,6 +98,8 @@ def walk(value: Any) -> Iterator[Any]:
     if is_node(value):
         yield value
         value = [getattr(value, f.name) for f in dataclasses.fields(value) if not f.metadata.get("static")]
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, list | tuple):
         for child in value:
             yield from walk(child)
