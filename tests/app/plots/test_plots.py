@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from matplotlib.patches import Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
 from scipy import stats
@@ -14,6 +15,7 @@ import tscm
 from tscm import TSCM, Atoms, Categorical, Continuous, Discrete, Grid, Linear, Split
 from tscm.app.drawing import style
 from tscm.app.drawing.layout import HEAD, HEIGHT
+from tscm.app.html import svg
 
 COST, BAD = r"cost $\frac{ $", r"_$\oops$"  # neither is a formula that can be drawn
 MODEL = TSCM(
@@ -80,6 +82,20 @@ def test_an_arc_each_way_is_one_uncertain_arrow():
     graph = style.drawn(partial)[0]
     assert sum(kind == "uncertain" for *_, kind in graph.edges(data="direction")) == 2
     assert len(graph.edges) == 4 and len(partial.edges) == 6
+
+
+def test_a_confounded_pair_has_a_head_at_each_box():
+    subject = nx.DiGraph([("a", "b", {"direction": "confounded"}), ("a", "c", {"direction": "supported"})])
+    graph, layout = style.drawn(subject)
+    heads = style.stroke(graph.edges["a", "b"], layout.routes["a", "b"]).heads
+    borders = [layout.boxes["a"].y + HEIGHT / 2, layout.boxes["b"].y - HEIGHT / 2]
+    assert sorted(head[2, 1] for head in heads) == pytest.approx(borders)
+    figure = tscm.plot_graph(subject)
+    assert (
+        "confounded" in texts(figure) and len(figure.axes[0].findobj(Polygon)) == 3 + 3
+    )  # with the legend's
+    picture = svg.graph(graph, layout, {}, {})
+    assert len(picture.findall(".//polygon")) == 3 and "a ↔ b, confounded" in picture.itertext()
 
 
 def test_a_graph_shows_names_types_and_doubt():

@@ -131,7 +131,7 @@ def _depths(graph: nx.DiGraph) -> dict[Hashable, int]:
 
 
 def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
-    """Sort each layer by its neighbours' places and then swap pairs. The fewest crossings win."""
+    """Sort each layer by its neighbours' mean place, and swap pairs (Sugiyama 1981). Few crossings win."""
     place = {node: index for layer in layers for index, node in enumerate(layer)}
 
     def crossings() -> int:
@@ -150,15 +150,16 @@ def _untangle(layers: Layers, linked: nx.DiGraph) -> Layers:
     for sweep in range(2 * SWEEPS):
         step, side = (-1, linked.succ) if sweep % 2 else (1, linked.pred)
         for k in range(len(layers))[::step]:
-            pull = {n: sum(place[m] for m in side[n]) / len(side[n]) for n in layers[k] if side[n]}
-            moved = iter(sorted(pull, key=pull.__getitem__))
-            layers[k] = [next(moved) if node in pull else node for node in layers[k]]
+            barycentre = {n: sum(place[m] for m in side[n]) / len(side[n]) for n in layers[k] if side[n]}
+            moved = iter(sorted(barycentre, key=barycentre.__getitem__))
+            layers[k] = [next(moved) if node in barycentre else node for node in layers[k]]
             place |= {node: index for index, node in enumerate(layers[k])}
         for layer in layers * 3:
             for index in range(len(layer) - 1):
                 a, b = layer[index : index + 2]
                 if saving(a, b) >= bool(sweep % 3):  # at times an even swap, which may open a way
-                    layer[index : index + 2], place[a], place[b] = [b, a], index + 1, index
+                    layer[index : index + 2] = [b, a]
+                    place[a], place[b] = index + 1, index
         best = min(best, (crossings(), [[*layer] for layer in layers]), key=lambda tried: tried[0])
     return best[1]
 

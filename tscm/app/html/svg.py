@@ -14,6 +14,7 @@ from tscm.app.drawing.responses import Response, date_text
 from tscm.app.drawing.style import GREY, INK, PALE, SERIES, label
 from tscm.app.html.markup import tag
 from tscm.data.columns import Name
+from tscm.model.graph import BIDIRECTED, label_of
 
 RIGHT = 376  # the end of a chart's axis
 Links = Mapping[Any, Mapping[str, str]]
@@ -28,14 +29,14 @@ def graph(dag: nx.DiGraph, layout: Layout, nodes: Links, edges: Links) -> Elemen
         title = ", ".join(map(str, filter(None, [str(name), data.get("type")])))
         parts.append(_part(title, nodes.get(name), _node(label(name), box, data)))
         for effect, data in dag.succ[name].items():
-            title = ", ".join(filter(None, [f"{name} → {effect}", data.get("direction")]))
+            title = _edge_title(name, effect, data)
             parts.append(_part(title, edges.get((name, effect)), _edge(data, layout.routes[name, effect])))
     return _canvas(layout.width, layout.height, "The causal graph", parts)
 
 
 def legend(dag: nx.DiGraph) -> Element:
     types, directions = style.legend(dag)
-    route = np.array([[0.0, -26], [0, -20], [0, -10], [0, -8]])
+    route = style.legend_route(26)
     keys = [(kind, _node("", Box(24, 16, 40), {"type": kind}), "scale(0.55)") for kind in types]
     keys += [(kind, _edge({"direction": kind}, route), "translate(26 9) rotate(-90)") for kind in directions]
     entries = [
@@ -45,6 +46,12 @@ def legend(dag: nx.DiGraph) -> Element:
     if any("strength" in data for *_, data in dag.edges(data=True)):
         entries.append(["thicker is stronger"])
     return _row(entries)
+
+
+def _edge_title(cause: Name, effect: Name, data: Mapping[str, Any]) -> str:
+    arrow = "↔" if label_of(data).marks == BIDIRECTED else "→"
+    lag = f"lag {data['lag']}" if data.get("lag") else None
+    return ", ".join(map(str, filter(None, [f"{cause} {arrow} {effect}", data.get("direction"), lag])))
 
 
 def _row(entries: list[Any]) -> Element:
@@ -68,12 +75,15 @@ def _node(text: str, box: Box, data: Mapping[str, Any]) -> list[Element]:
 
 
 def _edge(data: Mapping[str, Any], route: np.ndarray) -> list[Element]:
-    colour, width, dashed, head = style.stroke(data, route)
+    colour, width, dashed, route, heads = style.stroke(data, route)
     path, dashes = f"M{_points(route[:1])}C{_points(route[1:])}", "5 4" if dashed else None
     return [
         tag("path", d=path, fill="none", stroke="transparent", stroke_width=11, class_="halo"),
         tag("path", d=path, fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dashes),
-        tag("polygon", points=_points(head), fill="white" if dashed else colour, stroke=colour),
+        *(
+            tag("polygon", points=_points(x), fill="white" if dashed else colour, stroke=colour)
+            for x in heads
+        ),
     ]
 
 

@@ -1,63 +1,98 @@
 """Diagrams: a graph in layers, and a mechanism as a tree. Each plot returns a matplotlib figure."""
 
 import itertools
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.legend_handler import HandlerBase
 from matplotlib.patches import FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
 
 from tscm.app.drawing import style
 from tscm.app.drawing.layout import HEIGHT, MARGIN, Box
 from tscm.app.drawing.rules import Rule, rescaled, rules
-from tscm.app.drawing.style import GREY, INK, Look, label, text_width
+from tscm.app.drawing.style import GREY, INK, Look, Stroke, label, text_width
 from tscm.data.columns import Name
 from tscm.inference.diagnostics.predictive import require_model
 from tscm.model.tscm import TSCM
 
 POINT = 0.72  # points to a pixel, at 100 pixels an inch
 DASHES = (0, (3.5, 2.5))
+KEY_WIDTH, KEY_HEIGHT, KEY_LENGTH = 120.0, 22.0, 28.0  # of an entry in the legend, and of its arrow
 MAX_LEAVES, MAX_LINES, LINE = 32, 4, 17.0
 
 
 def plot_graph(subject: Any) -> Figure:
     """Draw a directed graph, or that of a result or a model, with causes above their effects.
 
-    A node's colour and corners show its type. A stronger edge is thicker, and an uncertain arrow is dashed.
+    A node's colour and corners show its type. A stronger edge is thicker, an uncertain arrow is dashed, and
+    a confounded pair has two heads.
+
+    Args:
+        subject: A `networkx.DiGraph`, a result of `discover` or `stability`, or a model.
+
+    Returns:
+        A matplotlib figure.
+
+    Examples:
+        >>> import networkx as nx
+        >>> figure = tscm.plot_graph(nx.DiGraph([("dose", "pain")]))
+        >>> [text.get_text() for text in figure.axes[0].texts]
+        ['dose', 'pain']
     """
     graph, layout = style.drawn(subject)
     types, directions = style.legend(graph)
-    keys: list[Any] = [Patch(fc=style.NODES[x].fill, ec=style.NODES[x].line, label=x) for x in types]
-    for x in directions:
-        keys.append(Line2D([], [], c=style.EDGES[x], ls=DASHES if x == "uncertain" else "-", label=x))
-    width = max(layout.width, 120.0 * min(len(keys), 3))
-    across = int(width // 120) or 1
-    axes = _canvas(width, layout.height + 22 * -(-len(keys) // across) + 6, (layout.width - width) / 2)
+    keys: list[Any] = [Patch(fc=style.NODES[x].fill, ec=style.NODES[x].line) for x in types]
+    keys += [style.stroke({"direction": x}, style.legend_route(KEY_LENGTH)) for x in directions]
+    width = max(layout.width, KEY_WIDTH * min(len(keys), 3))
+    across = max(int(width // KEY_WIDTH), 1)
+    height = layout.height + KEY_HEIGHT * math.ceil(len(keys) / across) + 6
+    axes = _canvas(width, height, (layout.width - width) / 2)
 
     for edge, route in layout.routes.items():
-        colour, thickness, dashed, head = style.stroke(graph.edges[edge], route)
-        path = Path(route, [Path.MOVETO] + [Path.CURVE4] * (len(route) - 1))
-        line = DASHES if dashed else "-"
-        axes.add_artist(PathPatch(path, fc="none", ec=colour, lw=thickness * POINT, ls=line))
-        axes.add_artist(Polygon(head, fc="white" if dashed else colour, ec=colour, lw=POINT))
+        for artist in _arrow(style.stroke(graph.edges[edge], route)):
+            axes.add_artist(artist)
     for name, box in layout.boxes.items():
         _box(axes, box, HEIGHT, style.look(graph.nodes[name]))
         _text(axes, box.x, box.y, label(name), GREY if graph.nodes[name].get("type") == "set aside" else INK)
     if keys:
         axes.legend(
-            handles=keys, loc="lower center", ncols=across, frameon=False, fontsize=8.5, borderaxespad=0.2
+            keys,
+            types + directions,
+            handler_map={Stroke: _ArrowKey()},
+            loc="lower center",
+            ncols=across,
+            frameon=False,
+            fontsize=8.5,
+            borderaxespad=0.2,
         )
     return finished(axes)
 
 
 def plot_tree(model: TSCM, name: Name) -> Figure:
-    """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves."""
+    """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves.
+
+    Args:
+        model: A written or a fitted model.
+        name: One of its variables.
+
+    Returns:
+        A matplotlib figure, with up to 32 regions of each part.
+
+    Examples:
+        >>> pain = tscm.Continuous(tscm.Split("dose", 2.0, 5.0, 1.0))
+        >>> figure = tscm.plot_tree(tscm.TSCM({"dose": tscm.Continuous(), "pain": pain}), "pain")
+        >>> "dose <= 2" in [text.get_text() for text in figure.axes[0].texts]
+        True
+    """
     require_model(model)
     look, leaves = style.NODES[model.column(name).kind], []
     for title, own in rules(model, name).items():
@@ -78,6 +113,27 @@ def plot_tree(model: TSCM, name: Name) -> Figure:
         _text(axes, box.x - box.width / 2 + 9, box.y, "\n".join(lines), INK, "left")
     _text(axes, MARGIN, tree.bottom + LINE * len(notes) / 2, "\n".join(notes), GREY, "left")
     return finished(axes)
+
+
+def _arrow(stroke: Stroke) -> list[Artist]:
+    """An edge's line and its heads."""
+    path = Path(stroke.route, [Path.MOVETO] + [Path.CURVE4] * (len(stroke.route) - 1))
+    dashes, fill = (DASHES, "white") if stroke.dashed else ("-", stroke.colour)
+    line = PathPatch(path, fc="none", ec=stroke.colour, lw=stroke.width * POINT, ls=dashes)
+    return [line, *(Polygon(head, fc=fill, ec=stroke.colour, lw=POINT) for head in stroke.heads)]
+
+
+class _ArrowKey(HandlerBase):
+    """Draws a stroke in the legend as it is in the graph, but from left to right."""
+
+    def legend_artist(self, legend: Any, orig_handle: Any, fontsize: float, handlebox: Any) -> Any:
+        place = Affine2D().rotate_deg(90).scale(handlebox.width / KEY_LENGTH)
+        place = place.scale(-1, 1).translate(handlebox.width, handlebox.height / 2)
+        artists = _arrow(orig_handle)
+        for artist in artists:
+            artist.set_transform(place + handlebox.get_transform())
+            handlebox.add_artist(artist)
+        return artists[0]
 
 
 class _Tree:

@@ -1,1 +1,1 @@
-"""Graph files: DOT, dagitty, GraphML, Tetrad text and edge lists."""
+"""Graph files. Each format has a module that reads and writes a `MarkedGraph`."""
