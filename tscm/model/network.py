@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -14,8 +15,9 @@ from tscm.data.columns import Column, Kind, Name
 from tscm.model.assembly import checked_columns, checked_graph
 from tscm.model.graph import Edge
 from tscm.model.mechanisms.interventions import Shift, intervened
-from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.mechanisms.protocol import Mechanism, shares_noise
 from tscm.model.parts.nodes import assign
+from tscm.model.twins import Reading, Twin, require_noise
 
 _STATIC = ("columns", "edges", "uncertain", "confounded", "latent", "_structure")
 
@@ -133,7 +135,27 @@ class Network:
         return iter(self.names)
 
     def do(self, changes: Mapping[Name, Any]) -> Self:
-        """A new model in which each named variable is set to a value, `Shift`ed or given a new mechanism."""
+        """Intervene on some variables.
+
+        Args:
+            changes: For each variable a value, one value for each row, a `Shift` or a new mechanism.
+
+        Returns:
+            A new model. If the intervention reaches the tail of a confounded edge, the model has a latent
+            twin of that variable as it would have been without the intervention, which the head reads.
+
+        Examples:
+            >>> model = tscm.TSCM({"x": tscm.Continuous()})
+            >>> model.do({"x": 2.0}).sample(2)["x"].tolist()
+            [2.0, 2.0]
+        """
+        world = self.replaced(changes)
+        affected = world.reached_by(changes)
+        blocked = [(tail, head) for tail, head in world.confounded if tail in affected]
+        return self._with_twins(world, affected, blocked) if blocked else world
+
+    def replaced(self, changes: Mapping[Name, Any]) -> Self:
+        """The model with the mechanisms of an intervention, but with no twins for its confounded edges."""
         if not isinstance(changes, Mapping):
             raise InputError(f"An intervention is a mapping {{name: value}}, not {changes!r:.60}.")
         columns = dict(zip(self.names, self.columns, strict=True))
@@ -143,9 +165,56 @@ class Network:
         }
         kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
         added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
-        known = [edge for edge in kept + added if edge[0] in columns]
-        doubted = [edge for edge in self.uncertain if edge in kept]
-        return type(self)(self.mechanisms | new, columns=self.columns, graph=known, uncertain=doubted)
+        marks = {
+            "graph": [edge for edge in kept + added if edge[0] in columns],
+            "uncertain": [edge for edge in self.uncertain if edge in kept],
+            "confounded": [edge for edge in self.confounded if edge in kept],
+        }
+        return type(self)(self.mechanisms | new, **self._settings | marks)
+
+    def reached_by(self, targets: Iterable[Name]) -> set[Name]:
+        """The targets of an intervention, and the variables that it flows to."""
+        causal = self.graph
+        causal.remove_edges_from(self.confounded)
+        return set().union(*({target, *nx.descendants(causal, target)} for target in targets))
+
+    def with_ancestors(self, names: Iterable[Name]) -> set[Name]:
+        graph = self.graph
+        return set().union(*({name, *nx.ancestors(graph, name)} for name in names))
+
+    def _with_twins(self, world: Self, affected: set[Name], blocked: list[Edge]) -> Self:
+        """`world`, in which the head of each blocked edge reads a twin of its tail."""
+        twinned = affected & self.with_ancestors(tail for tail, _ in blocked)
+        twins = {name: self._twin_name(name) for name in self.names if name in twinned}
+        mechanisms, columns = world.mechanisms, list(self.columns)
+        for head in dict.fromkeys(head for _, head in blocked):
+            instead = {tail: twins[tail] for tail, other in blocked if other == head}
+            mechanisms[head] = Reading.of(world[head], self.column(head), instead)
+        for name, twin in twins.items():
+            column = self.column(name)
+            columns.append(replace(column, name=twin))
+            mechanisms[twin] = Reading.of(self[name], column, twins)
+            if shares_noise(self[name], world[name]):
+                require_noise(self[name], name)
+                mechanisms[twin] = Twin(mechanisms[twin], Reading.of(mechanisms[name], column, {}), name)
+
+        # A later intervention must not flow into a twin either.
+        into_twins = [(parent, twin) for twin in twins.values() for parent in mechanisms[twin].parents]
+        moved = [(twins[a], b) if (a, b) in blocked else (a, b) for a, b in world.edges]
+        return type(self)(
+            mechanisms,
+            columns=columns,
+            graph=moved + into_twins,
+            uncertain=world.uncertain,
+            confounded=[edge for edge in world.confounded if edge not in blocked] + into_twins,
+            latent=[*self.latent, *twins.values()],
+        )
+
+    def _twin_name(self, name: Name) -> str:
+        twin = f"{name} without intervention"
+        while twin in self.names:
+            twin += "'"
+        return twin
 
     def __repr__(self) -> str:
         def heading(c: Column) -> str:

@@ -32,7 +32,7 @@ def test_a_fixed_variable_loses_its_causes_and_its_share_of_the_likelihood(chain
         ({"count": 0.5}, "whole number"),
         ({"count": Shift(0.5)}, "cannot be shifted"),
         ({"x": np.nan}, "finite"),
-        ({"x": [1, 2]}, "finite"),
+        ({"x": [1, None]}, "missing"),
         ({"x": Discrete()}, "is continuous"),
         ({"x": Continuous(Linear({"y": 1.0}))}, "cycle"),
     ],
@@ -92,8 +92,8 @@ def test_effects_match_closed_forms(chain):
         (chain.effect("y", {"group": "b"}, given={"group": "a", "x": 1.0}), 9 - 1),
         (chain.effect("group", {"group": "b"}, level="b"), 0.7),
     ]:
-        assert abs(found.estimate - truth) < 4 * found.standard_error + 1e-4
-    error = chain.effect("y", {"x": 1.0}, {"x": 0.0}, draws=10_000).standard_error
+        assert abs(found.estimate - truth) < 4 * found.monte_carlo_error + 1e-4
+    error = chain.effect("y", {"x": 1.0}, {"x": 0.0}, draws=10_000).monte_carlo_error
     assert error == pytest.approx(2 * np.sqrt(0.21) / 100, rel=0.05)
     with pytest.raises(InputError, match="level"):
         chain.effect("group", {"x": 1.0})
@@ -109,10 +109,10 @@ def test_an_effect_names_the_uncertain_edges_that_it_rests_on():
 
 def test_sampling_given_evidence_follows_bayes_rule(chain):
     table, size = chain.sample_given({"x": 1.3}, 20_000)
-    weights = np.array([0.7, 0.3]) * (likelihoods := stats.norm.pdf(1.3, [0, 2]))
+    weights = np.array([0.7, 0.3]) * stats.norm.pdf(1.3, [0, 2])
     assert (table["group"] == "b").mean() == pytest.approx(weights[1] / weights.sum(), abs=0.015)
     assert (table["x"] == 1.3).all()
-    assert size == pytest.approx(100_000 * weights.sum() ** 2 / (weights @ likelihoods), rel=0.01)
+    assert size == 100_000  # two groups are summed over, so every draw is exact
     with pytest.raises(InputError, match="could give the evidence"):
         chain.sample_given({"count": -1}, 5)
 

@@ -1,6 +1,10 @@
-"""Counterfactuals: infer each row's noise from the facts, intervene, and run the model again."""
+"""Counterfactuals: infer each row's noise from the facts, intervene, and run the model again.
 
-from collections.abc import Collection
+The steps are the same for a table, which is worked through in blocks, and for arrays inside a JAX program.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -8,65 +12,131 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tscm._util.errors import InputError
 from tscm.data.columns import Name
-from tscm.model.mechanisms.additive import Continuous, Discrete
-from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.folded import Folded
-from tscm.model.mechanisms.interventions import Fixed, Shifted
-from tscm.model.mechanisms.protocol import Mechanism
-from tscm.model.mechanisms.warped import Warped
+from tscm.data.encoding import dtype_of
+from tscm.model.mechanisms.protocol import shares_noise
 from tscm.model.network import Network
-from tscm.model.parts.nodes import walk
-from tscm.model.runtime.blocks import Block, LocalModel, Rows, in_order, small_program
-from tscm.model.runtime.keys import RERUN, typed_key
+from tscm.model.parts.nodes import static
+from tscm.model.parts.parents import Parents
+from tscm.model.runtime import programs
+from tscm.model.runtime.blocks import Block, LocalModel, in_order, small_program
+from tscm.model.runtime.keys import EVIDENCE, RERUN, key_for, typed_key
+from tscm.model.twins import require_noise
+
+Values = Mapping[Name, Any]
 
 
-def rerun(model: Network, world: Network, targets: Collection[Name], facts: Rows, seed: int) -> Rows:
-    """What rows of `model` would have been in `world`, which differs at `targets`.
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Intervention:
+    """A model with some mechanisms replaced."""
 
-    A variable that the change does not reach keeps its very array.
-    """
-    values = dict(facts)
+    world: Network
+    targets: frozenset[Name] = static()
+    with_new_noise: frozenset[Name] = static()  # the targets that the old noise cannot drive
 
-    def visit(name: Name) -> None:
-        if name not in targets and all(values[parent] is facts[parent] for parent in world[name].parents):
-            return
-        old, new, rows = LocalModel(model, name), LocalModel(world, name), len(facts[name])
-        if name in targets and not _same_noise(old.mechanism, new.mechanism):
-            values[name] = new.draw(values, rows, (seed, RERUN))
-            return
-        if not all(hasattr(part, "abduct") for part in walk(old.mechanism) if isinstance(part, Mechanism)):
-            raise InputError(f"Counterfactuals need `abduct` and `predict` on the mechanism of {name!r}.")
+    @classmethod
+    def of(cls, model: Network, changes: Mapping[Name, Any]) -> "Intervention":
+        world = model.replaced(changes)
+        with_new_noise = [name for name in changes if not shares_noise(model[name], world[name])]
+        return cls(world, frozenset(changes), frozenset(with_new_noise))
+
+
+@dataclass(frozen=True)
+class InBlocks:
+    """Simulation of `rows` rows on NumPy arrays."""
+
+    rows: int
+    seed: int
+
+    def in_order(self, model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
+        in_order(model, task, names)
+
+    def draw(self, model: Network, name: Name, parents: Values, use: int) -> np.ndarray:
+        return LocalModel(model, name).draw(parents, self.rows, (self.seed, use))
+
+    def replay(
+        self, model: Network, world: Network, name: Name, facts: Values, parents: Values
+    ) -> np.ndarray:
+        old, new = LocalModel(model, name), LocalModel(world, name)
+        old.require_rows(self.rows)
 
         def run(at: int) -> Array:
-            blocks = old.block(facts, at), new.block(values, at)
-            return _rerun(*blocks, old.key(seed, RERUN, at), old.own(facts, at))
+            blocks = old.block(facts, at), new.block(parents, at)
+            return _replay_block(*blocks, old.key(self.seed, RERUN, at), old.own(facts, at))
 
-        values[name] = old.by_blocks(run, rows)
+        return new.by_blocks(run, self.rows)
 
-    in_order(world, visit, facts)
+
+@dataclass(frozen=True)
+class InJax:
+    """Simulation of arrays of one shape, inside a JAX program."""
+
+    shape: tuple[int, ...]
+    key: Array
+
+    def in_order(self, model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
+        for name in model.order:
+            if name in names:
+                task(name)
+
+    def draw(self, model: Network, name: Name, parents: Values, use: int) -> Array:
+        law = programs.law(model, name, programs.parents_for(model, name, parents, self.shape))
+        return law.expand(self.shape).sample(self._key(name, use)).astype(dtype_of(model.column(name)))
+
+    def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Array:
+        before = programs.parents_for(model, name, facts, self.shape)
+        after = programs.parents_for(world, name, parents, self.shape)
+        return _replay(model[name], before, world[name], after, self._key(name, RERUN), facts[name])
+
+    def _key(self, name: Name, use: int) -> Array:
+        return key_for(self.key, (name, use))
+
+
+def rerun(
+    model: Network,
+    intervention: Intervention,
+    facts: Values,
+    simulation: InBlocks | InJax,
+    simulated: Collection[Name] = (),
+    held: Values | None = None,
+) -> dict[Name, Any]:
+    """What rows of `model` would have been under an intervention.
+
+    A variable that the change does not reach keeps its very array. The facts of the `simulated` variables
+    came from this simulation, so drawing them again repeats their noise. `held` variables take those values.
+    """
+    world, held = intervention.world, held or {}
+    values = {**facts, **held}
+
+    def visit(name: Name) -> None:
+        sources = {p: facts if (p, name) in world.confounded else values for p in world[name].parents}
+        parents = {parent: source[parent] for parent, source in sources.items()}
+        if name not in intervention.targets and all(parents[p] is facts[p] for p in parents):
+            return
+        if name in simulated:
+            values[name] = simulation.draw(world, name, parents, EVIDENCE)
+        elif name in intervention.with_new_noise:
+            values[name] = simulation.draw(world, name, parents, RERUN)
+        else:
+            require_noise(model[name], name)
+            values[name] = simulation.replay(model, world, name, facts, parents)
+
+    simulation.in_order(world, visit, set(facts) - set(held))
     return values
 
 
+def _replay(old: Any, before: Parents, new: Any, after: Parents, key: Array, fact: Array) -> Array:
+    """The value that the noise behind `fact` gives under the new mechanism and parents."""
+    noise = old.abduct(key, fact, before)
+    imagined = new.predict(noise, after)
+    is_unchanged = imagined == old.predict(noise, before)
+    imagined = imagined.astype(fact.dtype)
+    # An unchanged value is the fact to its last digit, and still has the gradient of the new value.
+    fixed_fact, fixed_imagined = jax.lax.stop_gradient((fact, imagined))
+    return jnp.where(is_unchanged, fixed_fact + (imagined - fixed_imagined), imagined)
+
+
 @small_program
-def _rerun(old: Block, new: Block, key: Array, fact: Array) -> Array:
-    noise = old.mechanism.abduct(typed_key(key), fact, old.parents)
-    before, after = (block.mechanism.predict(noise, block.parents) for block in (old, new))
-    return jnp.where(after == before, fact, after.astype(fact.dtype))
-
-
-def _same_noise(old: Any, new: Any) -> bool:
-    """Whether the noise of one mechanism can drive another."""
-    if isinstance(old, Shifted) or isinstance(new, Shifted):
-        return _same_noise(*(m.base if isinstance(m, Shifted) else m for m in (old, new)))
-    if type(old) is not type(new) or isinstance(new, Fixed):
-        return False
-    if isinstance(old, Warped | Folded):
-        return _same_noise(old.inner, new.inner)
-    if isinstance(old, Atoms):
-        return len(old.values) == len(new.values) and _same_noise(old.otherwise, new.otherwise)
-    if isinstance(old, Continuous | Discrete):
-        a, b = (jax.tree.leaves(m.noise) for m in (old, new))
-        return type(old.noise) is type(new.noise) and len(a) == len(b) and all(map(np.array_equal, a, b))
-    return True
+def _replay_block(old: Block, new: Block, key: Array, fact: Array) -> Array:
+    return _replay(old.mechanism, old.parents, new.mechanism, new.parents, typed_key(key), fact)

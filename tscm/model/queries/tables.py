@@ -1,33 +1,60 @@
 """A model's work on users' tables: sampling, scoring, filling and rerunning them, in bounded memory."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tscm._util.errors import InputError
 from tscm.data.columns import Name
 from tscm.data.encoding import decode_column, encoded_parts, table_of, typed
-from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.interventions import Fixed
+from tscm.model.mechanisms.interventions import Fixed, Shifted
+from tscm.model.mechanisms.protocol import exact_values
 from tscm.model.network import Network
-from tscm.model.parts.nodes import walk
-from tscm.model.queries import conditioning
-from tscm.model.queries.counterfactuals import rerun
+from tscm.model.queries import ranges
+from tscm.model.queries.conditioning import rows as conditioning
+from tscm.model.queries.conditioning.evidence import Evidence
+from tscm.model.queries.counterfactuals import InBlocks, Intervention, rerun
 from tscm.model.runtime.blocks import drawn
-from tscm.model.runtime.keys import COMPLETE
+from tscm.model.runtime.keys import COMPLETE, EVIDENCE
+
+
+class ConditionalSample(NamedTuple):
+    """Rows drawn given evidence, and the number of independent rows that the draws behind them are worth."""
+
+    table: pd.DataFrame
+    effective_size: float
 
 
 def decoded(model: Network, name: Name, array: Any) -> Any:
     """A variable's cells. Atoms and fixed values come back with all their digits."""
-    parts = [part for part in walk(model[name]) if isinstance(part, Atoms | Fixed)]
-    exact = [x for part in parts for x in np.ravel(part.values if isinstance(part, Atoms) else part.value)]
-    return decode_column(model.column(name), array, exact)
+    return decode_column(model.column(name), array, np.asarray(exact_values(model[name])))
 
 
-def sample(model: Network, rows: int, seed: int) -> pd.DataFrame:
+def sample(model: Network, names: Iterable[Name], rows: int, seed: int) -> pd.DataFrame:
     values = drawn(model, rows, seed)
-    return table_of({name: decoded(model, name, values.pop(name)) for name in model.names})
+    moved = {name: values[name] for name in model.names if isinstance(model[name], Fixed | Shifted)}
+    table = table_of({name: decoded(model, name, values.pop(name)) for name in names})
+    return ranges.marked(table, model, moved, ranges.NOTABLE)
+
+
+def sample_given(
+    model: Network, given: Mapping[Name, Any], rows: int, draws: int, seed: int
+) -> ConditionalSample:
+    evidence, simulation = Evidence.of(model, given), InBlocks(rows, seed)
+    units = conditioning.units_given(model, evidence, rows, draws, seed)
+    values = dict(units.values)
+
+    def draw(name: Name) -> None:
+        values[name] = simulation.draw(model, name, values, EVIDENCE)
+
+    simulation.in_order(model, draw, set(model.names) - set(values))
+    cells = {name: decoded(model, name, values[name]) for name in model.names if name not in model.latent}
+    for name, value in evidence.values.items():
+        cells[name] = decode_column(model.column(name), values[name], [value])
+    table = ranges.marked(table_of(cells), model, {name: values[name] for name in given}, ranges.NOTABLE)
+    return ConditionalSample(table, units.effective_size)
 
 
 def log_prob(model: Network, frame: pd.DataFrame, draws: int, seed: int) -> np.ndarray:
@@ -38,27 +65,34 @@ def log_prob(model: Network, frame: pd.DataFrame, draws: int, seed: int) -> np.n
 
 
 def contributions(model: Network, frame: pd.DataFrame) -> pd.DataFrame:
-    terms = np.concatenate(
-        [conditioning.terms(model, cells) for cells in encoded_parts(model.columns, frame)], 1
-    )
-    return table_of(dict(zip(model.names, terms, strict=True)), frame.index)
+    terms = [conditioning.terms(model, cells) for cells in encoded_parts(model.columns, frame)]
+    return table_of(dict(zip(model.names, np.concatenate(terms, 1), strict=True)), frame.index)
 
 
 def impute(model: Network, frame: pd.DataFrame, draws: int, seed: int) -> pd.DataFrame:
     facts, filled = _completed(model, frame, draws, seed)
+    incomplete = np.flatnonzero(np.isnan(facts).any(0))
+    is_impossible = conditioning.terms(model, facts[:, incomplete]) == -np.inf
+    for row, variable in np.argwhere(is_impossible.T):
+        raise InputError(
+            f"Row {incomplete[row] + 1} cannot be filled, as the model does not allow its value of "
+            f"{model.names[variable]!r}. Correct or empty that cell."
+        )
     return _updated(model, frame, filled, np.isnan(facts))
 
 
 def counterfactual(
     model: Network, frame: pd.DataFrame, do: Mapping[Name, Any], draws: int, seed: int
 ) -> pd.DataFrame:
-    world = model.do(do)
+    intervention = Intervention.of(model, do)
     facts, filled = _completed(model, frame, draws, seed)
-    before = typed(model.columns, filled)
-    after = list(rerun(model, world, do, dict(zip(model.names, before, strict=True)), seed).values())
-    changed = np.array([a != b for a, b in zip(after, before, strict=True)])
-    changed[[name in do and isinstance(world[name], Fixed) for name in model.names]] = True
-    return _updated(world, frame, np.where(changed, after, facts), changed)
+    before = dict(zip(model.names, typed(model.columns, filled), strict=True))
+    after = rerun(model, intervention, before, InBlocks(len(frame), seed))
+    changed = np.array([after[name] != before[name] for name in model.names])
+    changed[[name in do and isinstance(intervention.world[name], Fixed) for name in model.names]] = True
+    table = _updated(intervention.world, frame, np.where(changed, list(after.values()), facts), changed)
+    moved = {name: after[name][rows] for name, rows in zip(model.names, changed, strict=True) if name in do}
+    return ranges.marked(table, model, moved)
 
 
 def _completed(model: Network, frame: pd.DataFrame, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,13 +108,28 @@ def _updated(model: Network, frame: pd.DataFrame, cells: np.ndarray, changed: np
     """A copy of the table with new values in the changed cells. The others keep every digit."""
     result = frame.copy()
     for name, values, rows in zip(model.names, cells, changed, strict=True):
-        if not rows.any():
-            continue
-        new, old = pd.Series(decoded(model, name, values), frame.index), frame[name]
-        if old.dtype.kind == "M":
-            new = pd.to_datetime(new, unit=None if new.dtype.kind == "M" else "s", utc=True)
-            new = new.dt.tz_convert(old.dt.tz).where(rows, old)
-        elif old.dtype.kind == new.dtype.kind == "f":
-            new = new.where(rows, old.to_numpy(float, na_value=np.nan))
-        result[name] = new
+        if rows.any():
+            result[name] = _merged(frame[name], pd.Series(decoded(model, name, values), frame.index), rows)
     return result
+
+
+def _merged(old: pd.Series, new: pd.Series, changed: np.ndarray) -> pd.Series:
+    """`new` in the changed rows and `old` in the others, in the type of `old` where that can hold them."""
+    if old.dtype.kind in "mM":
+        return old.mask(changed, as_times(new, old))
+    if old.dtype.kind == new.dtype.kind == "f":
+        new = new.where(changed, old.to_numpy(float, na_value=np.nan))
+    is_nullable = isinstance(old.dtype, pd.api.extensions.ExtensionDtype) and old.dtype.kind in "bif"
+    if is_nullable and old.dtype.kind == np.asarray(new.dropna()).dtype.kind:
+        return new.astype(object).astype(old.dtype)
+    return new
+
+
+def as_times(values: pd.Series, like: pd.Series) -> pd.Series:
+    """Decoded dates, or numbers of seconds, as the dates or durations of the column `like`."""
+    if like.dtype.kind == "m":
+        return pd.to_timedelta(values, unit="s").dt.round(like.dt.unit).astype(like.dtype)
+    times = pd.to_datetime(values, unit=None if values.dtype.kind == "M" else "s", utc=True)
+    if str(like.dtype).startswith(("date32", "date64")):  # Arrow's days
+        return times.dt.round("D").dt.date.astype(like.dtype)
+    return times.dt.round(like.dt.unit).dt.tz_convert(like.dt.tz).astype(like.dtype)

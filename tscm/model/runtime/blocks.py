@@ -6,7 +6,7 @@ so serve other variables, other queries and other models.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -16,21 +16,26 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from tscm._util.errors import about
+from tscm._util.errors import InputError, about
 from tscm._util.parallel import side_by_side
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of
 from tscm.model.distributions.conditional import per_unit
-from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.mechanisms.interventions import Fixed, Shifted
+from tscm.model.mechanisms.protocol import layers
 from tscm.model.network import Network
-from tscm.model.parts.nodes import built_in, static, walk
+from tscm.model.parts.nodes import built_in, static
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime.keys import SAMPLE, name_bits, stream, typed_key
 from tscm.model.runtime.packing import Packed
+from tscm.model.twins import Twin
 
 BLOCK = 8192
 """Rows pass through compiled code in blocks of this many, so one program serves every length."""
 _AHEAD = 16  # blocks that JAX is given before their results are awaited
+_MANY_LEVELS = 32  # with more, it pays to share a category's probabilities among rows with equal parents
+_MOST_PROBABILITIES = 2**25  # that are held at once
+_SETTING: dict[type, str] = {Fixed: "value", Shifted: "amount"}  # what may have a value for each row
 
 Rows = Mapping[Name, np.ndarray]
 """Encoded values with no missing cell, in arrays of one length."""
@@ -84,7 +89,8 @@ class LocalModel:
         self.parents = tuple(map(model.column, self.mechanism.parents))
         self._packed = jax.device_put(Packed.of(self.mechanism))
         # The law that a user's own mechanism gives need not be a pytree, so it cannot leave its program.
-        self._shared = all(built_in(type(x)) for x in walk(self.mechanism) if isinstance(x, Mechanism))
+        self._shared = all(built_in(type(x)) and not isinstance(x, Twin) for x in layers(self.mechanism))
+        self._rows = rows_of(self.mechanism)
 
     def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
         return self.by_blocks(lambda at: _sample(self._given(values, at), self.key(*seed, at)), rows)
@@ -96,6 +102,20 @@ class LocalModel:
             return _log_prob(self._given(values, at), _block(self.column, values, at))
 
         return self.by_blocks(run, len(values[self.name]), float)
+
+    def score_runs(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
+        """`score`, which does not repeat its work on a category of many levels while the parents repeat."""
+        if (levels := len(self.column.levels)) <= _MANY_LEVELS:
+            return self.score(values)
+        codes = values[self.name].astype(int)
+        is_start = np.arange(len(codes)) == 0
+        for parent in self.parents:
+            is_start[1:] |= np.diff(values[parent.name]) != 0
+        if (runs := int(is_start.sum())) * levels > _MOST_PROBABILITIES:
+            return self.score(values)
+        probabilities = self.probabilities({name: x[is_start] for name, x in values.items()}, runs)
+        with np.errstate(divide="ignore"):
+            return np.log(probabilities[is_start.cumsum() - 1, codes], dtype=float)
 
     def draw_each(
         self, values: Rows, rows: int, count: int, seed: Seed
@@ -120,7 +140,8 @@ class LocalModel:
 
     def block(self, values: Rows, at: int) -> Block:
         arrays: list[Any] = [_block(column, values, at) for column in self.parents]
-        return Block(self._packed, arrays, self.parents, self.column.unit)
+        packed = self._packed if self._rows is None else Packed.of(_in_block(self.mechanism, at))
+        return Block(packed, arrays, self.parents, self.column.unit)
 
     def own(self, values: Rows, at: int) -> np.ndarray:
         return _block(self.column, values, at)
@@ -130,6 +151,7 @@ class LocalModel:
 
     def by_blocks(self, run: Callable[[int], Any], rows: int, dtype: Any = None) -> np.ndarray:
         """Join `run(at)` over the numbers of the blocks. By default it gives values of the variable."""
+        self.require_rows(rows)
         result, blocks = np.empty(0, dtype or dtype_of(self.column)), range(-(-rows // BLOCK))
         for first in blocks[::_AHEAD]:
             with about(self.name):
@@ -137,6 +159,13 @@ class LocalModel:
             result = result if first else np.empty((rows, *part.shape[1:]), result.dtype)
             result[first * BLOCK :][: len(part)] = part[: rows - first * BLOCK]
         return result
+
+    def require_rows(self, rows: int) -> None:
+        if self._rows is not None and rows not in (0, self._rows):
+            raise InputError(
+                f"The intervention on {self.name!r} has a value for each of {self._rows:,} rows, but this "
+                f"query works on {rows:,}. Use it to sample that many, or on a complete table of that length."
+            )
 
     def _given(self, values: Rows, at: int) -> _Ready | Block:
         block = self.block(values, at)
@@ -177,8 +206,29 @@ def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
 
 def _block(column: Column, values: Rows, at: int) -> np.ndarray:
     """A block of a column, which repeats its rows until it is full."""
-    part = values[column.name][at * BLOCK : (at + 1) * BLOCK].astype(dtype_of(column), copy=False)
+    return _part(values[column.name], at).astype(dtype_of(column), copy=False)
+
+
+def _part(array: np.ndarray, at: int) -> np.ndarray:
+    part = array[at * BLOCK : (at + 1) * BLOCK]
     return part if len(part) == BLOCK else np.tile(part, BLOCK // len(part) + 1)[:BLOCK]
+
+
+def rows_of(mechanism: Any) -> int | None:
+    """The number of rows, if an intervention gave the mechanism a value for each."""
+    settings = [getattr(x, _SETTING[type(x)]) for x in layers(mechanism) if type(x) in _SETTING]
+    return next((len(setting) for setting in settings if np.ndim(setting)), None)
+
+
+def _in_block(mechanism: Any, at: int) -> Any:
+    """A mechanism with a block of the values that it has for each row."""
+
+    def cut(part: Any) -> Any:
+        if (field := _SETTING.get(type(part))) is None or not np.ndim(getattr(part, field)):
+            return part
+        return replace(part, **{field: _part(np.asarray(getattr(part, field)), at)})
+
+    return jax.tree.map(cut, mechanism, is_leaf=lambda part: type(part) in _SETTING)
 
 
 @small_program

@@ -1,0 +1,118 @@
+"""Which mechanisms account for a shift in a variable's mean (Budhathoki et al., 2021)."""
+
+import itertools
+from collections.abc import Hashable
+from functools import cache, lru_cache
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from tscm._util.errors import InputError, whole_number, whole_seed
+from tscm.data.columns import Column, Name
+from tscm.model.graph import require_acyclic
+from tscm.model.network import Network
+from tscm.model.runtime.blocks import LocalModel
+from tscm.model.runtime.keys import SAMPLE
+
+_MOST_EXACT = 6  # mechanisms, whose 720 orders need 64 simulations
+_ORDERS = 32  # that are drawn for more mechanisms, each of which is also run backwards
+
+
+def attribute_shift(
+    before: Network,
+    after: Network,
+    outcome: Name,
+    *,
+    level: Hashable = None,
+    draws: int = 32_768,
+    seed: int = 0,
+) -> pd.Series:
+    """Share out the change in an outcome's mean among the mechanisms that differ between two models.
+
+    Each mechanism gets its Shapley value: the change when it is swapped for its new form, averaged over the
+    orders in which the mechanisms can be swapped. For two tables, fit a model to each on one graph.
+
+    Args:
+        before: The model of the earlier table.
+        after: The model of the later table, with the same variables.
+        outcome: The variable whose mean has shifted.
+        level: For a categorical outcome, the level whose probability has shifted.
+        draws: The rows in each simulation. All share their noise.
+        seed: It fixes the simulation.
+
+    Returns:
+        Each variable's part, in the outcome's units and largest first. The parts add up to the shift.
+
+    Examples:
+        >>> def model(mean, slope):
+        ...     y = tscm.Continuous(tscm.Linear({"x": slope}))
+        ...     return tscm.TSCM({"x": tscm.Continuous(mean), "y": y})
+        >>> tscm.attribute_shift(model(0.0, 2.0), model(1.0, 2.0), "y").round(2).to_dict()
+        {'x': 2.0, 'y': 0.0}
+    """
+    models, draws, seed = (before, after), whole_number(draws, "draws", 1), whole_seed(seed)
+    if not all(isinstance(model, Network) for model in models):
+        raise InputError(
+            "attribute_shift compares two models. Make one of each table with tscm.fit(table, graph)."
+        )
+    for column in (model.column(outcome, "The outcome") for model in models):
+        if column.is_categorical != (level is not None):
+            raise InputError(
+                f"{outcome!r} is {column.kind}. Pass `level` for a categorical outcome, and only then."
+            )
+    if level is not None and not any(level in model.column(outcome).levels for model in models):
+        raise InputError(f"{outcome!r} has no level {level!r} in either model.")
+    graph = nx.compose(before.graph, after.graph)
+    require_acyclic(graph, "The union of the two models' graphs")
+    causes = {name: {name, *nx.ancestors(graph, name)} for name in graph}
+    players = [name for name in graph if name in causes[outcome]]
+    for name in players:
+        if len({model.column(name, "The other model").is_categorical for model in models}) > 1:
+            raise InputError(f"{name!r} is a category in one model and a number in the other.")
+
+    def simulate(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
+        return simulate_once(name, swapped & causes[name])
+
+    def draw(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
+        model = after if name in swapped else before
+        parents = {p: _recoded(*simulate(p, swapped), model.column(p)) for p in model[name].parents}
+        return model.column(name), LocalModel(model, name).draw(parents, draws, (seed, SAMPLE))
+
+    simulate_once = lru_cache(maxsize=8 * len(players))(draw)
+
+    @cache
+    def mean(swapped: frozenset[Name]) -> float:
+        column, values = simulate(outcome, swapped)
+        if level is None:
+            return column.in_units(values.mean(dtype=float))
+        return (values == column.levels.index(level)).mean() if level in column.levels else 0.0
+
+    orders = _orders(len(players), np.random.default_rng(seed))
+    parts = np.zeros(len(players))
+    for order in orders:
+        means = [mean(frozenset(players[i] for i in order[:count])) for count in range(len(players) + 1)]
+        parts[list(order)] += np.diff(means) / len(orders)
+    shares = pd.Series(parts, pd.Index(players, tupleize_cols=False), name="contribution")
+    return shares.sort_values(key=np.abs, ascending=False, kind="stable")
+
+
+def _orders(players: int, rng: np.random.Generator) -> list[Any]:
+    if players <= _MOST_EXACT:
+        return list(itertools.permutations(range(players)))
+    forwards = [rng.permutation(players) for _ in range(_ORDERS)]
+    return forwards + [order[::-1] for order in forwards]
+
+
+def _recoded(source: Column, values: np.ndarray, target: Column) -> np.ndarray:
+    """One model's encoded values as the other model encodes them."""
+    if source.is_numeric:
+        numbers = target.from_units(source.in_units(values.astype(float)))
+        return np.rint(numbers) if target.is_integer else numbers
+    for level in (level for level in source.levels if level not in target.levels):
+        raise InputError(
+            f"Only one model knows the level {level!r} of {source.name!r}, so their mechanisms cannot be mixed. "
+            "Keep the rows whose levels both tables have."
+        )
+    return np.array([target.levels.index(level) for level in source.levels])[values]
