@@ -208,10 +208,45 @@ def test_any_table_is_encoded_or_explained_and_never_changed(frame, kind):
     pd.testing.assert_frame_equal(frame, before)
 
 
-@pytest.mark.parametrize("other", ["CAF\xc9", "caf\xe9.", "cafe\u0301", "\uff43af\xe9"])
+@pytest.mark.parametrize("other", ["caf\xe9.", "\uff43af\xe9"])
 def test_levels_that_look_alike_stay_apart_with_a_notice(other):
     table = prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", other] * 9}))
     assert set(table.columns[0].levels) == {"caf\xe9", "tea", other}
-    shown = ascii(other) if "\u0301" in other else repr(other)  # only an escape tells that one apart
-    assert shown in table.notices[0] and "look alike" in table.notices[0]
+    assert repr(other) in table.notices[0] and "look alike" in table.notices[0]
     assert not prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", "cafe"] * 9})).notices
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        (["Yes", "Yes", "No", "No"], ["yes", "YES", "no", "NO"]),
+        (["M", "F"], ["m", "f"]),
+        (["caf\xe9", "iced tea"], ["cafe\u0301", "Iced  Tea"]),
+        ([True, False], ["TRUE", "false"]),
+    ],
+)
+def test_variants_of_a_level_are_that_level(clean, typed):
+    cells = pd.Series(clean * 9 + typed)
+    expected, table = prepare({"x": clean * 10}), prepare({"x": cells})
+    assert table.columns == expected.columns
+    np.testing.assert_array_equal(table.values, expected.values)
+    np.testing.assert_array_equal(encode_cells(expected.columns[0], cells), expected.values[0])
+    assert tscm.inspect({"x": cells}).loc["x", "distinct"] == 2
+
+
+@pytest.mark.parametrize("codes", ["AA Aa aa", "AABB AaBb aabb", "AB Ab aB ab", "A a", "A a B b", "mM mm"])
+def test_codes_that_differ_in_case_stay_apart(codes):
+    *known, unseen = codes.split()
+    assert set(prepare({"x": codes.split() * 9}).columns[0].levels) == {*known, unseen}
+    with pytest.raises(tscm.InputError, match="not one of its levels"):
+        encode_cells(Column("x", "categorical", tuple(known)), pd.Series([unseen]))
+
+
+def test_declared_levels_stay_apart_and_match_text_exactly():
+    column = prepare({"x": pd.Categorical(["Yes", "yes", "no"] * 9)}).columns[0]
+    assert encode_cells(column, pd.Series(["Yes", "NO", "yes"])).tolist() == [0, 1, 2]
+
+
+def test_a_column_can_have_several_notices():
+    table = prepare({"children": ["0", "1", "2", "0", "1", "2", "Many", "many"] * 9})
+    assert [(notice.topic, notice.columns) for notice in table.notices] == [("reading", ("children",))] * 2

@@ -14,11 +14,12 @@ import pandas as pd
 
 from tscm._util.errors import InputError, listing
 from tscm.data.columns import Column
+from tscm.data.spelling import variants
 
 MISSING = frozenset(
     ["", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
 )  # "None" is a common level, so it is not here
-_BOOLEANS = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([T ]\d\d?:\d\d.*)?")
 _LOCAL_DATE = re.compile(r"(\d\d?[-/. ]\w{1,9}|\w{3,9} \d\d?,)[-/. ]\d{2,4}( \d\d?:.*)?")
 _LOCAL_FORMATS = [
@@ -92,9 +93,22 @@ class Cells:
         distinct = [label for label in dict.fromkeys(cleaned) if label is not None]
         if not declared:
             distinct.sort(key=lambda label: (isinstance(label, str), label))  # type: ignore[arg-type]
-        position = {label: code for code, label in enumerate(distinct)}
-        recode = np.array([*(position.get(label, -1) for label in cleaned), -1])
-        return Labels(tuple(distinct), recode[codes])
+        return Labels.of(cleaned, codes, distinct)
+
+    @cached_property
+    def merged(self) -> "Labels":
+        """The labels, with the variants of each under its commonest spelling. Declared levels stay apart."""
+        labels = self.labels
+        if self.stored_as_numbers or isinstance(self.series.dtype, pd.CategoricalDtype):
+            return labels
+        counts = dict(zip(labels.levels, labels.counts, strict=True))
+        commonest = {}
+        for group in variants(labels.levels):
+            commonest |= dict.fromkeys(group, max(group, key=counts.__getitem__))
+        if not commonest:
+            return labels
+        levels = [level for level in labels.levels if commonest.get(level, level) == level]
+        return Labels.of([commonest.get(level, level) for level in labels.levels], labels.codes, levels)
 
     @property
     def dated(self) -> bool:
@@ -151,25 +165,56 @@ class Labels:
     levels: tuple[Hashable, ...]
     codes: Annotated[np.ndarray, "rows"]  # positions in `levels`; -1 for a missing cell
 
+    @classmethod
+    def of(cls, labels: Sequence[Hashable], codes: np.ndarray, levels: Sequence[Hashable]) -> "Labels":
+        """Cells that are `codes` into `labels`, as codes into `levels`. Any other label is missing."""
+        position = {level: code for code, level in enumerate(levels)}
+        recode = np.array([*(position.get(label, -1) for label in labels), -1])
+        return cls(tuple(levels), recode[codes])
+
+    @property
+    def counts(self) -> Annotated[np.ndarray, "levels"]:
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
 
 def encode_cells(column: Column, series: pd.Series) -> Annotated[np.ndarray, "rows"]:
     """A user's cells encoded as `column` says, in float64, with NaN for the missing ones."""
-    if not MISSING.isdisjoint(column.levels):  # a level such as "NA" is a value, as it is in a Categorical
-        series = series.astype("category")
     cells = Cells(series.rename(column.name))
     if column.is_numeric:
         values = cells.numbers()
         if column.is_integer:
             require_whole(cells, values)
         return column.from_units(values)
-
-    # A file cannot tell 1 from "1", so a label also matches the level that is spelled like it.
-    position: dict[Hashable, int] = {_spelling(level): code for code, level in enumerate(column.levels)}
-    position |= {level: code for code, level in enumerate(column.levels)}
-    found = [position.get(label, position.get(_spelling(label), -1)) for label in cells.labels.levels]
-    codes = np.array([*found, np.nan])[cells.labels.codes]
+    codes = level_codes(column, series)
     if (unknown := codes == -1).any():
         raise cells.fault(int(unknown.argmax()), f"which is not one of its levels: {listing(column.levels)}.")
+    return codes
+
+
+def level_codes(column: Column, series: pd.Series) -> Annotated[np.ndarray, "rows"]:
+    """Each cell's position among a category's levels: NaN if it is missing, and -1 if it is none of them."""
+    if not MISSING.isdisjoint(column.levels):  # a level such as "NA" is a value, as it is in a Categorical
+        series = series.astype("category")
+    labels = Cells(series).labels
+    position: dict[Hashable, int] = {level: code for code, level in enumerate(column.levels)}
+    if any(label not in position for label in labels.levels):
+        position |= _other_spellings(position, labels.levels)
+    found = [position.get(label, -1) for label in labels.levels]
+    return np.array([*found, np.nan])[labels.codes]
+
+
+def _other_spellings(position: Mapping[Hashable, int], labels: Sequence[Hashable]) -> dict[Hashable, int]:
+    """The code of each label that is no level, but can stand for just one."""
+    groups = variants([*position, *labels])
+    # A file cannot tell 1 from "1", so a label also matches the level that is spelled like it.
+    by_spelling: dict[Hashable, list[Hashable]] = {}
+    for label in dict.fromkeys([*position, *labels]):
+        by_spelling.setdefault(_spelling(label), []).append(label)
+    codes = {}
+    for group in [*groups, *by_spelling.values()]:
+        levels = [label for label in group if label in position]
+        if len(levels) == 1:
+            codes |= dict.fromkeys(group, position[levels[0]])
     return codes
 
 
@@ -215,4 +260,4 @@ def _spelling(label: Hashable) -> Hashable:
     try:
         return float(label)
     except ValueError:
-        return _BOOLEANS.get(label.strip().lower(), _clean(label))
+        return BOOLEANS.get(label.strip().lower(), _clean(label))

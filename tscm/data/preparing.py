@@ -35,15 +35,25 @@ def prepare(data: Any, types: Types | None = None, interventions: Interventions 
 def inspect(table: Any, types: Types | None = None, *, interventions: Interventions = None) -> pd.DataFrame:
     """How each column of a table is read.
 
-    Returns one row a column: its `type` ("set aside" if it is not used), its numbers of `missing` cells
-    and `distinct` values, its levels or range as `values`, and a `note` on any choice that was made.
+    Args:
+        table: Any table.
+        types: The types that override those read from the cells, as in `discover`.
+        interventions: Which cells an experiment set, as in `discover`.
+
+    Returns:
+        One row a column: its `type` ("set aside" if it is not used), its numbers of `missing` cells and
+        `distinct` values, its levels or range as `values`, and a `note` on the choices that were made.
+
+    Examples:
+        >>> tscm.inspect({"smoker": ["no", "yes", "no"], "weight": [61.5, 80.2, 72.9]})["type"].to_dict()
+        {'smoker': 'categorical', 'weight': 'continuous'}
     """
     frame = as_frame(table)
     typed, notes = _read(frame, types, interventions)
     columns = {column.name: column for column in typed.columns}
     rows = []
     for name in typed.all_names:
-        column, note = columns.get(name), typed.set_aside.get(name) or notes.get(name, "")
+        column, note = columns.get(name), typed.set_aside.get(name) or " ".join(notes.get(name, ()))
         summary = _summary(Cells(frame[name]), numeric=bool(column and column.is_numeric))
         rows.append((column.kind if column else "set aside", *summary, note))
     index = pd.Index(typed.all_names, name="column", tupleize_cols=False)
@@ -57,12 +67,14 @@ def _summary(cells: Cells, numeric: bool) -> tuple[int, int, str]:
         ends = cells.series.iloc[[numbers.argmin(), numbers.argmax()]]
         shown = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in ends]
         return numbers.isna().sum(), numbers.nunique(), " to ".join(shown)
-    levels = cells.labels.levels
+    levels = cells.merged.levels
     shown = [f"{level!s:.16}" for level in levels[:3]] + ["..."] * (len(levels) > 3)
     return int((cells.labels.codes < 0).sum()), len(levels), ", ".join(shown)
 
 
-def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple[Table, dict[Name, str]]:
+def _read(
+    data: Any, types: Types | None, interventions: Interventions
+) -> tuple[Table, dict[Name, tuple[str, ...]]]:
     frame, targets = split_targets(as_frame(data), interventions)
     names, kinds = frame.columns.tolist(), _checked_types(types, frame)
     _check_size(frame, kinds)
@@ -87,13 +99,13 @@ def _read(data: Any, types: Types | None, interventions: Interventions) -> tuple
     intervened = np.zeros(values.shape, bool)
     for index, name in enumerate(readings):
         intervened[index] = targets.get(name, False)
-    notes = {name: reading.note for name, reading in readings.items() if reading.note}
+    notes = {name: reading.notes for name, reading in readings.items()}
     notices = [
         *(
             Notice("set aside", f"Column {name!r} is set aside: {reason}.", [name])
             for name, reason in set_aside.items()
         ),
-        *(Notice("reading", note, [name]) for name, note in notes.items()),
+        *(Notice("reading", note, [name]) for name in notes for note in notes[name]),
         *map(_dependent_notice, dependent),
         *_missing_notice(list(readings), values),
     ]

@@ -7,8 +7,9 @@ from typing import Annotated
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
-from tscm._util.errors import InputError
+from tscm._util.errors import InputError, listing
 from tscm.data.cells import Cells, require_whole
 from tscm.data.columns import Bounds, Column, Kind, Name
 
@@ -23,7 +24,7 @@ class Reading:
 
     column: Column
     values: Annotated[np.ndarray, "rows"]  # encoded; NaN where a cell is missing
-    note: str = ""  # a choice that the user should hear of
+    notes: tuple[str, ...] = ()  # the choices that the user should hear of
 
 
 class Unusable(Exception):
@@ -41,7 +42,7 @@ def read_column(name: Name, cells: Cells, kind: Kind | None) -> Reading:
 
 def _infer_from_labels(name: Name, cells: Cells) -> Reading:
     levels, codes = cells.labels.levels, cells.labels.codes
-    if cells.series.dtype.name == "category":
+    if cells.series.dtype.name == "category" or all(isinstance(x, bool) for x in cells.merged.levels):
         words = np.zeros(len(levels), bool)
     else:
         words = np.isnan(cells.level_numbers)
@@ -49,25 +50,27 @@ def _infer_from_labels(name: Name, cells: Cells) -> Reading:
         if len(levels) > 2 and not words.any() and not any(coded):
             return _numeric(name, cells, None)
 
-    counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
-    filled, strays, note = counts.sum(), counts[words].sum(), ""
+    counts = cells.labels.counts
+    filled, strays = counts.sum(), counts[words].sum()
+    notes = []
     if strays:
         mostly_numbers = 2 * strays < filled
         if (~words).sum() > 10 * words.sum() or (mostly_numbers and strays <= max(2, filled / 100)):
             cells.numbers()  # raises, and names the first stray word
         if mostly_numbers:
             row = int(np.append(words, False)[codes].argmax())
-            note = f"{cells.place(row)}, so it is read as categorical although most cells are numbers."
+            notes.append(f"{cells.place(row)}, so it is read as categorical although most cells are numbers.")
     if len(levels) > 2 and cells.date_formats:
         raise Unusable("its dates can be read in more than one order; to keep it, write them as 2024-01-31")
-    if len(levels) > min(max(10, filled / 2), MAX_LEVELS) or 2 < len(levels) == filled:
-        raise Unusable(f"it looks like names, IDs or free text ({len(levels):,} distinct values); {KEEP}")
+    distinct = len(cells.merged.levels)
+    if distinct > min(max(10, filled / 2), MAX_LEVELS) or 2 < distinct == filled:
+        raise Unusable(f"it looks like names, IDs or free text ({distinct:,} distinct values); {KEEP}")
     _require_filled(filled, len(codes))
-    return _categorical(name, cells, note)
+    return _categorical(name, cells, *notes)
 
 
-def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
-    levels, codes = cells.labels.levels, cells.labels.codes
+def _categorical(name: Name, cells: Cells, *notes: str) -> Reading:
+    levels, codes = cells.merged.levels, cells.merged.codes
     if cells.stored_as_numbers:
         cells.numbers()  # refuses infinities
     if len(levels) < 2:
@@ -79,23 +82,30 @@ def _categorical(name: Name, cells: Cells, note: str = "") -> Reading:
         )
     values = np.append(np.arange(len(levels)), np.nan)[codes]
     ordered = bool(getattr(cells.series.dtype, "ordered", False))
-    return Reading(
-        Column(name, "categorical", levels, ordered=ordered), values, note or _lookalikes(name, levels)
-    )
+    column = Column(name, "categorical", levels, ordered=ordered)
+    return Reading(column, values, (*notes, *_merged_note(name, cells), *_lookalike_note(name, levels)))
 
 
-def _lookalikes(name: Name, levels: Sequence[Hashable]) -> str:
-    """A note on two levels that may be one, typed in two ways. They stay apart, as genotypes must."""
+def _merged_note(name: Name, cells: Cells) -> list[str]:
+    kept = set(cells.merged.levels)
+    respelled = [label for label in cells.labels.levels if label not in kept]
+    if not respelled:
+        return []
+    return [f"Column {name!r} spells some levels in several ways, which are merged: {listing(respelled)}."]
+
+
+def _lookalike_note(name: Name, levels: Sequence[Hashable]) -> list[str]:
+    """A note on two levels that may be one, but stay apart, as genotypes must."""
     seen: dict[str, Hashable] = {}
     for level in levels:
         first = seen.setdefault(normalize("NFKC", str(level)).casefold().rstrip("."), level)
         if first is not level:
             show = ascii if normalize("NFC", str(first)) == normalize("NFC", str(level)) else repr
-            return (
+            return [
                 f"Column {name!r} has the levels {show(first)} and {show(level)}, which look alike. "
                 "They are kept apart; if they are one level, spell them the same."
-            )
-    return ""
+            ]
+    return []
 
 
 def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
@@ -109,15 +119,15 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     if max(-low, high) > 1e150 or high - low < 1e-150:
         raise cells.fault(int(np.nanargmax(np.abs(values))), "which is too extreme to square. Rescale it.")
 
-    note = ""
+    notes: tuple[str, ...] = ()
     if kind == "discrete":
         require_whole(cells, values)
     elif kind is None:
         _require_filled(filled, values.size)
         if cells.dated:
-            note = f"Column {name!r} holds dates. It is read as a time that nothing else causes."
-        elif _nowhere(values, lambda x: (low < x) & (x < high)):
-            return _categorical(name, cells)
+            notes = (f"Column {name!r} holds dates. It is read as a time that nothing else causes.",)
+        elif _nowhere(values, lambda x: (low < x) & (x < high)):  # two values, however they are spelled
+            return _categorical(name, cells if cells.stored_as_numbers else Cells(pd.Series(values)))
         elif max(-low, high) < 2**53 and (
             cells.series.dtype.kind in "iu" or _nowhere(values, lambda x: np.floor(x) < x)
         ):
@@ -129,7 +139,7 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     if column.is_rescaled:
         values = column.from_units(values)
     bounds = Bounds(low=0.0) if low >= 0 and not column.offset else Bounds()
-    return Reading(replace(column, date_step=cells.date_step, bounds=bounds), values, note)
+    return Reading(replace(column, date_step=cells.date_step, bounds=bounds), values, notes)
 
 
 def _are_codes(seen: np.ndarray) -> bool:

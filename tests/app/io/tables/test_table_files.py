@@ -47,11 +47,16 @@ SAVED = {
     "German thousands": CLEAN.to_csv(index=False, sep=";", decimal=",")
     .replace("1234567", "1.234.567")
     .replace("1200", "1.200"),
+    "comment with commas": "# saved on Monday, by hand, twice\n#again, twice, over\n" + TEXT,
+    "comment among the rows": TEXT.replace("\nNone", "\n# second day, early\nNone"),
+    "R's write.table": CLEAN.to_csv(sep=" ", na_rep="NA", quoting=csv.QUOTE_NONNUMERIC).removeprefix('"" '),
+    "R's write.table with tabs": CLEAN.to_csv(sep="\t").removeprefix("\t"),
+    "Tetrad's missing cells": CLEAN.to_csv(index=False, sep="\t", na_rep="*"),
     "currency": TEXT.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
 }
 
 
-def read(tmp_path, text, **options):
+def read(tmp_path, text, /, **options):
     (tmp_path / "table.csv").write_bytes(text.encode() if isinstance(text, str) else text)
     return tscm.read_table(tmp_path / "table.csv", **options)
 
@@ -103,6 +108,8 @@ def test_the_largest_sheet_is_read_below_its_title(tmp_path, caplog):
         ("a,b\n1,x\n2,y,z\n3,x\n", "column 3 has no name"),
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302"),
         ('a,b\n1,"x\n2,y\n', "quote"),
+        pytest.param("a,b\n1,2\n3," + "x" * 200_000, "a cell in line 3 is longer", id="a huge cell"),
+        ('a,b\n1.125,"3,5"\n1.375,"2,5"\n', "'1.125' may have decimals or thousands"),
         (TEXT.encode("cp1252"), "--encoding"),
         (TEXT.encode("utf-16"), "--encoding"),
         (gzip.compress(TEXT.encode(), mtime=0), "not utf-8 text"),
@@ -134,6 +141,105 @@ def test_each_column_keeps_its_own_decimal_mark(tmp_path):
     assert table.values.tolist() == [[1.5, 0.125], [2.5, 1.25], [3.5, 2.75]]
 
 
+@pytest.mark.parametrize("place", [0, 150, 250])
+def test_a_cell_is_read_the_same_wherever_it_stands(place, tmp_path):
+    def column(cell, separator):
+        cells = ["7"] * 250
+        cells.insert(place, cell)
+        return read(tmp_path, "".join(f"{x}{separator}n\n" for x in ["dose", *cells]))["dose"]
+
+    assert column("1,250", ";")[place] == 1.25
+    assert column("1.5", ";")[place] == 1.5
+    assert column("02134", ",")[place] == "02134"
+    for cell, separator in [("1.250", ";"), ("1,250", "\t")]:
+        with pytest.raises(tscm.InputError, match="--decimal"):
+            column(cell, separator)
+
+
+def workbook(tmp_path, rows, **cells):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for address, value in cells.items():
+        book.active[address] = value
+    book.save(tmp_path / "book.xlsx")
+    return tscm.read_table(tmp_path / "book.xlsx")
+
+
+def test_the_typed_cells_of_a_workbook_stay_as_they_are(tmp_path):
+    day = pd.Timestamp("2024-02-01")
+    rows = [["a", "b", "c", "d", "e"], [1.125, "3,5", 1.125, day, True], [1.375, "2,5", "2,5", None, False]]
+    expected = {"a": [1.125, 1.375], "b": [3.5, 2.5], "c": [1.125, 2.5], "d": [day, None], "e": [True, False]}
+    pd.testing.assert_frame_equal(workbook(tmp_path, rows), pd.DataFrame(expected))
+    with pytest.raises(tscm.InputError, match="it is empty"):
+        workbook(tmp_path, [])
+
+
+def test_an_error_in_a_workbook_is_a_stray_word(tmp_path):
+    table = workbook(tmp_path, [["a", "b"], *([x + 0.5, x % 3] for x in range(30))], A5="#DIV/0!", B5="#N/A")
+    assert table["b"].isna().sum() == 1
+    with pytest.raises(tscm.InputError, match="'#DIV/0!' in row 4"):
+        prepare(table)
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    CLEAN.set_index(["home town", "age"]).to_parquet(tmp_path / "t.parquet")
+    assert_same(tscm.read_table(tmp_path / "t.parquet"))
+    CLEAN.set_index("home town", drop=False).to_parquet(tmp_path / "t.parquet")
+    assert_same(tscm.read_table(tmp_path / "t.parquet").reset_index(drop=True))
+
+
+def test_labels_that_spell_one_number_stay_apart(tmp_path):
+    table = read(tmp_path, "version,n\n" + "3.1,1\n3.10,2\n3.2,2.0\n" * 9)
+    assert prepare(table, {"version": "categorical"}).columns[0].levels == ("3.1", "3.10", "3.2")
+    assert table["n"].dtype == float
+    assert prepare(table[["version"]]).columns[0].levels == (3.1, 3.2)
+    assert read(tmp_path, "version,n\n3.10,1\n", text=["version"])["version"].tolist() == ["3.10"]
+
+
+@pytest.mark.parametrize("text", ["#,b\n1,x\n2,y\n", "# of kids,b\n1,x\n2,y\n", "#c,b\n#f00,x\n#0f0,x\n"])
+def test_a_name_or_a_level_may_start_with_a_hash(text, tmp_path):
+    assert_same(read(tmp_path, text), pd.read_csv(io.StringIO(text)))
+
+
+def test_a_star_among_symbols_is_a_level(tmp_path):
+    assert read(tmp_path, "a,b\n*,*\n**,x\n").isna().to_numpy().tolist() == [[False, True], [False, False]]
+
+
+WORDS = st.text("ab é,;|\t\r\n\"'=+-@#*", max_size=5).map(lambda text: f"{text}q".strip())
+COLUMNS = [
+    st.floats(-1e12, 1e12) | st.just(np.nan),
+    st.integers(-(2**40), 2**40),
+    st.sampled_from([1.125, 1.375, 2.25]),
+    st.booleans(),
+    WORDS | st.sampled_from(["*", "None"]),
+    st.sampled_from(["02134", "00501"]),
+]
+
+
+@st.composite
+def tables(draw):
+    rows = draw(st.integers(2, 6))
+    names = draw(st.lists(WORDS.filter(lambda name: name[0] != "#"), min_size=1, max_size=3, unique=True))
+    cells = st.sampled_from(COLUMNS).flatmap(lambda cell: st.lists(cell, min_size=rows, max_size=rows))
+    return pd.DataFrame({"first": np.arange(rows) + 0.5} | {name: draw(cells) for name in names})
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz", "t.parquet", "t.xlsx"])
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(table=tables())
+def test_a_table_survives_each_format(tmp_path_factory, name, table):
+    path = tmp_path_factory.getbasetemp() / name
+    tscm.write_table(table, path)
+    pd.testing.assert_frame_equal(tscm.read_table(path), table, check_dtype=False, check_exact=True)
+
+
+def test_a_level_may_hold_a_carriage_return(tmp_path):
+    table = pd.DataFrame({"a": ["x\ry", "z", "w"] * 5, "b": range(15)})
+    tscm.write_table(table, tmp_path / "t.csv")
+    assert_same(tscm.read_table(tmp_path / "t.csv"), table)
+
+
 def test_counting_names_are_a_header(tmp_path):
     assert read(tmp_path, "0,1,2\n5,3,1.5\n").columns.tolist() == ["0", "1", "2"]
 
@@ -156,7 +262,7 @@ def test_no_written_cell_is_a_live_formula(tmp_path):
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "old.xlsx"
     path.write_text("old")
-    with pytest.raises(tscm.InputError, match="control characters"):
+    with pytest.raises(tscm.InputError, match="control characters in cell A2"):
         tscm.write_table({"a": ["\x07"]}, path)
     assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["old.xlsx"])
 

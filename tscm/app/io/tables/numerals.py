@@ -1,67 +1,135 @@
-"""Numbers as spreadsheets format them: decimal commas, grouped thousands, currencies and percentages."""
+"""Numbers as files spell them: decimal commas, grouped thousands, currencies and percentages.
 
-import re
-from collections.abc import Iterable
+A column's spelling is decided from all its cells, so the order of the rows never changes a number.
+"""
 
+import contextlib
+from collections.abc import Mapping
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tscm._util.errors import InputError
+from tscm._util.parallel import side_by_side
 
-_DECORATION = r"[$€£¥%]|[\s'’\xa0\u202f]"
-_CURRENCY = r"[\s\xa0\u202f]?[$€£¥%]?[\s\xa0\u202f]?"
+_SPACE = " \xa0\u202f"
+_CURRENCY = f"[{_SPACE}]?[$€£¥%]?[{_SPACE}]?"
+_DECORATION = f"[$€£¥%'’){_SPACE}]"
+_CODE = "^0[0-9]+$|^0[xX]"  # 02134 is a label, and not the number 2134
+_SURE_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$"  # no group of thousands has such a length
+_GLANCE = 100  # cells that are tried first, which spares most columns a pass over the rest
 
 
-def _pattern(decimal: str, other: str) -> re.Pattern[str]:
-    groups = rf"[{other} '’\xa0\u202f]"
-    whole = rf"[1-9][0-9]{{0,2}}(?:(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}})|[0-9]+"
-    digits = rf"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+def _pattern(decimal: str, thousands: str) -> str:
+    groups = f"[{thousands}'’{_SPACE}]"
+    whole = f"[1-9][0-9]{{0,2}}(?:(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}})|[0-9]+"
+    digits = f"(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     amount = f"{_CURRENCY}{digits}{_CURRENCY}"
-    return re.compile(rf"[-+−]?{amount}|{_CURRENCY}[-−]{digits}|\({amount}\)|{digits}-")
+    return rf"^(?:[-+−]?{amount}|{_CURRENCY}[-−]{digits}|\({amount}\)|{digits}-)$"
 
 
 _NUMERAL = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str:
-    """The decimal mark that a table's cells are written with."""
-    marked = [cell for cell in cells if "," in cell or "." in cell]
-    if mark := _evident_mark(marked):
-        return mark
-    unclear = [cell for cell in marked if _NUMERAL["."].fullmatch(cell)]  # such as 1,234 and 1.234
-    usual = "," if separator == ";" else "."
-    if unclear and not any(usual in cell for cell in unclear):
+def with_numbers(
+    columns: Mapping[int, pd.Series], decimal: str | None, separator: str
+) -> dict[int, pd.Series]:
+    """Columns of text, with those that spell numbers as numbers.
+
+    A cell such as 1,234 may have decimals or thousands. The rest of its column settles that, or else
+    `decimal`, the other columns, or the custom of files with this `separator`, in that order.
+    """
+    spellings = side_by_side(_Spelling, columns.values())
+    evident = {spelling.mark for spelling in spellings if spelling.mark}
+    unclear = [cell for spelling in spellings for cell in spelling.unclear]
+    mark = decimal or _table_mark(evident, unclear, separator)
+    return dict(zip(columns, side_by_side(lambda spelling: spelling.read(mark), spellings), strict=True))
+
+
+def _table_mark(evident: set[str], unclear: list[str], separator: str) -> str:
+    """The decimal mark for the `unclear` cells, given the marks that other columns show."""
+    mark = "," if separator == ";" else "."
+    if len(evident) == 1:
+        (mark,) = evident
+    # Among commas, a quoted "3,5" may be a list, and is too little to make 1.125 a thousand.
+    trusted = len(evident) == 1 and mark != separator
+    grouped = [cell for cell in unclear if mark not in cell]
+    if grouped and not trusted:
         raise InputError(
-            f"{unclear[0]!r} may have decimals or thousands. Give its decimal mark (. or ,) with --decimal"
+            f"{grouped[0]!r} may have decimals or thousands. Give its decimal mark (. or ,) with --decimal"
         )
-    return usual if unclear else "."
+    return mark
 
 
-def _evident_mark(cells: Iterable[str]) -> str | None:
-    """The mark with which more of the cells are numbers."""
-    lead = sum(bool(_NUMERAL["."].fullmatch(cell)) - bool(_NUMERAL[","].fullmatch(cell)) for cell in cells)
-    return "." if lead > 0 else "," if lead < 0 else None
+class _Spelling:
+    """What one column of text shows about its numbers."""
+
+    def __init__(self, text: pd.Series) -> None:
+        self.text = text
+        self.plain = _parsed(text)
+        self.numeric = True  # whether most cells are numbers
+        self.mark: str | None = None  # the decimal mark, if the cells show it
+        self.unclear: list[str] = []  # or else a cell whose value depends on the mark
+
+        if self.plain is not None and self.plain.dtype.kind == "i":
+            return
+        if self.plain is not None and _matches(text.iloc[:_GLANCE], _SURE_POINT).any():
+            self.mark = "."
+            return
+        counts = text.value_counts()
+        cells = counts.index.to_series()
+        with_point = counts[_matches(cells, _NUMERAL["."])]
+        with_comma = counts[_matches(cells, _NUMERAL[","])]
+        self.numeric = 2 * max(with_point.sum(), with_comma.sum()) > counts.sum()
+        if self.numeric and len(with_point) != len(with_comma):
+            self.mark = "." if len(with_point) > len(with_comma) else ","
+        elif self.numeric:
+            either = with_point.index.intersection(with_comma.index)
+            self.unclear = [cell for mark in ".," for cell in either[either.str.contains(f"[{mark}]")][:1]]
+
+    def read(self, decimal: str) -> pd.Series:
+        """The column as numbers. If it holds words or labels too, it stays text, in plain spelling."""
+        text, numbers, mark = self.text, self.plain, self.mark or decimal
+        if self.numeric and (numbers is None or mark == ","):
+            text = _plain(text, mark)
+            numbers = _parsed(text)
+        return text if numbers is None or _are_labels(text, numbers) else numbers
 
 
-def plain_numbers(column: pd.Series, decimal: str) -> pd.Series:
-    """A text column as numbers, if most of its cells are formatted numbers. Any other cell stays."""
-    first = column.loc[column.first_valid_index() :].iloc[:1000].value_counts()
-    decimal = _evident_mark(first.index) or decimal  # columns may come from different sources
-    numbers = sum(count for cell, count in first.items() if _NUMERAL[decimal].fullmatch(cell.strip()))
-    if 2 * numbers <= first.sum():
-        return column
-    plain = {cell: _plain(cell.strip(), decimal) for cell in column.dropna().unique()}
-    column = column.map(plain)
-    if any(re.match(r"0\d", cell) for cell in plain.values()):  # 02134 is a code
-        return column
-    try:
-        return pd.to_numeric(column)
-    except ValueError:
-        return column
+def _matches(text: pd.Series, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(pa.array(text), pattern).fill_null(False))
 
 
-def _plain(cell: str, decimal: str) -> str:
-    if not _NUMERAL[decimal].fullmatch(cell):
-        return cell
-    cell = re.sub(_DECORATION, "", cell).replace("," if decimal == "." else ".", "")
-    cell = f"-{cell[:-1]}" if cell.endswith("-") else cell
-    return cell.translate(str.maketrans(",−(", ".--", ")"))
+def _plain(text: pd.Series, decimal: str) -> pd.Series:
+    """Each number spelled as a program would. Any other cell stays."""
+    thousands = "," if decimal == "." else "."
+    plain = text.str.replace(f"{_DECORATION}|[{thousands}]|^[+]", "", regex=True)
+    plain = plain.str.replace(",", ".")
+    plain = plain.str.replace("[−(]", "-", regex=True)
+    plain = plain.str.replace("^(.*)-$", r"-\1", regex=True)
+    return plain.where(_matches(text, _NUMERAL[decimal]), text)
+
+
+def _parsed(text: pd.Series) -> pd.Series | None:
+    """The numbers, if every cell is a plain one."""
+    cells = pa.array(text)
+    for kind in (pa.int64(), pa.float64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells[:_GLANCE].cast(kind)
+            return cells.cast(kind).to_pandas().set_axis(text.index)
+    return None
+
+
+def _are_labels(text: pd.Series, numbers: pd.Series) -> bool:
+    """Whether the numbers would lose what tells the cells apart, as with 02134, or 3.1 beside 3.10."""
+    values = numbers.to_numpy()
+    whole = values == np.floor(values)
+    if _matches(text[whole & text.between("00", "0y")], _CODE).any():
+        return True
+    if numbers.dtype.kind == "i":
+        return False
+    padded = text.str.endswith("0").to_numpy(bool)
+    fractions = values[padded & ~whole]
+    return fractions.size > 0 and bool(numbers[~padded].dropna().isin(fractions).any())

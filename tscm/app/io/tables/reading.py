@@ -1,28 +1,28 @@
 """Tables from files, as people save them."""
 
-import csv
-import io
 import logging
 import re
 import sys
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+from zipfile import BadZipFile
 
 import pandas as pd
 
-from tscm._util.errors import InputError
+from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
-from tscm.app.io.tables.numerals import decimal_mark, plain_numbers
-from tscm.app.io.tables.sniffing import Layout, sniff
-from tscm.app.io.tables.writing import EXCEL, PARQUET, guarded, without_guard
-from tscm.data.cells import MISSING, as_frame
+from tscm._util.parallel import side_by_side
+from tscm.app.io.tables.grids import Source, opened, require_size, sheet_grid, text_grid
+from tscm.app.io.tables.numerals import with_numbers
+from tscm.app.io.tables.sniffing import Layout
+from tscm.app.io.tables.writing import EXCEL, PARQUET, address, with_named_index, without_guard
+from tscm.data.cells import BOOLEANS, MISSING, as_frame
 
-_FIRST_LINES = 200
+MAX_CELLS = 50_000_000  # about 2 GB of memory while they are read
+_PADDING = " \t\xa0"
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _log = logging.getLogger(__name__)
-_Source = Path | bytes
 
 
 def read_table(
@@ -33,38 +33,65 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    text: Iterable[str] = (),
+    max_cells: int = MAX_CELLS,
 ) -> pd.DataFrame:
-    """Read delimited text (plain or compressed), Parquet or Excel. The path "-" is standard input.
+    """Read delimited text (plain or compressed), Parquet or Excel.
 
-    The separator, the decimal mark and the header's row are taken from the file's first lines.
+    The separator and the header's row are taken from the file's first lines, and the spelling of a column's
+    numbers from all its cells. A cell to which the file gives a type keeps it.
 
     Args:
+        path: The file, or "-" for plain text on standard input.
         missing: More spellings of a missing cell, beside an empty one, `NA`, `?` and the like.
         header: The row that holds the names, from 1. With 0 the columns are named `x0, x1, ...`.
         decimal: The decimal mark, for a file that leaves it open.
         sheet: The Excel sheet to read, in place of the largest.
         encoding: The encoding of a text file.
+        text: Columns whose text stays text, even if it spells numbers.
+        max_cells: A file with more cells is refused before it fills the memory.
+
+    Returns:
+        The table, without any title, comments, empty rows or total.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("trial.csv").write_text("arm;dose\\na;1,5\\nb;2,25\\n")
+        >>> tscm.read_table("trial.csv")["dose"].tolist()
+        [1.5, 2.25]
     """
-    missing = [missing] if isinstance(missing, str) else [str(word) for word in missing]
+    missing, text = _words(missing), _words(text)
+    whole_number(max_cells, "max_cells", 1, None)
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
     try:
         source, suffix = _source(path), Path(path).suffix.lower()
         if suffix in PARQUET:
-            return as_frame(_blanked(pd.read_parquet(_opened(source)), missing))
-        if suffix in EXCEL:
-            source, encoding = _sheet_as_text(source, sheet), "utf-8"
-        return as_frame(_read_text(source, missing, header, decimal, encoding))
+            frame = _read_parquet(source, max_cells)
+        else:
+            if suffix in EXCEL:
+                grid, layout = sheet_grid(source, suffix, header, sheet, max_cells)
+            else:
+                grid, layout = text_grid(source, header, encoding, max_cells)
+            frame = _interpreted(grid, layout, missing, decimal, text)
+        return as_frame(_blanked(frame, missing))
+    except MemoryError:
+        raise
     except UnicodeError as error:
         problem = f"it is not {encoding} text. Save it as UTF-8, or pass --encoding, such as cp1252 or utf-16"
         raise InputError(f"Cannot read {path}: {problem}.") from error
+    except BadZipFile as error:
+        raise InputError(f"Cannot read {path}: it is empty, damaged or not a {suffix} file.") from error
     except Exception as error:  # each parser and decompressor has errors of its own
-        problem = getattr(error, "strerror", None) or str(error).rpartition("C error: ")[2]
-        problem = problem.replace("EOF inside string starting", "a quote is never closed, starting")
+        problem = getattr(error, "strerror", None) or str(error)
         raise InputError(f"Cannot read {path}: {problem.strip().rstrip('.')}.") from error
 
 
-def _source(path: PathName) -> _Source:
+def _words(words: Iterable[str]) -> list[str]:
+    return [words] if isinstance(words, str) else [str(word) for word in words]
+
+
+def _source(path: PathName) -> Source:
     """A file, or the content of a pipe, which could not be read twice."""
     if str(path) == "-":
         return sys.stdin.buffer.read()
@@ -72,8 +99,12 @@ def _source(path: PathName) -> _Source:
     return file if file.is_file() else file.read_bytes()
 
 
-def _opened(source: _Source) -> Path | io.BytesIO:
-    return source if isinstance(source, Path) else io.BytesIO(source)
+def _read_parquet(source: Source, max_cells: int) -> pd.DataFrame:
+    from pyarrow.parquet import read_metadata
+
+    size = read_metadata(opened(source))
+    require_size(size.num_rows * size.num_columns, max_cells)
+    return with_named_index(pd.read_parquet(opened(source)))
 
 
 def _blanked(frame: pd.DataFrame, missing: list[str]) -> pd.DataFrame:
@@ -81,87 +112,104 @@ def _blanked(frame: pd.DataFrame, missing: list[str]) -> pd.DataFrame:
     return frame.mask(frame.isin([*missing, *numbers])) if missing else frame
 
 
-def _sheet_as_text(source: _Source, sheet: str | None) -> bytes:
-    """A sheet as CSV, so that its titles, empty rows and numbers stored as text are read in one way."""
-    with pd.ExcelFile(_opened(source)) as book:
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
-        sheets = pd.read_excel(
-            book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
-        )
-    name = max(sheets, key=lambda name: sheets[name].size)
-    if len(sheets) > 1:
-        _log.warning("Reading the largest sheet, %r. Choose another with --sheet.", name)
-    return guarded(sheets[name]).to_csv(header=False, index=False, sep="\t").encode()
-
-
-def _read_text(
-    source: _Source, missing: list[str], header: int | None, decimal: str | None, encoding: str
+def _interpreted(
+    grid: pd.DataFrame, layout: Layout, missing: list[str], decimal: str | None, as_text: list[str]
 ) -> pd.DataFrame:
-    def parse(**options: Any) -> pd.DataFrame:
-        return pd.read_csv(_opened(source), encoding=encoding, header=None, index_col=False, **options)
-
-    whole_lines = {"sep": "\x1f", "names": [0], "quoting": csv.QUOTE_NONE, "skip_blank_lines": False}
-    lines = parse(nrows=_FIRST_LINES, dtype=str, na_filter=False, **whole_lines)[0].tolist()
-    layout = sniff(lines, header)
+    """The table that a grid of cells stands for."""
     if layout.title:
         _log.warning("The text above the header is skipped: %.60r.", " ".join(layout.title))
-    decimal = decimal or decimal_mark((cell for row in layout.rows for cell in row), layout.separator)
-    codes = {index for row in layout.rows for index, cell in enumerate(row) if re.fullmatch(r"0\d+", cell)}
-    options = {
-        "sep": r"\s+" if layout.separator == " " else layout.separator,
-        "names": range(len(layout.names)),
-        "skiprows": layout.skipped,
-        "skipinitialspace": any(f"{layout.separator} " in line for line in lines),  # it slows the parser
-        "decimal": decimal if decimal != layout.separator else ".",
-        "dtype": dict.fromkeys(codes, str),
-        "na_values": [*MISSING, *missing],
-        "keep_default_na": False,
-    }
-    try:
-        with warnings.catch_warnings(action="error"):
-            frame = parse(**options)
-    except Warning:  # the file's chunks disagree, as when a column is numbers in one and text in another
-        frame = parse(**options, low_memory=False)
-    frame = _without_footer(_without_empty_rows(frame))
-    for index in frame.select_dtypes("str"):
-        frame[index] = plain_numbers(without_guard(frame[index]), decimal)
-    return _named(frame, layout)
+    tidied = side_by_side(lambda cells: _tidied(cells, missing), [cells for _, cells in grid.items()])
+    grid = pd.concat(tidied, axis=1)
+    grid = _without_footer(_without_comments(grid.dropna(how="all")))
+    names = _names(grid, layout)
+
+    texts = {index: _text_of(grid[index]) for index in names}
+    if layout.separator:  # a text file, in which nothing has a type
+        texts = {index: without_guard(_without_stars(text)) for index, text in texts.items()}
+    numeric = {index: text for index, text in texts.items() if names[index] not in as_text}
+    read = {index: _with_booleans(x) for index, x in with_numbers(numeric, decimal, layout.separator).items()}
+    columns = {index: _replaced(grid[index], cells) for index, cells in (texts | read).items()}
+    frame = pd.DataFrame(columns, copy=False).infer_objects()
+    return frame.set_axis(list(names.values()), axis=1).reset_index(drop=True)
 
 
-def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    if all(column.hasnans for _, column in frame.items()):
-        return frame.dropna(how="all").reset_index(drop=True)
-    return frame
+def _tidied(cells: pd.Series, missing: list[str]) -> pd.Series:
+    """A column without padding, and with NaN for each spelling of a missing cell."""
+    text = _text_of(cells).str.strip(_PADDING)
+    blank = text.isin([*MISSING, *missing])
+    return _replaced(cells, text.mask(blank) if blank.any() else text).rename(cells.name)
 
 
-def _without_footer(frame: pd.DataFrame) -> pd.DataFrame:
+def _text_of(cells: pd.Series) -> pd.Series:
+    """The cells that are text, which in a text file is all of them."""
+    if cells.dtype == "str":
+        return cells
+    return cells[[isinstance(cell, str) for cell in cells]].astype("str")
+
+
+def _replaced(cells: pd.Series, new: pd.Series) -> pd.Series:
+    """A column with `new` in the place of its text."""
+    if len(new) == len(cells) or len(new) == cells.count():
+        return new.reindex(cells.index)
+    cells = cells.where(cells.notna(), float("nan"))
+    cells.loc[new.index] = new.astype(object)
+    return cells
+
+
+def _without_stars(text: pd.Series) -> pd.Series:
+    """Tetrad marks a missing cell with *. Among other symbols, such as ** or +, it is a level."""
+    stars = text == "*"
+    if stars.any() and text[~stars].dropna().str.contains(r"[^ -/:-@]").all():
+        return text.mask(stars)
+    return text
+
+
+def _with_booleans(cells: pd.Series) -> pd.Series:
+    if cells.dtype == "str" and all(cell != cell or cell.lower() in BOOLEANS for cell in cells.unique()):
+        return cells.str.lower().map(BOOLEANS)
+    return cells
+
+
+def _without_comments(grid: pd.DataFrame) -> pd.DataFrame:
+    """Drop the few rows that start with "# ", unless that text recurs, as a level would."""
+    first = _text_of(grid.iloc[:, 0])
+    comments = first[first.str.startswith("# ")].drop_duplicates(keep=False)
+    if comments.empty or 2 * len(comments) >= len(grid):
+        return grid
+    _log.warning("Comments among the rows are skipped, such as %.60r.", comments.iloc[0])
+    return grid.drop(index=comments.index)
+
+
+def _without_footer(grid: pd.DataFrame) -> pd.DataFrame:
     """Drop the last rows if they hold a total, or a note whose text is no value of its column."""
-    for _ in range(min(5, len(frame) - 2)):
-        last = frame.iloc[-1].dropna()
+    for _ in range(min(5, len(grid) - 2)):
+        last = grid.iloc[-1].dropna()
         if last.empty or not isinstance(text := last.iloc[0], str):
             break
-        note = len(last) == 1 < frame.shape[1] and " " in text.strip()
-        if not (note or _TOTAL.fullmatch(text.strip())) or frame[last.index[0]].eq(text).sum() > 1:
+        note = len(last) == 1 < grid.shape[1] and " " in text and not re.fullmatch(r"[\W\d]+", text)
+        if not (note or _TOTAL.fullmatch(text)) or grid[last.index[0]].eq(text).sum() > 1:
             break
         _log.warning("The row under the table is skipped: %.60r.", text)
-        frame = frame.iloc[:-1]
-    return frame
+        grid = grid.iloc[:-1]
+    return grid
 
 
-def _named(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Name the columns. One without a name must be empty, or the first, which then labels the rows."""
-    for index, name in enumerate(layout.names):
-        if name:
+def _names(grid: pd.DataFrame, layout: Layout) -> dict[int, str]:
+    """The name of each column that has one. Any other must be empty, or the first, which labels the rows."""
+    names = pd.Series(layout.names, grid.columns, dtype="str")
+    for index in names.index[names == ""]:
+        filled = grid[index].dropna()
+        if filled.empty:
             continue
-        filled = frame.pop(index).dropna()
-        if len(filled) and index:
-            raise InputError(
-                f"column {index + 1} has no name in row {layout.skipped}, but holds "
-                f"{filled.tolist()[0]!r:.60} in data row {filled.index[0] + 1}. Name the column, quote the "
-                f"cells that hold {layout.separator!r}, or give the header's row with --header"
-            )
-        if len(filled):
+        if index == grid.columns[0]:
             _log.warning("The first column has no name, so it is taken for row labels and left out.")
-    frame.columns = without_guard(pd.Series([name for name in layout.names if name], dtype=str)).tolist()
-    return frame
+            continue
+        row = filled.index[0]
+        place = f"row {row + 1}" if layout.separator else f"cell {address(row, index)}"
+        remedy = f"quote the cells that hold {layout.separator!r}" if layout.separator else "empty the cell"
+        raise InputError(
+            f"column {index + 1} has no name in row {layout.skipped}, but holds {filled.iloc[0]!r:.60} in "
+            f"{place}. Name the column, {remedy}, or give the header's row with --header"
+        )
+    names = names[names != ""]
+    return (without_guard(names) if layout.separator else names).to_dict()

@@ -1,81 +1,177 @@
 """Tables to files, with text that no spreadsheet will run as a formula."""
 
+import contextlib
+import csv
+import datetime
+import io
+import itertools
+import math
 import re
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
+from pandas.io.common import get_handle
 
 from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing
 from tscm._util.text import printable
+from tscm.app.io.tables.grids import RETURN
 from tscm.data.cells import as_frame
 
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-_EXCEL_ROWS = 2**20 - 1
-_FORMULA = r"('*\s*[-=+@]|'*[\t\r])"
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1  # Excel's limits
+_MISREAD = r"('*\s*[-=+@]|'*[\t\r]|'*# |'*\*$)"  # a formula, a comment, or Tetrad's missing cell
 _HARMLESS = re.compile(r"[-+]+|[-+][\d.]+")
 
 
 def write_table(table: Any, path: PathName) -> None:
-    """Write CSV, TSV (either may be compressed), Parquet or .xlsx, as the name ends. "-" is standard output.
+    """Write CSV, TSV (either may be compressed), Parquet or .xlsx, as the name ends.
 
     In CSV and TSV, text that would start a formula gets an apostrophe, which `read_table` takes off.
+
+    Args:
+        table: Any table. An index with a name is written as a column.
+        path: The file, which is replaced all at once, or "-" for CSV on standard output.
+
+    Examples:
+        >>> tscm.write_table({"arm": ["a", "=b"], "dose": [1.5, 2.0]}, "-")
+        arm,dose
+        a,1.5
+        '=b,2.0
     """
-    frame = as_frame(table)
+    frame = with_named_index(as_frame(table))
+    write_pieces([frame], path, len(frame))
+
+
+def write_pieces(pieces: Iterable[pd.DataFrame], path: PathName, rows: int) -> None:
+    """Write a table of `rows` rows that comes in pieces, holding one at a time."""
     if str(path) == "-":
-        frame = guarded(frame)
-        if sys.stdout.isatty():
-            frame = frame.map(printable, na_action="ignore").rename(columns=printable)
-        frame.to_csv(sys.stdout, index=False, lineterminator="\n")
+        _write_text(map(_for_terminal, pieces) if sys.stdout.isatty() else pieces, sys.stdout, ",")
         return
     suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
     with replacing(path) as temporary:
         try:
             if suffixes[-1] in PARQUET:
-                frame.rename(columns=str).to_parquet(temporary, index=False)
+                _write_parquet(iter(pieces), temporary)
             elif suffixes[-1] in EXCEL:
-                _write_excel(frame, temporary)
+                _write_excel(iter(pieces), temporary, rows)
             else:
-                guarded(frame).to_csv(temporary, index=False, sep="\t" if ".tsv" in suffixes else ",")
-        except (ImportError, TypeError, ValueError) as error:
+                with get_handle(temporary, "w", encoding="utf-8", compression="infer") as handles:
+                    _write_text(pieces, handles.handle, "\t" if ".tsv" in suffixes else ",")
+        except (ImportError, NotImplementedError, TypeError, ValueError) as error:
             raise InputError(f"Cannot write {path}: {error}") from error
+
+
+def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table with each level of its index that has a name as a column."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels).reset_index(drop=True) if levels else frame
+
+
+def address(row: int, column: int) -> str:
+    """A cell's address in a sheet, such as B3, from its place counted from 0."""
+    from openpyxl.utils import get_column_letter
+
+    return f"{get_column_letter(column + 1)}{row + 1}"
 
 
 def without_guard(text: pd.Series) -> pd.Series:
     """Text as it was before `write_table` guarded it."""
     if not text.str.startswith("'").any():
         return text
-    return text.str.replace(f"^'{_FORMULA}", r"\1", regex=True)
+    return text.str.replace(f"^'{_MISREAD}", r"\1", regex=True)
 
 
-def guarded(frame: pd.DataFrame) -> pd.DataFrame:
-    """The table with an apostrophe before each text that would start a formula."""
-
-    def guard(cell: Any) -> Any:
-        live = isinstance(cell, str) and re.match(_FORMULA, cell) and not _HARMLESS.fullmatch(cell)
-        return f"'{cell}" if live else cell
-
-    frame = frame.rename(columns=guard)
-    for name, column in frame.items():
-        if column.dtype.kind in "OU" and any(guard(cell) is not cell for cell in column.unique()):
-            frame[name] = column.astype(object).map(guard)
-    return frame
+def _guard(cell: Any) -> Any:
+    """A cell, with an apostrophe before text that would be taken for something else."""
+    misread = isinstance(cell, str) and re.match(_MISREAD, cell) and not _HARMLESS.fullmatch(cell)
+    return f"'{cell}" if misread else cell
 
 
-def _write_excel(frame: pd.DataFrame, path: Path) -> None:
-    from openpyxl.utils.exceptions import IllegalCharacterError
+def _for_terminal(frame: pd.DataFrame) -> pd.DataFrame:
+    shown = frame.map(lambda cell: printable(cell) if isinstance(cell, str) else cell)
+    return shown.rename(columns=printable)
 
-    if path.suffix.lower() != ".xlsx" or len(frame) > _EXCEL_ROWS:
-        raise InputError(f"a workbook must be named .xlsx, and holds at most {_EXCEL_ROWS:,} rows.")
-    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as writer:
-        try:
-            frame.to_excel(writer, index=False)
-        except IllegalCharacterError:
-            raise InputError("Excel cannot hold the control characters in this table. Write CSV.") from None
-        for row in writer.book.active.iter_rows():
-            for cell in row:
-                if isinstance(cell.value, str):
-                    cell.data_type = "s"  # openpyxl takes "=..." for a formula
+
+def _write_text(pieces: Iterable[pd.DataFrame], file: IO[str], separator: str) -> None:
+    for number, frame in enumerate(pieces):
+        frame = frame.rename(columns=lambda name: name if str(name).startswith("#") else _guard(name))
+        texts = set(map(str, frame.columns))
+        for name, column in frame.items():
+            if column.dtype.kind in "OU":
+                distinct = {cell for cell in column.unique() if isinstance(cell, str)}
+                texts |= distinct
+                if any(_guard(cell) != cell for cell in distinct):
+                    frame[name] = column.astype(object).map(_guard)
+        # Python leaves these bare, though a reader may take them for the end of a row or of a cell.
+        breaks = re.compile(r"[\r\t;|]" if frame.shape[1] > 1 else r"[\r\t;|, ]")
+        quoting = csv.QUOTE_NONNUMERIC if any(map(breaks.search, texts)) else csv.QUOTE_MINIMAL
+        frame.to_csv(
+            file, sep=separator, header=not number, index=False, quoting=quoting, lineterminator="\n"
+        )
+
+
+def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False) for frame in pieces)
+    first = next(tables)
+    with ParquetWriter(path, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _write_excel(pieces: Iterator[pd.DataFrame], path: Path, rows: int) -> None:
+    from openpyxl import Workbook
+
+    if path.suffix.lower() != ".xlsx":
+        raise InputError("a workbook must be named .xlsx.")
+    too_large = f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. Write CSV or Parquet."
+    if rows > _SHEET_ROWS:
+        raise InputError(too_large)
+    frame = pd.concat(pieces)
+    if frame.shape[1] > _SHEET_COLUMNS:
+        raise InputError(too_large)
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+    try:
+        for row, values in enumerate(itertools.chain([frame.columns], frame.itertuples(index=False))):
+            sheet.append([_sheet_cell(sheet, value, row, column) for column, value in enumerate(values)])
+    finally:
+        with contextlib.suppress(OSError, StopIteration):  # left open, it would fail again when collected
+            sheet.close()
+    content = io.BytesIO()
+    book.save(content)
+    path.write_bytes(content.getbuffer())
+
+
+def _sheet_cell(sheet: Any, value: Any, row: int, column: int) -> Any:
+    """A value as openpyxl should store it."""
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES, WriteOnlyCell
+
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, datetime.datetime) and value.tzinfo:  # a sheet has no time zones
+        return value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, float) and math.isfinite(value):  # openpyxl would drop the 17th digit
+        cell = WriteOnlyCell(sheet, repr(float(value)))
+        cell.data_type = "n"
+        return cell
+    if isinstance(value, KNOWN_TYPES) and not isinstance(value, str | bytes | float):
+        return value.item() if hasattr(value, "item") else value
+
+    text = str(value).replace("\r", RETURN)
+    if ILLEGAL_CHARACTERS_RE.search(text) or len(text) > _CELL_CHARACTERS:
+        what = "control characters" if len(text) <= _CELL_CHARACTERS else f"{len(text):,} characters"
+        raise InputError(
+            f"Excel cannot hold the {what} in cell {address(row, column)}. Write CSV or Parquet."
+        )
+    cell = WriteOnlyCell(sheet, text)
+    cell.data_type = "s"  # openpyxl takes "=..." for a formula
+    return cell
