@@ -1,5 +1,6 @@
-"""Every example and every Python block of the manual runs, in an empty folder."""
+"""Every example and every Python block of the manual runs, in an empty folder. So do docstrings' examples."""
 
+import doctest
 import re
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+import tscm
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
@@ -39,3 +42,18 @@ def test_page(page, tmp_path, monkeypatch):
     (tmp_path / "page.py").write_text(code, "utf-8")
     (tmp_path / "empty").mkdir()
     run(tmp_path / "page.py", tmp_path / "empty", monkeypatch)
+
+
+@pytest.mark.parametrize("name", tscm.__all__)
+def test_docstring(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    public = getattr(tscm, name)
+    parts = {name: public}
+    if isinstance(public, type):  # with its methods, inherited or not
+        own = [base for base in reversed(public.__mro__) if base.__module__.startswith("tscm")]
+        parts |= {f"{name}.{key}": part for base in own for key, part in vars(base).items() if key[0] != "_"}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for title, part in parts.items():
+        runner.run(doctest.DocTestParser().get_doctest(part.__doc__ or "", {"tscm": tscm}, title, None, 0))
+    assert not runner.failures

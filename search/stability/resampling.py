@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import threading
+import time
 import warnings
 from collections import Counter
 from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +19,7 @@ from typing import Annotated, Any, NamedTuple
 import joblib
 import numpy as np
 
+from tscm._util.compilation_cache import heal_cache
 from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing, require_writable
 from tscm.data.notices import Notice
@@ -24,6 +29,10 @@ from tscm.search.knowledge import Knowledge
 
 MAX_WORKERS = 8  # each search already uses several cores, and each process holds its own JAX
 FORMAT = "tscm stability checkpoint"
+_KILLED = (
+    "A worker was killed, perhaps for lack of memory. Run it again, with fewer workers. "
+    "With a checkpoint (--checkpoint FILE), a run resumes from the searches that had finished."
+)
 
 
 class Arrow(NamedTuple):
@@ -52,7 +61,9 @@ class Job:
         """Half of the rows, and of each experiment's. None comes twice, or it would vouch for itself."""
         rows = np.random.default_rng([self.seed, index]).permutation(self.table.rows)
         targets = self.table.intervened[self.table.intervened.any(axis=1)]
-        return (rows[np.lexsort(targets[:, rows])] if len(targets) else rows)[::2]
+        if len(targets):  # put the rows of each experiment together, still shuffled
+            rows = rows[np.lexsort(targets[:, rows])]
+        return rows[::2]
 
     def resample(self, index: int) -> Table:
         """The table on those rows, with any column that no longer varies set aside."""
@@ -67,6 +78,7 @@ class Job:
             intervened=table.intervened[np.ix_(varies, rows)],
             set_aside={**table.set_aside, **flat},
             roots=table.roots.difference(flat),
+            weights=None if table.weights is None else table.weights[rows],
         )
 
     def run(self, index: int) -> tuple[int, list[Arrow]]:
@@ -115,18 +127,34 @@ def _digest(facts: Any, *arrays: np.ndarray) -> str:
 def on_processes(job: Job, indices: Sequence[int], workers: int | None) -> Runs:
     """Loky spawns interpreters that do not import the user's script, which so needs no `__main__` guard."""
     count = min(workers or min(joblib.cpu_count(), MAX_WORKERS), len(indices))
-    pool = joblib.Parallel(count, backend="loky", batch_size=1, return_as="generator_unordered")
+    with joblib.parallel_config("loky", initializer=_start_worker, initargs=(os.getpid(),)):
+        pool = joblib.Parallel(count, batch_size=1, return_as="generator_unordered")
     runs = pool(joblib.delayed(job.run)(index) for index in indices)
     try:
         for run in runs:  # noqa: UP028, since `yield from` would close it first
             yield run
+    except BrokenExecutor as error:
+        raise ChildProcessError(_KILLED) from error
     finally:
         with warnings.catch_warnings(action="ignore"):  # that an interruption leaves tasks undone
             runs.close()
 
 
+def _start_worker(parent: int) -> None:
+    """Make a worker end with its parent, however that dies. It would live on, and hold the parent's pipes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # elsewhere an orphan is given no other parent
+        threading.Thread(target=watch, daemon=True).start()
+    heal_cache()
+
+
 def on_cluster(job: Job, indices: Sequence[int], client: Any) -> Runs:
-    from distributed import as_completed
+    from distributed import KilledWorker, as_completed
 
     # The result of a task can be made again when its worker dies, and scattered data cannot.
     shared = client.submit(replace, job, pure=False)
@@ -134,6 +162,8 @@ def on_cluster(job: Job, indices: Sequence[int], client: Any) -> Runs:
     try:
         for future in as_completed(futures, loop=client.loop):
             yield future.result()
+    except KilledWorker as error:
+        raise ChildProcessError(_KILLED) from error
     finally:
         client.cancel([*futures, shared])
 

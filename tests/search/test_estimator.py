@@ -3,9 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils import estimator_checks
 
 import tscm
@@ -71,3 +72,45 @@ def test_a_grid_search_prefers_the_graph_that_fits(table):
 )
 def test_scikit_learn_s_own_checks(check):
     check("TRACER", tscm.TRACER(preset="fast"))
+
+
+@pytest.fixture(scope="module")
+def experiment():
+    """x -> y, with y set far from its usual values in a third of the rows."""
+    rng = np.random.default_rng(1)
+    x, noise, dose = rng.normal(size=(3, 300))
+    was_set = rng.random(300) < 1 / 3
+    return pd.DataFrame({"x": x, "y": np.where(was_set, 20 + dose, x + noise)}), was_set
+
+
+def test_each_fold_takes_its_own_rows_of_the_masks(experiment):
+    table, was_set = experiment
+    known = tscm.Knowledge(required=[("x", "y")])
+
+    def scores(rows, interventions):
+        estimator = tscm.TRACER(knowledge=known, preset="fast", interventions=interventions)
+        return cross_val_score(estimator, rows, cv=2, error_score="raise")
+
+    listed = scores(table.assign(target=np.where(was_set, "y", "")), "target")
+    exact = norm.logpdf(table["x"]) + np.where(was_set, 0, norm.logpdf(table["y"] - table["x"]))
+    assert listed.mean() == pytest.approx(exact.mean(), abs=0.1)
+    np.testing.assert_allclose(scores(table, {"y": was_set}), listed)
+    backwards = table.set_axis(table.index[::-1])
+    np.testing.assert_allclose(scores(backwards, {"y": pd.Series(was_set, backwards.index)}), listed)
+    with pytest.raises(tscm.InputError, match="Series with the table's index"):
+        scores(backwards, {"y": was_set})
+
+
+def test_masks_do_not_reach_another_table(experiment):
+    table, was_set = experiment
+    fitted = tscm.TRACER(preset="fast").fit(table, interventions={"y": was_set})
+    other = table[~was_set].reset_index(drop=True)
+    np.testing.assert_allclose(fitted.score_samples(other), fitted.model_.log_prob(other))
+
+
+@pytest.mark.parametrize("value", [-1, 0.5])
+def test_a_number_that_the_fit_rules_out_scores_low_but_finite(value):
+    rng = np.random.default_rng(0)
+    fitted = tscm.TRACER(preset="fast").fit({"visits": rng.poisson(2, 199), "z": rng.normal(size=199)})
+    odd, unknown = fitted.score_samples(pd.DataFrame({"visits": [value, np.nan], "z": 0.0}))
+    assert odd == pytest.approx(unknown - np.log(200))

@@ -8,7 +8,17 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A table, model, graph, file or option that cannot be used. The message names the cause."""
+    """A table, model, graph, file or option that cannot be used. The message names the cause.
+
+    It is a `ValueError`.
+
+    Examples:
+        >>> try:
+        ...     tscm.inspect({"age": [31]})
+        ... except tscm.InputError as error:
+        ...     print(error)
+        The table has only one row, which is too few to learn from.
+    """
 
 
 @contextlib.contextmanager
@@ -41,4 +51,5 @@ def unknown_name(entry: str, name: Hashable, names: Sequence[Hashable]) -> Input
 
 
 def listing(labels: Sequence[Hashable]) -> str:
-    return ", ".join(map(repr, labels[:12])) + ", ..." * (len(labels) > 12)
+    shown = ", ".join(map(repr, labels[:12]))
+    return f"{shown}, ..." if len(labels) > 12 else shown

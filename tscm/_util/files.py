@@ -10,6 +10,7 @@ from pathlib import Path
 from tscm._util.errors import InputError
 
 PathName = str | os.PathLike[str]
+_unfinished: set[str] = set()  # the temporary folders of the writes that are under way
 
 
 @contextmanager
@@ -31,6 +32,12 @@ def require_writable(path: PathName) -> None:
         pass
 
 
+def remove_unfinished() -> None:
+    """Clear up after the writes that are under way, for a process that must exit without unwinding."""
+    for folder in list(_unfinished):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 @contextmanager
 def _beside(path: PathName) -> Iterator[tuple[Path, Path]]:
     """The file that `path` leads to, and a temporary folder next to it."""
@@ -41,7 +48,11 @@ def _beside(path: PathName) -> Iterator[tuple[Path, Path]]:
         if target.exists() and not os.access(target, os.W_OK):
             raise InputError(f"Cannot write {path}: the file is read-only.")
         with tempfile.TemporaryDirectory(prefix=".tscm-", dir=target.parent) as folder:
-            yield target, Path(folder)
+            _unfinished.add(folder)
+            try:
+                yield target, Path(folder)
+            finally:
+                _unfinished.discard(folder)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 

@@ -102,7 +102,7 @@ class Cells:
         if self.stored_as_numbers or isinstance(self.series.dtype, pd.CategoricalDtype):
             return labels
         counts = dict(zip(labels.levels, labels.counts, strict=True))
-        commonest = {}
+        commonest: dict[Hashable, Hashable] = {}
         for group in variants(labels.levels):
             commonest |= dict.fromkeys(group, max(group, key=counts.__getitem__))
         if not commonest:
@@ -210,7 +210,7 @@ def _other_spellings(position: Mapping[Hashable, int], labels: Sequence[Hashable
     by_spelling: dict[Hashable, list[Hashable]] = {}
     for label in dict.fromkeys([*position, *labels]):
         by_spelling.setdefault(_spelling(label), []).append(label)
-    codes = {}
+    codes: dict[Hashable, int] = {}
     for group in [*groups, *by_spelling.values()]:
         levels = [label for label in group if label in position]
         if len(levels) == 1:

@@ -11,7 +11,7 @@ from tscm._util.errors import InputError, unknown_name
 from tscm.data.cells import Cells
 from tscm.data.columns import Name
 
-Interventions = Mapping[Name, Any] | Name | None
+Interventions = Mapping[Name, Any] | pd.DataFrame | Name | None
 """A boolean mask for each variable that was set, or the name of a column that lists each row's targets."""
 
 
@@ -22,7 +22,7 @@ def split_targets(
     if interventions is None:
         return frame, {}
     names = frame.columns.tolist()
-    if isinstance(interventions, Mapping):
+    if isinstance(interventions, Mapping | pd.DataFrame):
         for name in interventions:
             if name not in names:
                 raise unknown_name("`interventions`", name, names)
@@ -33,6 +33,28 @@ def split_targets(
         raise unknown_name("`interventions`", interventions, names)
     names.remove(interventions)
     return frame[names], _listed(Cells(frame[interventions]), names)
+
+
+def for_fold(interventions: Interventions, index: pd.Index) -> Interventions:
+    """Masks of a whole table, cut down to the rows of a fold, which keep their labels in `index`."""
+    if not isinstance(interventions, Mapping | pd.DataFrame):
+        return interventions
+    return {name: _fold_of(name, mask, index) for name, mask in interventions.items()}
+
+
+def _fold_of(name: Name, mask: Any, index: pd.Index) -> Any:
+    if np.ndim(mask) != 1 or len(mask) <= len(index):
+        return mask
+    labelled = isinstance(mask, pd.Series)
+    mask = mask if labelled else pd.Series(np.asarray(mask))
+    # Labels are surely places only if they rise, as those of a table that was shuffled or stacked do not.
+    placed = labelled or (index.is_monotonic_increasing and index.is_unique)
+    if not (placed and mask.index.is_unique and index.isin(mask.index).all()):
+        raise InputError(
+            f"The intervention mask of {name!r} has {len(mask):,} rows, which cannot be matched to these "
+            f"{len(index):,}. Make it a Series with the table's index, in which no label repeats."
+        )
+    return mask.loc[index]
 
 
 def _mask(name: Name, mask: Any, frame: pd.DataFrame) -> np.ndarray:

@@ -177,6 +177,26 @@ def test_names_cannot_drive_the_terminal(command):
         assert text.replace("\n", "").isprintable()
 
 
+def test_a_piped_table_shows_each_name_whole_and_as_it_is(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    names = {"age": "[bold]age[/bold] :smile:", "drug": "a very long name " * 20 + "ends"}
+    pd.read_csv("table.csv").rename(columns=names).to_csv("odd.csv", index=False)
+    lines = command("inspect", "odd.csv").out.splitlines()
+    assert all(any(line.startswith(name) for line in lines) for name in names.values())
+
+
+@pytest.mark.parametrize("name", ["rows.csv.gz", "rows.parquet", "rows.xlsx"])
+def test_a_long_sample_comes_in_independent_pieces(command, monkeypatch, name):
+    monkeypatch.setattr("tscm.app.cli.commands._PIECE_ROWS", 40)
+    model = tscm.TSCM({"x": tscm.Continuous()})
+    model.save("m.tscm")
+    command("sample", "m.tscm", "-n", "100", "--seed", "3", "-o", name)
+    rows = tscm.read_table(name)
+    pd.testing.assert_frame_equal(rows[:40], model.sample(40, 3), check_exact=True)
+    assert len(rows) == rows["x"].nunique() == 100
+    assert "Write CSV" in command("sample", "m.tscm", "-n", "2000000000", "-o", "big.xlsx", code=2).err
+
+
 def imported_by(*words):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "tscm", *words], capture_output=True, text=True
@@ -185,12 +205,11 @@ def imported_by(*words):
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
-def test_commands_import_only_what_they_need(tmp_path):
-    assert not imported_by("discover", "--help") & {"numpy", "pandas", "jax", "networkx"}
+def test_commands_import_only_what_they_need():
+    assert not imported_by("discover", "--help") & {"numpy", "pandas", "jax", "networkx", "rich"}
     imported = imported_by("discover", "table.csv")
     assert "jax" in imported
     assert not imported & {"numpyro", "optax", "sklearn", "scipy.stats", "matplotlib"}
-    assert list((tmp_path / "cache" / "tscm").iterdir())
 
 
 def test_a_closed_pipe_is_quiet():

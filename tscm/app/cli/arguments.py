@@ -17,6 +17,8 @@ from tscm._util.errors import InputError, unknown_name
 from tscm._util.files import require_writable
 from tscm.data.columns import Name
 from tscm.data.names import spelled
+from tscm.data.preparing import prepare
+from tscm.data.table import Table
 
 _INPUTS = ("file", "model", "graph", "knowledge")
 
@@ -48,9 +50,24 @@ def check_graph_format(path: str | None, names: Iterable[Name]) -> None:
             tscm.write_graph(nx.empty_graph(list(names), nx.DiGraph), Path(folder, Path(path).name))
 
 
-def table(options: Namespace) -> pd.DataFrame:
-    flags = ("missing", "header", "decimal", "sheet", "encoding")
-    return tscm.read_table(options.file, **{flag: getattr(options, flag) for flag in flags})
+def table(options: Namespace, text: Iterable[str] = ()) -> pd.DataFrame:
+    """The command's table, in which the columns named in `text` stay text."""
+    flags = ("missing", "header", "decimal", "sheet", "encoding", "max_cells")
+    given = {flag: value for flag in flags if (value := getattr(options, flag)) is not None}
+    return tscm.read_table(options.file, text=text, **given)
+
+
+def model_and_table(options: Namespace) -> tuple["tscm.TSCM", pd.DataFrame]:
+    """A saved model, and the table with its columns named and its levels spelled as the model's are."""
+    model = tscm.load(options.model)
+    worded = [str(c.name) for c in model.columns if any(isinstance(level, str) for level in c.levels)]
+    return model, table(options, worded).rename(columns=lambda name: spelled(str(name), model.names))
+
+
+def typed_table(options: Namespace) -> Table:
+    frame = table(options)
+    names = frame.columns.tolist()
+    return prepare(frame, types(options, names), interventions(options, names))
 
 
 def types(options: Namespace, names: Sequence[Name]) -> dict[Name, str]:
@@ -67,8 +84,11 @@ def changes(options: Namespace, names: Sequence[Name]) -> dict[Name, Any]:
 
     found: dict[Name, Any] = {}
     for name, sign, value in _assignments("--do", options.do, names, "[-+]?="):
+        if sign == "=":
+            found[name] = value
+            continue
         try:
-            found[name] = value if sign == "=" else Shift(float(value) * (-1 if sign == "-=" else 1))
+            found[name] = Shift(float(value) if sign == "+=" else -float(value))
         except ValueError:
             raise InputError(f"--do shifts {name!r} by {value!r}, which is not a number.") from None
     return found
@@ -111,8 +131,10 @@ def _assignments(
     """Each NAME=VALUE as its name, sign and value. Both the name and the value may hold a sign themselves."""
     found = []
     for text in texts:
-        cuts = [(match.start(), match[1]) for match in re.finditer(f"(?=({sign}))", text)]
-        splits = [(spelled(text[:at].strip(), names), s, text[at + len(s) :].strip()) for at, s in cuts]
+        splits = []
+        for match in re.finditer(f"(?=({sign}))", text):  # looking ahead finds the = inside += too
+            name, value = text[: match.start()], text[match.end(1) :]
+            splits.append((spelled(name.strip(), names), match[1], value.strip()))
         if not splits:
             raise InputError(f"{flag} takes a name, an equals sign and a value, not {text!r}.")
         known = [split for split in splits if split[0] in names]

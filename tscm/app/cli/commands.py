@@ -3,22 +3,26 @@
 import json
 import math
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import tscm
-from tscm._util.errors import InputError, unknown_name, whole_seed
+from tscm._util.errors import InputError, unknown_name, whole_number, whole_seed
 from tscm.app.cli import arguments, terminal
+from tscm.app.io.tables.writing import write_pieces
 from tscm.data.names import spelled
 from tscm.data.preparing import prepare
-from tscm.data.table import Table
 from tscm.model.graph import MEANINGS
+
+_PIECE_ROWS, _PIECE_CELLS = 2**22, 2**25  # the most that is drawn and written at once
 
 
 def run(options: Namespace) -> None:
     whole_seed(getattr(options, "seed", 0))
+    whole_number(getattr(options, "rows", 0), "rows")
     arguments.check_outputs(options)
     commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction)
     {command.__name__: command for command in commands}[options.command](options)
@@ -68,7 +72,7 @@ def inspect(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    table = _typed(options, arguments.table(options))
+    table = arguments.typed_table(options)
     graph = tscm.read_graph(options.graph, table.all_names)
     for cause, effect in graph.edges:
         if cause != effect and graph.has_edge(effect, cause):
@@ -89,22 +93,22 @@ def fit(options: Namespace) -> None:
 def sample(options: Namespace) -> None:
     model = tscm.load(options.model)
     model = model.do(arguments.changes(options, model.names))
-    _write(model.sample(options.rows, options.seed), options)
+    _write_sample(model, options)
 
 
 def score(options: Namespace) -> None:
-    model, frame = _model_and_table(options)
+    model, frame = arguments.model_and_table(options)
     scores = pd.DataFrame({"log_prob": model.log_prob(frame, seed=options.seed)}, frame.index)
     if options.by_variable:
         scores = scores.join(model.contributions(frame).rename(columns="log_prob({})".format))
-    _write(scores, options)
+    tscm.write_table(scores, options.table_out or "-")
     terminal.notice(
         f"The mean log-likelihood of {len(scores):,} rows is {scores['log_prob'].mean():.4f} nats."
     )
 
 
 def check(options: Namespace) -> None:
-    model, frame = _model_and_table(options)
+    model, frame = arguments.model_and_table(options)
     interventions = arguments.interventions(options, frame.columns.tolist())
     found = tscm.check_model(model, frame, interventions=interventions, seed=options.seed)
     variables, problems = found.variables.reset_index(), [problem.text for problem in found.problems]
@@ -122,12 +126,11 @@ def simulate(options: Namespace) -> None:
     settings = {flag: getattr(options, flag) for flag in flags}
     settings |= {"graph": options.family, "seed": options.seed}
     model = tscm.random_model(**{name: value for name, value in settings.items() if value is not None})
-    rows = model.sample(options.rows, options.seed)
     if options.graph_out:
         tscm.write_graph(model.graph, options.graph_out)
     if options.model_out:
         model.save(options.model_out)
-    _write(rows, options)
+    _write_sample(model, options)
 
 
 def direction(options: Namespace) -> None:
@@ -158,7 +161,7 @@ def direction(options: Namespace) -> None:
 
 def _search(search: Callable[..., Any], options: Namespace, **settings: Any) -> Any:
     """Run `discover` or `stability`, show its progress and notices, and write its graph."""
-    table = _typed(options, arguments.table(options))
+    table = arguments.typed_table(options)
     knowledge = arguments.knowledge(options, table.all_names)
     arguments.check_graph_format(options.graph_out, table.all_names)
     with terminal.progress() as report:
@@ -167,16 +170,6 @@ def _search(search: Callable[..., Any], options: Namespace, **settings: Any) -> 
     if options.graph_out:
         tscm.write_graph(found.graph, options.graph_out)
     return found
-
-
-def _model_and_table(options: Namespace) -> tuple["tscm.TSCM", pd.DataFrame]:
-    model = tscm.load(options.model)
-    return model, arguments.table(options).rename(columns=lambda name: spelled(str(name), model.names))
-
-
-def _typed(options: Namespace, frame: pd.DataFrame) -> Table:
-    names = frame.columns.tolist()
-    return prepare(frame, arguments.types(options, names), arguments.interventions(options, names))
 
 
 def _show_edges(edges: pd.DataFrame) -> None:
@@ -193,8 +186,17 @@ def _show_edges(edges: pd.DataFrame) -> None:
             print(f"{mark}: {meaning}")
 
 
-def _write(table: pd.DataFrame, options: Namespace) -> None:
-    tscm.write_table(table, options.table_out or "-")
+def _write_sample(model: "tscm.TSCM", options: Namespace) -> None:
+    write_pieces(_pieces(model, options.rows, options.seed), options.table_out or "-", options.rows)
+
+
+def _pieces(model: "tscm.TSCM", rows: int, seed: int) -> Iterator[pd.DataFrame]:
+    """A sample of any length. The first piece is that of `seed`, and the others have derived seeds."""
+    length = min(_PIECE_ROWS, _PIECE_CELLS // len(model.names))
+    yield model.sample(min(rows, length), seed)
+    for start in range(length, rows, length):
+        derived = np.random.SeedSequence([seed, start]).generate_state(1, np.uint64)
+        yield model.sample(min(rows - start, length), int(derived[0]))
 
 
 def _print_json(content: Mapping[str, Any]) -> None:

@@ -92,6 +92,7 @@ def _table(flags: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--sheet", help="the Excel sheet")
     add("--encoding", default="utf-8", help="default utf-8")
+    add("--max-cells", type=int, metavar="N", help="refuse a larger file; default 50 million")
 
 
 def _types(flags: argparse.ArgumentParser) -> None:

@@ -1,12 +1,15 @@
-"""Text for a person: results on standard output, notices and progress on standard error."""
+"""Text for a person: results on standard output, notices and progress on standard error.
+
+Rich is imported where it is used, so that `tscm --help` is quick. It is given users' text only as `Text`,
+in which it reads no markup.
+"""
 
 from __future__ import annotations
 
 import logging
-import shutil
+import math
 import sys
 import time
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LOG_SECONDS = 5.0
+_UNLIMITED = 10**6  # the width of a pipe, in which no cell is folded
 
 
 def notice(*texts: str) -> None:
@@ -31,44 +35,54 @@ class NoticeHandler(logging.Handler):
         notice(record.getMessage())
 
 
-def show(table: pd.DataFrame) -> None:
-    """Print a table in columns, with text to the left and numbers to the right."""
-    columns = []
-    for name, column in table.items():
-        cells = [printable(name), *map(_cell, column)]
-        widest = max(map(_width, cells))
-        gaps = [" " * (widest - _width(cell)) for cell in cells]
-        pairs = zip(gaps, cells, strict=True) if column.dtype.kind in "iuf" else zip(cells, gaps, strict=True)
-        columns.append(map("".join, pairs))
-    for row in zip(*columns, strict=True):
-        print("  ".join(row).rstrip())
+def show(frame: pd.DataFrame) -> None:
+    """Print a table, with text to the left and numbers to the right. A terminal folds long cells."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for name, column in frame.items():
+        numeric = column.dtype.kind in "iuf"
+        table.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
+    for row in frame.itertuples(index=False):
+        table.add_row(*(Text(_cell(value)) for value in row))
+
+    console = Console() if sys.stdout.isatty() else Console(width=_UNLIMITED, height=1, color_system=None)
+    with console.capture() as drawn:  # Rich would exit in its own way when a pipe closes
+        console.print(table)
+    for line in drawn.get().splitlines():
+        print(line.rstrip())
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A reporter that rewrites one line on a terminal. In a log it adds a line every few seconds."""
-    live, last = sys.stderr.isatty(), time.monotonic()
+    """A reporter that keeps one line up to date on a terminal. In a log it adds a line every few seconds."""
+    if not sys.stderr.isatty():
+        yield _logger()
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("", spinner="line") as status:
+        yield lambda step: status.update(Text(printable(step)))
+
+
+def _logger() -> Callable[[str], None]:
+    last = time.monotonic()
 
     def report(step: str) -> None:
         nonlocal last
-        if live:
-            line = printable(step)[: shutil.get_terminal_size().columns - 1]
-            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-        elif step and time.monotonic() - last > _LOG_SECONDS:
+        if time.monotonic() - last > _LOG_SECONDS:
             notice(step)
             last = time.monotonic()
 
-    try:
-        yield report
-    finally:
-        report("")
+    return report
 
 
 def _cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
     if isinstance(value, float):
-        return "" if value != value else f"{value:.3f}" if abs(value) < 1e9 else f"{value:.3g}"
-    return "" if value is None else printable(value)
-
-
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+        return f"{value:.3f}" if abs(value) < 1e9 else f"{value:.3g}"
+    return printable(value)

@@ -170,7 +170,7 @@ def test_the_typed_cells_of_a_workbook_stay_as_they_are(tmp_path):
     day = pd.Timestamp("2024-02-01")
     rows = [["a", "b", "c", "d", "e"], [1.125, "3,5", 1.125, day, True], [1.375, "2,5", "2,5", None, False]]
     expected = {"a": [1.125, 1.375], "b": [3.5, 2.5], "c": [1.125, 2.5], "d": [day, None], "e": [True, False]}
-    pd.testing.assert_frame_equal(workbook(tmp_path, rows), pd.DataFrame(expected))
+    pd.testing.assert_frame_equal(workbook(tmp_path, rows, Z900=" "), pd.DataFrame(expected))
     with pytest.raises(tscm.InputError, match="it is empty"):
         workbook(tmp_path, [])
 
