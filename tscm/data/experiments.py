@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from tscm._util.errors import InputError, unknown_name
 from tscm.data.cells import Cells
 from tscm.data.columns import Name
 
-Interventions = Mapping[Name, Any] | pd.DataFrame | Name | None
+Interventions: TypeAlias = Mapping[Name, Any] | pd.DataFrame | Name | None
 """A boolean mask for each variable that was set, or the name of a column that lists each row's targets."""
 
 
