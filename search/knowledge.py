@@ -16,6 +16,7 @@ from tscm._util.errors import InputError, unknown_name, whole_number
 from tscm.data.columns import Name
 from tscm.data.table import Table
 from tscm.model.graph import Edge, require_acyclic
+from tscm.search.tetrad_knowledge import read_knowledge
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,11 @@ class Knowledge:
         required: `(cause, effect)` edges that the graph must have.
         forbidden: `(cause, effect)` edges that it must not have. The reverse edge stays possible.
         max_parents: The most parents that any variable may have.
+
+    Examples:
+        >>> known = tscm.Knowledge(tiers=[["age", "sex"], ["dose", "pain"]], required=[("dose", "pain")])
+        >>> known.required
+        (('dose', 'pain'),)
     """
 
     tiers: Sequence[Sequence[Name]] = ()
@@ -53,9 +59,23 @@ class Knowledge:
 
     @classmethod
     def read(cls, path: str | PathLike[str], names: Iterable[Name] | None = None) -> Knowledge:
-        """Read Tetrad's knowledge file. Wildcards such as `lab*` need the table's column `names`."""
-        from tscm.search.tetrad_knowledge import read_knowledge
+        """Read Tetrad's knowledge file.
 
+        Args:
+            path: The file.
+            names: The table's column names, which wildcards such as `lab*` need.
+
+        Returns:
+            The file's tiers, and its required and forbidden edges.
+
+        Examples:
+            >>> import pathlib, tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     path = pathlib.Path(folder, "known.txt")
+            ...     _ = path.write_text("addtemporal\\n1 age\\n2 lab*")
+            ...     tscm.Knowledge.read(path, ["age", "lab1", "lab2"]).tiers
+            (('age',), ('lab1', 'lab2'))
+        """
         return cls(*read_knowledge(path, names))
 
     def constraints(self, table: Table) -> Constraints:
@@ -125,7 +145,9 @@ def _entries(field: str, entries: Any) -> tuple[tuple[Name, ...], ...]:
     """A field's entries as tuples. A bare string is refused, since it would be read letter by letter."""
     form = "[['a', 'b'], ['c']]" if field == "tiers" else "[('cause', 'effect')]"
     checked = []
-    for entry in () if entries is None else entries if is_list_like(entries) else [entries]:
+    if entries is None:
+        return ()
+    for entry in entries if is_list_like(entries) else [entries]:
         names = tuple(entry) if is_list_like(entry) else None
         if names is None or (field != "tiers" and len(names) != 2) or not all(map(is_hashable, names)):
             raise InputError(f"`{field}` holds {entry!r}, but it must have the form {form}.")

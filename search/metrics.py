@@ -11,37 +11,72 @@ import numpy as np
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
-from tscm.model.graph import require_acyclic
+from tscm.model.graph import BIDIRECTED, label_of, require_acyclic
 
 MAX_MEMBERS = 5040  # orientations of one group of undirected edges; seven nodes all joined have this many
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Accuracy over directed edges, and two distances from the true graph."""
+    """Accuracy over directed edges, and two distances from the true graph.
+
+    Attributes:
+        precision: The share of the found edges that are right.
+        recall: The share of the true edges that are found.
+        f1: The harmonic mean of the two.
+        shd: The structural Hamming distance: edges to add, remove or change. Directing an undirected edge
+            counts half.
+        sid: The structural intervention distance (Peters and Bühlmann 2015): ordered pairs whose effect the
+            graph would estimate wrongly. With undirected edges, it is the middle of its bounds.
+        normalized_shd: `shd` divided by the number of true edges.
+        normalized_sid: `sid` divided by the number of ordered pairs.
+        bounds: Each measure's least and greatest value, over the ways to direct the undirected edges.
+
+    Examples:
+        >>> import networkx as nx
+        >>> tscm.compare(nx.DiGraph([("a", "b"), ("b", "a")]), nx.DiGraph([("a", "b")])).bounds["f1"]
+        (0.0, 1.0)
+    """
 
     precision: float
     recall: float
     f1: float
-    shd: float  # edges to add, remove or reverse; directing an undirected edge counts half
-    sid: float  # ordered pairs whose effect the graph would estimate wrongly; the middle of its bounds
-    normalized_shd: float  # divided by the number of true edges
-    normalized_sid: float  # divided by the number of ordered pairs
-    bounds: dict[str, tuple[float, float]]  # each measure's least and greatest value in the equivalence class
+    shd: float
+    sid: float
+    normalized_shd: float
+    normalized_sid: float
+    bounds: dict[str, tuple[float, float]]
 
 
 def compare(found: nx.DiGraph, truth: nx.DiGraph, undirected: float = 0.5) -> Comparison:
-    """Score `found` against the DAG `truth`.
+    """Score a found graph against the true one.
 
-    An undirected edge is an edge in both directions. Where the skeleton is right it earns the credit
-    `undirected` in precision, recall and F1; the TRACER paper gives 1.
+    A confounded pair is right only where both graphs call it so. It is no cause, so SID leaves it out.
+
+    Args:
+        found: A graph in which an undirected edge is two opposite arcs.
+        truth: A DAG that has every node of `found`.
+        undirected: The credit in precision, recall and F1 for an undirected edge that the truth has either
+            way. The TRACER paper gives 1.
+
+    Returns:
+        Precision, recall, F1 and two distances, with their bounds.
+
+    Examples:
+        >>> import networkx as nx
+        >>> result = tscm.compare(nx.DiGraph([("a", "b"), ("c", "b")]), nx.DiGraph([("a", "b"), ("b", "c")]))
+        >>> result.f1, result.shd
+        (0.5, 1.0)
     """
     _check(found, truth, undirected)
     links, true_links = ({frozenset(edge) for edge in graph.edges} for graph in (found, truth))
+    (found, pairs), (truth, true_pairs) = _split_confounded(found), _split_confounded(truth)
+    right_pairs = len(pairs & true_pairs)
     open_edges = sum(found.has_edge(a, b) and found.has_edge(b, a) for a, b in truth.edges)
     right = sum(found.has_edge(*edge) for edge in truth.edges) - open_edges
 
     def measures(credit: float, agreeing: float, sid: float) -> dict[str, float]:
+        credit, agreeing = credit + right_pairs, agreeing + right_pairs
         shd = len(links | true_links) - agreeing
         return {
             "precision": credit / len(links) if links else float(not true_links),
@@ -59,6 +94,14 @@ def compare(found: nx.DiGraph, truth: nx.DiGraph, undirected: float = 0.5) -> Co
         **measures(right + undirected * open_edges, right + open_edges / 2, (low_sid + high_sid) / 2),
         bounds={name: (min(worst[name], best[name]), max(worst[name], best[name])) for name in best},
     )
+
+
+def _split_confounded(graph: nx.DiGraph) -> tuple[nx.DiGraph, set[frozenset[Name]]]:
+    """The graph of the arcs that may be causes, and the confounded pairs."""
+    pairs = [(a, b) for a, b, own in graph.edges(data=True) if label_of(own).marks == BIDIRECTED]
+    causal = graph.copy()
+    causal.remove_edges_from(pairs)
+    return causal, set(map(frozenset, pairs))
 
 
 def _check(found: nx.DiGraph, truth: nx.DiGraph, undirected: float) -> None:
@@ -86,13 +129,14 @@ def _extremes(found: nx.DiGraph, truth: nx.DiGraph) -> np.ndarray:
     directed = nx.DiGraph(edge for edge in found.edges if not loose.has_edge(*edge))
     directed.add_nodes_from(found)
     sid = _sid_of_one_family(truth)
-    none = sid(None, frozenset())
+    sid_of_no_edges = sid(None, frozenset())
 
     def totals(nodes: set[Name]) -> np.ndarray:
         families = [(node, frozenset(directed.pred[node])) for node in nodes]
-        return np.sum([(len(ps & set(truth.pred[n])), sid(n, ps) - none) for n, ps in families], axis=0)
+        right = sum(len(parents.intersection(truth.pred[node])) for node, parents in families)
+        return np.array([right, sum(sid(node, parents) - sid_of_no_edges for node, parents in families)])
 
-    extremes = np.array([[0, none], [0, none]])
+    extremes = np.array([[0, sid_of_no_edges], [0, sid_of_no_edges]])
     for group in nx.connected_components(loose):
         edges = list(nx.edge_bfs(loose.subgraph(group)))
         for strict in (True, False):  # a graph that no DAG is equivalent to is directed in every way

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -19,13 +20,17 @@ from tscm.data.canonical import canonical
 from tscm.data.experiments import Interventions
 from tscm.data.notices import Notice
 from tscm.data.preparing import Types, prepare
+from tscm.data.table import Table
 from tscm.search.discovery import MIN_ROWS, check_settings
 from tscm.search.knowledge import Constraints, Knowledge
 from tscm.search.result import as_text, empty_graph
 from tscm.search.stability.resampling import Arrow, Checkpoint, Job, on_cluster, on_processes
 
-EDGE_COLUMNS = ["cause", "effect", "frequency", "forward", "backward", "supported"]
-MAJORITY = 0.5
+SHARES = ["frequency", "forward", "backward", "supported", "confounded"]
+MAJORITY = 0.5  # the median graph has the least mean distance to the searches' graphs
+
+Arc = tuple[int, int]
+"""A cause and its effect, by position in `Table.columns`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,12 +39,19 @@ class Stability(Displayed):
 
     Attributes:
         edges: One row for each pair that any search linked, pointing its commoner way. The figures are shares
-            of all the resamples: `forward` has cause -> effect, `backward` has the reverse, `frequency` has
-            either, and `supported` has cause -> effect with a direction that is supported or given.
+            of all the resamples: `forward` has cause -> effect, `backward` has the reverse, `confounded` has
+            cause <-> effect, and `frequency` has any of these. `supported` has cause -> effect with a
+            direction that is supported or given.
         graph: The consensus, a DAG of the pairs that at least half of the searches linked. Its edges have
             those figures, a mean `strength` and a `direction`.
         resamples: The number of searches.
         notices: What a user should know about how the table was read and resampled.
+
+    Examples:
+        >>> table = tscm.random_model(columns=3, edges=2, seed=1).sample(200, seed=0)
+        >>> stable = tscm.stability(table, preset="fast", resamples=2, workers=1)
+        >>> list(stable.edges.columns)
+        ['cause', 'effect', 'frequency', 'forward', 'backward', 'supported', 'confounded']
     """
 
     edges: pd.DataFrame
@@ -67,14 +79,28 @@ def stability(
 ) -> Stability:
     """Search many random halves of a table, and count the edges. One seed gives one result anywhere.
 
-    The first five arguments and `interventions` are those of `discover`. Types are read from the whole table.
-
     Args:
+        table: A table, as `discover` takes it. Types are read from the whole of it.
+        types: The types of any columns that should not be inferred.
+        knowledge: Facts that every search must agree with.
+        preset: The preset of each search.
+        seed: Chooses the halves.
         resamples: The number of searches.
+        interventions: The rows in which an experiment set each variable, as `discover` takes them.
         workers: Local processes, by default one a core and at most 8. With 1, the searches run in this one.
         client: A `dask.distributed.Client`, whose cluster then runs the searches.
         checkpoint: A file that keeps each finished search, so that another call goes on from there.
         progress: Called with a line of text as each search finishes.
+
+    Returns:
+        The share of the searches that found each edge, and their consensus graph.
+
+    Examples:
+        >>> import numpy as np
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 200))
+        >>> stable = tscm.stability({"x": x, "y": 2 * x + noise}, preset="fast", resamples=4, workers=1)
+        >>> stable.edges["frequency"].tolist()
+        [1.0]
     """
     check_settings(knowledge, preset, seed, None)
     _check(resamples, workers, client)
@@ -106,44 +132,89 @@ def _check(resamples: Any, workers: Any, client: Any) -> None:
         raise InputError("Pass `workers` for local processes or `client` for a cluster, not both.")
 
 
+class _Tally:
+    """The edges of all the searches. A confounded pair counts for neither direction."""
+
+    def __init__(self, searches: Sequence[Sequence[Arrow]], constraints: Constraints) -> None:
+        self.searches, self.constraints = len(searches), constraints
+        self.arrows: dict[Arc, list[Arrow]] = defaultdict(list)
+        self.confounded: dict[Arc, list[Arrow]] = defaultdict(list)  # each under both of its orders
+        for arrow in itertools.chain(*searches):
+            if getattr(arrow, "confounded", False):
+                self.confounded[arrow.cause, arrow.effect].append(arrow)
+                self.confounded[arrow.effect, arrow.cause].append(arrow)
+            else:
+                self.arrows[arrow.cause, arrow.effect].append(arrow)
+
+    def shares(self, arc: Arc) -> dict[str, float]:
+        forward, backward = self.arrows.get(arc, []), self.arrows.get(arc[::-1], [])
+        confounded = self.confounded.get(arc, [])
+        counts = {
+            "frequency": len(forward) + len(backward) + len(confounded),
+            "forward": len(forward),
+            "backward": len(backward),
+            "supported": sum(arrow.sure for arrow in forward),
+            "confounded": len(confounded),
+        }
+        return {name: count / self.searches for name, count in counts.items()}
+
+    def direction(self, arc: Arc) -> str:
+        """The label that most of the searches gave. Half for an arrow and half against it settles nothing."""
+        shares = self.shares(arc)
+        if shares["confounded"] >= MAJORITY and shares["supported"] < MAJORITY:
+            return "confounded"
+        if not self.constraints.allowed[arc[::-1]]:
+            return "given"
+        return "supported" if shares["supported"] >= MAJORITY > shares["confounded"] else "uncertain"
+
+    def strength(self, arc: Arc) -> float:
+        return float(np.mean([x.strength for x in self.arrows.get(arc, []) + self.confounded.get(arc, [])]))
+
+    def ranked(self) -> list[Arc]:
+        """The arcs that were seen: required ones first, then the commonest, and confounded pairs last."""
+
+        def rank(arc: Arc) -> tuple[Any, ...]:
+            shares, required = self.shares(arc), self.constraints.required[arc]
+            return (
+                not required,
+                self.direction(arc) == "confounded",
+                -shares["forward"],
+                -shares["supported"],
+                arc,
+            )
+
+        either_way = [arc for arc in self.confounded if self.constraints.allowed[arc]]
+        return sorted({*self.arrows, *either_way}, key=rank)
+
+
 def _summary(job: Job, constraints: Constraints, searches: Sequence[Sequence[Arrow]]) -> Stability:
-    table, names = job.table, job.table.names
-    seen: dict[tuple[int, int], list[Arrow]] = defaultdict(list)
-    for arrows in searches:
-        for arrow in arrows:
-            seen[arrow.cause, arrow.effect].append(arrow)
-
-    def figures(a: int, b: int) -> dict[str, float]:
-        forward, backward = seen.get((a, b), []), seen.get((b, a), [])
-        counts = len(forward) + len(backward), len(forward), len(backward), sum(x.sure for x in forward)
-        return {key: count / len(searches) for key, count in zip(EDGE_COLUMNS[2:], counts, strict=True)}
-
-    def rank(edge: tuple[int, int]) -> tuple[Any, ...]:
-        shares = figures(*edge)
-        return not constraints.required[edge], -shares["forward"], -shares["supported"], edge
-
-    ranked, graph = sorted(seen, key=rank), empty_graph(table)
-    common = [edge for edge in ranked if figures(*edge)["frequency"] >= MAJORITY]
-    for a, b in _acyclic(common, constraints.max_parents):
-        shares = figures(a, b)
-        direction = "supported" if shares["supported"] >= MAJORITY else "uncertain"
-        direction = direction if constraints.allowed[b, a] else "given"
-        strength = float(np.mean([arrow.strength for arrow in seen[a, b]]))
-        graph.add_edge(names[a], names[b], strength=strength, direction=direction, **shares)
-
-    commoner = {frozenset(edge): edge for edge in reversed(ranked)}.values()
-    rows = [[names[a], names[b], *figures(a, b).values()] for a, b in sorted(commoner, key=rank)]
-    edges = pd.DataFrame(rows, columns=EDGE_COLUMNS, dtype=object)
-    edges = edges.astype(dict.fromkeys(EDGE_COLUMNS[2:], float))
-    edges = edges.sort_values("frequency", ascending=False, kind="stable", ignore_index=True)
-    return Stability(edges, graph, len(searches), (*table.notices, *job.notices(len(searches))))
+    tally, table = _Tally(searches, constraints), job.table
+    notices = (*table.notices, *job.notices(len(searches)))
+    return Stability(_pairs(tally, table), _consensus(tally, table), len(searches), notices)
 
 
-def _acyclic(edges: Sequence[tuple[int, int]], max_parents: int) -> Iterator[tuple[int, int]]:
-    """Each edge in turn, unless it would close a cycle or give a node too many parents."""
-    kept = nx.DiGraph()
-    for cause, effect in edges:
-        kept.add_nodes_from([cause, effect])
-        if kept.in_degree(effect) < max_parents and not nx.has_path(kept, effect, cause):
-            kept.add_edge(cause, effect)
-            yield cause, effect
+def _pairs(tally: _Tally, table: Table) -> pd.DataFrame:
+    """One row a pair, pointing its commoner way."""
+    commoner: dict[frozenset[int], Arc] = {}
+    for arc in tally.ranked():
+        commoner.setdefault(frozenset(arc), arc)
+    rows = [
+        {"cause": table.names[a], "effect": table.names[b], **tally.shares((a, b))}
+        for a, b in commoner.values()
+    ]
+    pairs = pd.DataFrame(rows, columns=["cause", "effect", *SHARES], dtype=object)
+    pairs = pairs.astype(dict.fromkeys(SHARES, float))
+    return pairs.sort_values("frequency", ascending=False, kind="stable", ignore_index=True)
+
+
+def _consensus(tally: _Tally, table: Table) -> nx.DiGraph:
+    """Each arc of the majority in turn, unless it would close a cycle or give a node too many parents."""
+    graph = empty_graph(table)
+    for arc in tally.ranked():
+        shares, (cause, effect) = tally.shares(arc), (table.names[node] for node in arc)
+        has_room = graph.in_degree(effect) < tally.constraints.max_parents
+        if shares["frequency"] >= MAJORITY and has_room and not nx.has_path(graph, effect, cause):
+            graph.add_edge(
+                cause, effect, strength=tally.strength(arc), direction=tally.direction(arc), **shares
+            )
+    return graph

@@ -94,3 +94,11 @@ def test_empty_graphs_agree(nodes):
 def test_bad_graphs_are_refused(found, truth, message):
     with pytest.raises(InputError, match=message):
         compare(found, truth)
+
+
+def test_a_confounded_pair_is_no_arrow_however_it_is_stored():
+    arrow = nx.DiGraph([("a", "b")])
+    one_way, other_way = (nx.DiGraph([(*edge, {"direction": "confounded"})]) for edge in ("ab", "ba"))
+    assert compare(one_way, arrow) == compare(other_way, arrow)
+    assert (compare(one_way, arrow).f1, compare(one_way, arrow).shd) == (0, 1)
+    assert (compare(one_way, other_way).f1, compare(one_way, other_way).shd) == (1, 0)

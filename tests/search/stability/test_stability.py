@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -27,12 +28,16 @@ def quick(table, **options):
 
 
 def scripted(monkeypatch, searches, **options):
-    """The summary of searches that found the given edges, such as "ab" for a -> b."""
+    """The summary of searches that found the given edges, such as "ab" for a -> b and "a~b" for a <-> b."""
+
+    def arrow(job, edge):
+        cause, effect = job.table.names.index(edge[0]), job.table.names.index(edge[-1])
+        if "~" in edge:
+            return SimpleNamespace(cause=cause, effect=effect, strength=1.0, sure=False, confounded=True)
+        return Arrow(cause, effect, 1.0, True)
 
     def run(job, index):
-        return index, [
-            Arrow(*map(job.table.names.index, edge), 1.0, True) for edge in searches[index].split()
-        ]
+        return index, [arrow(job, edge) for edge in searches[index].split()]
 
     monkeypatch.setattr(Job, "run", run)
     return quick(collider()[["a", "b", "c"]], resamples=len(searches), **options)
@@ -55,7 +60,7 @@ def test_true_edges_always_come_back_and_a_weak_one_at_times():
     edges = result.edges.set_index(["cause", "effect"])
     assert edges.loc[[("a", "c"), ("b", "c")], "forward"].min() > 0.8
     assert 0 < edges[["weak" in pair for pair in edges.index]]["frequency"].max() < 1
-    np.testing.assert_allclose(edges["frequency"], edges["forward"] + edges["backward"])
+    np.testing.assert_allclose(edges["frequency"], edges[["forward", "backward", "confounded"]].sum(axis=1))
     assert result.graph.degree("alone") == 0 and list(result.graph) == list(collider())
 
 
@@ -77,8 +82,24 @@ def test_the_default_search_supports_a_collider_but_no_linear_gaussian_pair():
 
 def test_directions_are_counted_apart(monkeypatch):
     result = scripted(monkeypatch, ["ab", "ba bc", "ab", ""])
-    assert result.edges.values.tolist() == [["a", "b", 0.75, 0.5, 0.25, 0.5], ["b", "c", 0.25, 0.25, 0, 0.25]]
+    assert result.edges.values.tolist() == [
+        ["a", "b", 0.75, 0.5, 0.25, 0.5, 0],
+        ["b", "c", 0.25, 0.25, 0, 0.25, 0],
+    ]
     assert list(result.graph.edges) == [("a", "b")]
+
+
+def test_a_confounded_run_counts_for_neither_direction(monkeypatch):
+    result = scripted(monkeypatch, ["a~b", "b~a", "ab", "b~a"])
+    assert result.edges.values.tolist() == [["a", "b", 1, 0.25, 0, 0.25, 0.75]]
+    assert list(result.graph.edges(data="direction")) == [("a", "b", "confounded")]
+    assert scripted(monkeypatch, ["a~b", "ab"]).graph.edges["a", "b"]["direction"] == "uncertain"
+
+
+def test_a_confounded_pair_gives_way_to_the_arrows(monkeypatch):
+    graph = scripted(monkeypatch, ["cb ba c~a", "cb a~c", "ba a~c"]).graph
+    assert set(graph.edges) == {("c", "b"), ("b", "a"), ("c", "a")}
+    assert graph.edges["c", "a"]["direction"] == "confounded"
 
 
 def test_a_cycle_of_majorities_is_broken_at_its_weakest_arrow(monkeypatch):
