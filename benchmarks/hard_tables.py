@@ -7,6 +7,7 @@ some levels are rare, and a fifth of the edges are weak.
 import networkx as nx
 import numpy as np
 import pandas as pd
+from comparison.problems import Problem, standard
 
 SHAPES = [
     lambda x: x,
@@ -23,10 +24,6 @@ NOISES = [
     lambda rng, rows: (rng.lognormal(0, 0.8, rows) - 1.4) / 1.3,
     lambda rng, rows: rng.uniform(-1.7, 1.7, rows),
 ]
-
-
-def standard(values):
-    return (values - values.mean()) / (values.std() or 1)
 
 
 def signal(rng, parents, rows):
@@ -75,4 +72,4 @@ def hard_table(seed, columns=10, edges=10, rows=1000):
         inputs = [(table[p], types[p] == "categorical", s) for p, s in zip(parents, strengths, strict=True)]
         table[name] = draw[types[name]](rng, inputs, rows)
     frame = pd.DataFrame({name: table[name] for name in sorted(names)})
-    return frame, types, graph
+    return Problem(frame, types, graph)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from comparison.directions import shares
 from papers.generated_pairs import CAUSAL, NO_DIRECTION, generate
 from papers.pair_sets import FOLDER, Pair, read_pairs
 
@@ -33,12 +34,11 @@ def answers(pairs: list[Pair], method: str, seed: int) -> pd.DataFrame:
 
 
 def report(name: str, found: pd.DataFrame) -> None:
-    def share(rows: pd.DataFrame, column: str) -> str:
-        return f"{np.average(rows[column], weights=rows.weight):.3f}" if len(rows) else "    -"
-
-    right, claimed = (found[:0], found[:0]) if name in NO_DIRECTION else (found, found[found.supported])
-    shares = f"{share(right, 'right'):>8}{share(found, 'supported'):>11}{share(claimed, 'right'):>20}"
-    print(f"{name:18}{len(found):6}{shares}", flush=True)
+    figures = shares(found)
+    if name in NO_DIRECTION:
+        figures |= {"right": np.nan, "right if supported": np.nan}
+    line = "{answers:6}{right:8.3f}{supported:11.3f}{right if supported:20.3f}".format_map(figures)
+    print(f"{name:18}{line.replace('nan', '  -')}", flush=True)
 
 
 def cross_validated(found: pd.DataFrame) -> float:

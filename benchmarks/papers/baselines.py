@@ -23,7 +23,7 @@ def standardized(values: np.ndarray) -> np.ndarray:
 def dg(values: np.ndarray, categorical: list[int]) -> np.ndarray:
     import andrey
 
-    return _adjacency(andrey.ges(values, score_func="local_score_degen_gauss", categorical=categorical))
+    return adjacency(andrey.ges(values, score_func="local_score_degen_gauss", categorical=categorical))
 
 
 def gs(values: np.ndarray, categorical: list[int]) -> np.ndarray:
@@ -35,7 +35,7 @@ def gs(values: np.ndarray, categorical: list[int]) -> np.ndarray:
 def direct_lingam(values: np.ndarray, categorical: list[int]) -> np.ndarray:
     import andrey
 
-    return _adjacency(andrey.direct_lingam(standardized(values)))
+    return adjacency(andrey.direct_lingam(standardized(values)))
 
 
 def notears(values: np.ndarray, categorical: list[int]) -> np.ndarray:
@@ -47,7 +47,7 @@ def notears(values: np.ndarray, categorical: list[int]) -> np.ndarray:
     return np.asarray(search.causal_matrix)
 
 
-def _adjacency(found: object) -> np.ndarray:
+def adjacency(found: object) -> np.ndarray:
     graph = found.structure.to_networkx()
     place = {node: index for index, node in enumerate(graph)}
     matrix = np.zeros((len(place), len(place)), bool)
@@ -81,5 +81,5 @@ def by_residuals(name: str, x: np.ndarray, y: np.ndarray) -> float:
 
     values = np.random.default_rng(0).permutation(np.column_stack([x, y]))[:MAX_KERNEL_ROWS]
     with warnings.catch_warnings(action="ignore"):
-        matrix = _adjacency(getattr(andrey, name)(standardized(values)))
+        matrix = adjacency(getattr(andrey, name)(standardized(values)))
     return float(matrix[0, 1]) - float(matrix[1, 0])
