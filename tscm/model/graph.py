@@ -138,6 +138,14 @@ class MarkedGraph:
             link = replace(link, marks=label_of(link.attributes).marks)
         self.links.append(link)
 
+    def renamed(self, names: Mapping[Any, Name]) -> MarkedGraph:
+        """The graph with a new name for each variable. Those that get the same name become one."""
+        graph = MarkedGraph()
+        for name, attributes in self.nodes.items():
+            graph.nodes.setdefault(names[name], {}).update(attributes)
+        graph.links.extend(replace(x, left=names[x.left], right=names[x.right]) for x in self.links)
+        return graph
+
     def to_networkx(self) -> nx.DiGraph:
         """The graph that users get. An edge that it cannot hold is an error."""
         graph = self._arrows()

@@ -140,6 +140,9 @@ CAUSAL_LEARN = (
         ("dag { a <-> b ; b <-> a }", CONFOUNDED),
         ("Graph Nodes:\na;b\n\ngraph edges:\n1. a <-> b", CONFOUNDED),
         ("a,source\nsource,target", {("a", "source", None), ("source", "target", None)}),
+        ("sep=;\na;b", ARROW),
+        ("from,to,direction,lag\na,b,NA,NA", ARROW),
+        ("a -> \u00e9\ne\u0301 -> b", {("a", "\u00e9", None), ("\u00e9", "b", None)}),
         ("Source,Target,Type\na,b,Undirected", UNDIRECTED),
         ('[{"from": "b", "edge": "<--", "to": "a"}]', ARROW),
         (
@@ -249,6 +252,8 @@ def test_two_series_may_cause_each_other(suffix, tmp_path):
         ("a o-> b", "beside an arrow"),
         ("a -> b\nb → age", "line 2"),
         ("a-1 -> b", "'-' where a name"),
+        ("a:1 -> b", "':' where a name"),
+        ('a,b\nb,"age\na,age', "row 2 has a stray quote"),
         ("a#1 -> b", "'#' where a name"),
         ("cause,effect,direction\na,b,confunded", "'confunded'"),
         ("Graph Nodes:\na;b\n\nGraph Edges:\n1. a --> b c\n2. a --> c", "line 6 names 'c'"),

@@ -72,7 +72,7 @@ def write_dagitty(graph: nx.DiGraph) -> str:
     marked = MarkedGraph.of(renamed(graph, "dagitty", unfit=r'[\x00-\x1f]|\\("|\Z)|\A(graph|node)\Z'))
     lines = [_quoted(name) + (" [latent]" if own.get("latent") else "") for name, own in marked.nodes.items()]
     for link in marked.links:
-        lag = f" [lag={link.attributes['lag']}]" if link.attributes.get("lag") else ""
+        lag = f" [lag={_quoted(link.attributes['lag'])}]" if link.attributes.get("lag") else ""
         lines.append(f"{_quoted(link.left)} {_DAGITTY_ARROWS[link.settled_marks]} {_quoted(link.right)}{lag}")
     kind = "pdag" if any(link.settled_marks == UNDIRECTED for link in marked.links) else "dag"
     return "\n".join([f"{kind} {{", *lines, "}"])
@@ -211,7 +211,7 @@ class _Parser:
 
     def _node(self) -> str:
         name = self._name()
-        while self._accept(":"):  # a port
+        while self.kind in _DOT_KINDS and self._accept(":"):  # a port
             self._name()
         self.graph.nodes.setdefault(name, {})
         return name

@@ -22,9 +22,7 @@ _JSON_FORM = 'expected {"edges": [{"cause": "a", "effect": "b"}, ...]}'
 
 def read_edge_list(text: str, names: Collection[str] | None) -> MarkedGraph:
     """The graph in a table of arcs. The variables' `names`, if known, help to tell a header from an arc."""
-    separator = sniff(text.split("\n"), 0).separator
-    records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = [without_guard(pd.Series(record, dtype=str).str.strip()).tolist() for record in records]
+    rows = _rows(text)
     start = _first_arc(rows, names)
     header = rows[start - 1] if start else list(ENDS[0])
     words = [cell.lower() for cell in header]
@@ -94,6 +92,19 @@ def write_json(graph: nx.DiGraph) -> str:
     nodes = [finite_scalars(own) | {"id": name} for name, own in graph.nodes.data()]
     arcs = [{"cause": a, "effect": b} | finite_scalars(own) for a, b, own in graph.edges.data()]
     return json.dumps({"nodes": nodes, "edges": arcs}, indent=2, ensure_ascii=False)
+
+
+def _rows(text: str) -> list[list[str]]:
+    separator = sniff(text.split("\n"), 0).separator
+    text = text.removeprefix(f"sep={separator}")  # Excel's hint
+    records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    rows = []
+    try:
+        for record in records:
+            rows.append(without_guard(pd.Series(record, dtype=str).str.strip()).tolist())
+    except csv.Error as error:  # an open quote would swallow the arcs below it
+        raise InputError(f"row {len(rows) + 1} has a stray quote or a huge cell ({error})") from None
+    return rows
 
 
 def _name(value: Any) -> str:

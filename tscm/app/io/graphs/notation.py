@@ -17,6 +17,7 @@ CONTROL = r"[\x00-\x08\x0b-\x1f]"
 
 _SIGNS = {"-": Mark.TAIL, "<": Mark.ARROW, ">": Mark.ARROW, "@": Mark.CIRCLE, "o": Mark.CIRCLE}
 _WORDS = {"directed": DIRECTED, "undirected": UNDIRECTED, "bidirected": BIDIRECTED}
+_MISSING = ("", "na", "nan")
 _MARK_FIELDS = ("direction", "type", "edge", "edge_type", "arrow")  # Gephi calls it Type
 
 
@@ -30,7 +31,7 @@ def add_record(graph: MarkedGraph, left: Any, right: Any, marks: Marks, fields: 
     attributes: dict[str, Any] = {}
     for field, value in fields.items():
         key, word = field.lower(), str(value).strip().lower()
-        if value is None or not word:
+        if value is None or word in _MISSING:
             continue
         if key in _MARK_FIELDS and (word in _WORDS or ARROW.fullmatch(word)):
             marks = _WORDS.get(word) or marks_of(word)

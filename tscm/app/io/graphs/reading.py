@@ -2,8 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from unicodedata import normalize
 from xml.etree.ElementTree import ParseError
 
 import networkx as nx
@@ -45,13 +47,23 @@ def read_graph(path: PathName, names: Iterable[Name] | None = None) -> nx.DiGrap
         [('age', 'dose', None), ('dose', 'pain', 'confounded')]
     """
     text, columns = read_text(path), None if names is None else list(names)
+    with _explained(path):
+        graph = _named(_parse(text, Path(path).suffix.lower(), columns))
+    spellings = (
+        _first_spellings(graph) if columns is None else _columns(graph, columns, f"The graph in {path}")
+    )
+    with _explained(path):
+        return graph.renamed(spellings).to_networkx()
+
+
+@contextmanager
+def _explained(path: PathName) -> Iterator[None]:
     try:
-        graph = _named(_parse(text, Path(path).suffix.lower(), columns).to_networkx())
+        yield
     except RecursionError:
         raise InputError(f"Cannot read the graph in {path}: its brackets are nested too deeply.") from None
     except (ValueError, csv.Error, ParseError, nx.NetworkXError) as error:
         raise InputError(f"Cannot read the graph in {path}: {str(error).rstrip('.')}.") from error
-    return graph if columns is None else _over_columns(graph, columns, f"The graph in {path}")
 
 
 def _parse(text: str, suffix: str, columns: list[Name] | None) -> MarkedGraph:
@@ -71,30 +83,35 @@ def _parse(text: str, suffix: str, columns: list[Name] | None) -> MarkedGraph:
     return read_edge_list(text, None if columns is None else set(map(str, columns)))
 
 
-def _named(graph: nx.DiGraph) -> nx.DiGraph:
+def _named(graph: MarkedGraph) -> MarkedGraph:
     """igraph, yEd and causal-learn number their nodes, and keep the names in an attribute."""
-    if all(re.fullmatch(r"n?\d+", node) for node in graph):
+    if all(re.fullmatch(r"n?\d+", str(node)) for node in graph.nodes):
         for key in ("name", "label"):
-            labels = {node: str(label) for node, label in nx.get_node_attributes(graph, key).items()}
-            if len(set(labels.values())) == len(graph):
-                return nx.relabel_nodes(graph, labels)
+            labels = {node: str(own[key]) for node, own in graph.nodes.items() if key in own}
+            if len(set(labels.values())) == len(graph.nodes):
+                return graph.renamed(labels)
     return graph
 
 
-def _over_columns(graph: nx.DiGraph, columns: list[Name], what: str) -> nx.DiGraph:
-    """The graph with each node replaced by the column that it spells."""
+def _first_spellings(graph: MarkedGraph) -> dict[Name, Name]:
+    """Unicode has two ways to write an accented letter. Names that differ only in that are one node."""
+    first: dict[str, Name] = {}
+    return {node: first.setdefault(normalize("NFC", str(node)), node) for node in graph.nodes}
+
+
+def _columns(graph: MarkedGraph, columns: list[Name], what: str) -> dict[Name, Name]:
+    """The column that each node spells."""
     trimmed = {str(column).strip(): column for column in columns}  # an edge list loses outer spaces
-    node_of: dict[Name, str] = {}
-    for node, latent in graph.nodes(data="latent"):
+    found = {}
+    for node, attributes in graph.nodes.items():
         column = spelled(node, columns)
-        column = column if column in columns else trimmed.get(node, node)
-        if column not in columns and latent:
+        found[node] = column if column in columns else trimmed.get(str(node), node)
+        if found[node] in columns:
+            continue
+        if attributes.get("latent"):
             raise InputError(
                 f"{what} has the latent variable {node!r}, which is not a column. "
                 "Remove it, and join each pair of its effects with <->."
             )
-        if column not in columns:
-            raise unknown_name(what, column, columns)
-        if node_of.setdefault(column, node) != node:
-            raise InputError(f"{what} spells {column!r} both {node_of[column]!r} and {node!r}. Choose one.")
-    return nx.relabel_nodes(graph, {node: column for column, node in node_of.items()})
+        raise unknown_name(what, node, columns)
+    return found
