@@ -183,10 +183,11 @@ def test_a_latent_variable_stays_one(suffix, tmp_path):
     assert dict(back.nodes(data="latent")) == {"a": None, "L": True} and list(back.edges) == [("L", "a")]
 
 
-def test_a_model_is_written_with_its_labels(tmp_path):
+@pytest.mark.parametrize("label", ["uncertain", "confounded"])
+def test_a_model_is_written_with_its_labels(label, tmp_path):
     mechanisms = {"a": tscm.Continuous(), "b": tscm.Continuous(tscm.Linear({"a": 1.0}))}
-    tscm.write_graph(tscm.TSCM(mechanisms, uncertain=[("a", "b")]), tmp_path / "g.dot")
-    assert tscm.read_graph(tmp_path / "g.dot").edges["a", "b"]["direction"] == "uncertain"
+    tscm.write_graph(tscm.TSCM(mechanisms, **{label: [("a", "b")]}), tmp_path / "g.dot")
+    assert tscm.read_graph(tmp_path / "g.dot").edges["a", "b"]["direction"] == label
 
 
 NAMES = st.sampled_from([*AWKWARD, "cause", "effect", "source", "target", "mag", "(u)", "#1", "o", "a --> b"])
