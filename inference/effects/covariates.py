@@ -1,0 +1,81 @@
+"""Covariates as a matrix of numbers, with their missing cells imputed several times."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from tscm.data.columns import Column
+from tscm.inference.effects.learners import Matrix, Vector
+from tscm.inference.effects.study import Study
+
+MOST_LEVELS = 300  # of a category that get an indicator; the rarest others are pooled
+DONORS = 5  # the usual number in predictive mean matching
+CYCLES = 3
+
+
+def completed(study: Study, treatment: Matrix, outcome: Matrix, seed: int) -> Iterator[Matrix]:
+    """The standardised covariates: once if they are complete, else once for each imputation.
+
+    The imputation is by chained equations with predictive mean matching (van Buuren, 2018, sections 3.4
+    and 4.5). It reads the treatment and the outcome, as it must: a value drawn without them would not
+    confound, and adjusting for it would remove nothing.
+    """
+    blocks = [numbers(column, values) for column, values in zip(study.columns, study.covariates, strict=True)]
+    missing = np.isnan(study.covariates)
+    nothing = np.empty((len(study.outcome), 0))
+    if not missing.any():
+        yield np.hstack([nothing, *blocks])
+        return
+
+    generator = np.random.default_rng(seed)
+    products = (treatment[:, :, None] * outcome[:, None, :]).reshape(len(outcome), -1)
+    known = np.hstack([np.ones((len(outcome), 1)), treatment, outcome, products])
+    for _ in range(imputations(missing.any(axis=0).mean())):
+        for _ in range(CYCLES if missing.any(axis=1).sum() > 1 else 1):
+            for index in np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1)):
+                predictors = np.hstack([known, *blocks[:index], *blocks[index + 1 :]])
+                _match(blocks[index], missing[index], predictors, study.weights, generator)
+        yield np.hstack(blocks)
+
+
+def imputations(incomplete: float) -> int:
+    """One for each percent of the rows that is incomplete (White, Royston and Wood, 2011), within limits."""
+    return int(np.clip(np.ceil(100 * incomplete), 2, 8))
+
+
+def numbers(column: Column, values: Vector) -> Matrix:
+    """A column as standardised numbers or as indicators, with 0 where it is missing."""
+    seen = ~np.isnan(values)
+    parts, least_scale = values[seen, None], 1e-300
+    if column.is_categorical:
+        codes, counts = np.unique(values[seen], return_counts=True)
+        kept = codes[1:] if len(codes) <= 2 else np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+        indicators = parts == kept
+        parts = np.hstack([indicators, parts]) if column.ordered else indicators.astype(float)
+        least_scale = 0.2  # or a rare level would escape the learners' penalties
+    block = np.zeros((len(values), parts.shape[1]))
+    if len(np.unique(values[seen])) > 1:
+        block[seen] = (parts - parts.mean(axis=0)) / np.maximum(parts.std(axis=0), least_scale)
+    return block
+
+
+def _match(
+    block: Matrix, missing: np.ndarray, predictors: Matrix, weights: Vector, generator: np.random.Generator
+) -> None:
+    """Fill each missing row of `block` from a donor whose prediction is near its own.
+
+    The regression and the donors are a bootstrap sample, so that their uncertainty reaches the interval.
+    """
+    seen = np.flatnonzero(~missing)
+    donors = generator.choice(seen, len(seen), p=weights[seen] / weights[seen].sum())
+    design = predictors[donors]
+    slopes = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T @ block[donors])
+    predicted = predictors @ slopes
+    # The jitter breaks ties at random, where the predictors are all categories.
+    points, wanted = predicted[donors], predicted[missing]
+    points += 1e-6 * generator.standard_normal(points.shape)
+    wanted += 1e-6 * generator.standard_normal(wanted.shape)
+    count = min(DONORS, len(donors))
+    nearest = KDTree(points).query(wanted, range(1, count + 1))[1]
+    block[missing] = block[donors[nearest[np.arange(len(wanted)), generator.integers(count, size=len(wanted))]]]
