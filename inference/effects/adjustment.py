@@ -6,7 +6,7 @@ checks it. Only the arrows at the treatment decide its parents, so those are tri
 (Maathuis, Kalisch and Bühlmann, 2009).
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from pandas.api.types import is_list_like
 
 from tscm._util.errors import InputError, listing, unknown_name
 from tscm.data.columns import Name
-from tscm.model.graph import Edge, require_acyclic
+from tscm.model.graph import BIDIRECTED, UNDIRECTED, Edge, MarkedGraph, require_acyclic
 
 FEW_ARROWS = 3  # up to this many doubtful arrows, every combination of directions is tried
 
@@ -65,7 +65,9 @@ def checked_tiers(tiers: Any, names: Sequence[Name]) -> list[list[Name]]:
     if tiers is None:
         return []
     if not is_list_like(tiers) or not all(map(is_list_like, tiers := list(tiers))):
-        raise InputError(f"`tiers` must be lists of names, as in [['age', 'sex'], ['quit']], not {tiers!r:.60}.")
+        raise InputError(
+            f"`tiers` must be lists of names, as in [['age', 'sex'], ['quit']], not {tiers!r:.60}."
+        )
     tiers = [list(tier) for tier in tiers]
     tier_of: dict[Name, int] = {}
     for number, tier in enumerate(tiers, 1):
@@ -77,19 +79,9 @@ def checked_tiers(tiers: Any, names: Sequence[Name]) -> list[list[Name]]:
     return tiers
 
 
-def as_graph(graph: Any) -> nx.DiGraph:
-    form = "The graph must be a networkx.DiGraph or (cause, effect) pairs"
-    if isinstance(graph, str | dict) or (isinstance(graph, nx.Graph) and not graph.is_directed()):
-        raise InputError(f"{form}, not {graph!r:.60}.")
-    try:
-        return nx.DiGraph(graph)
-    except (nx.NetworkXError, TypeError) as error:
-        raise InputError(f"{form}: {error}") from None
-
-
 def affected(treatment: Name, graph: Any, tiers: list[list[Name]]) -> set[Name]:
     """The variables that surely come after the treatment."""
-    certain = _arrows(as_graph(graph))[0]
+    certain = nx.DiGraph() if graph is None else _arrows(graph)[0]
     certain.add_node(treatment)
     return nx.descendants(certain, treatment) | _tiers_around(treatment, tiers)[2]
 
@@ -102,18 +94,30 @@ def _tiers_around(name: Name, tiers: list[list[Name]]) -> tuple[set[Name], set[N
     return set(), set(), set()
 
 
-def _arrows(graph: nx.DiGraph) -> tuple[nx.DiGraph, list[Edge], list[Edge]]:
+def _arrows(graph: Any) -> tuple[nx.DiGraph, list[Edge], list[Edge]]:
     """The graph of the certain arrows, the uncertain ones, and the confounded pairs."""
-    certain, uncertain, confounded = nx.empty_graph(graph.nodes, nx.DiGraph), [], []
-    for cause, effect, direction in graph.edges(data="direction"):
-        reverse = graph.get_edge_data(effect, cause) if cause != effect else None
-        if direction == "confounded":
-            confounded.append((cause, effect))
-        elif direction == "uncertain" or (reverse is not None and reverse.get("direction") != "confounded"):
-            if (effect, cause) not in uncertain:
-                uncertain.append((cause, effect))
+    if is_list_like(graph) and not isinstance(graph, nx.Graph | Mapping):
+        try:
+            graph = nx.DiGraph(list(graph))
+        except (nx.NetworkXError, TypeError) as error:
+            raise InputError(
+                f"The graph must be a networkx.DiGraph or (cause, effect) pairs: {error}"
+            ) from None
+    marked = MarkedGraph.of(graph)
+    certain, uncertain, confounded = nx.DiGraph(), [], []
+    certain.add_nodes_from(marked.nodes.items())
+    for link in marked.links:
+        edge = link.left, link.right
+        if link.attributes.get("lag"):
+            raise InputError(
+                f"The edge {link} has a lag. Make the lagged columns, and name them in `adjust`."
+            )
+        if link.settled_marks == BIDIRECTED:
+            confounded.append(edge)
+        elif link.settled_marks == UNDIRECTED:
+            uncertain.append(edge)
         else:
-            certain.add_edge(cause, effect)
+            certain.add_edge(*edge)
     require_acyclic(certain)
     return certain, uncertain, confounded
 
@@ -129,19 +133,24 @@ def _question(
         uncertain = [(treatment, name) for name in observed if name in alongside - {outcome}]
         certain.add_edges_from((name, treatment) for name in observed if name in earlier)
     else:
-        graph = as_graph(graph)
-        for name in (treatment, outcome):
-            if name not in graph:
-                raise InputError(f"The graph has no node {name!r}. Its nodes are {listing(list(graph))}.")
         certain, uncertain, confounded = _arrows(graph)
+        for name in (treatment, outcome):
+            if name not in certain:
+                raise InputError(f"The graph has no node {name!r}. Its nodes are {listing(list(certain))}.")
+        observed = [name for name in observed if not certain.nodes.get(name, {}).get("latent")]
     certain.add_nodes_from([treatment, outcome, *(name for edge in uncertain for name in edge)])
     certain.add_nodes_from(name for name in observed if name in earlier | later)
 
     backward = (nx.descendants(certain, treatment) & earlier) | (nx.ancestors(certain, treatment) & later)
     if backward:
-        raise InputError(f"The graph and the tiers put {treatment!r} and {backward.pop()!r} in opposite orders.")
+        raise InputError(
+            f"The graph and the tiers put {treatment!r} and {backward.pop()!r} in opposite orders."
+        )
     for cause, effect in list(uncertain):
-        if treatment in (cause, effect) and (other := effect if cause == treatment else cause) in earlier | later:
+        if (
+            treatment in (cause, effect)
+            and (other := effect if cause == treatment else cause) in earlier | later
+        ):
             uncertain.remove((cause, effect))
             certain.add_edge(*((other, treatment) if other in earlier else (treatment, other)))
     certain.add_edges_from((treatment, name) for name in observed if name in later)
@@ -186,13 +195,17 @@ def _adjustment(question: _Question, flipped: Collection[Edge], trusting: bool =
     """
     treatment, outcome = question.treatment, question.outcome
     dag = question.certain.copy()
-    dag.add_edges_from(edge[::-1] if edge in flipped else edge for edge in question.uncertain if treatment in edge)
+    dag.add_edges_from(
+        edge[::-1] if edge in flipped else edge for edge in question.uncertain if treatment in edge
+    )
     before = _reach(dag.reverse(copy=False), {*dag.pred[treatment], *(question.earlier & set(dag))})
     if outcome in before:
-        obstacle = f"{outcome!r} comes before {treatment!r}, so the treatment cannot change it"
+        obstacle = (
+            f"By the graph or the tiers, {outcome!r} comes before {treatment!r}, which cannot change it."
+        )
         return Adjustment(None, obstacle=obstacle, no_effect=True)
     if treatment in before:
-        return Adjustment(None, obstacle="" if flipped else "the arrows, as they are drawn, form a cycle")
+        return Adjustment(None, obstacle="" if flipped else "The arrows, as they are drawn, form a cycle.")
     dag.add_edge(treatment, outcome)
 
     others = [edge for edge in question.uncertain if treatment not in edge]
@@ -223,10 +236,10 @@ def _open_back_door(dag: nx.DiGraph, question: _Question, unadjusted: set[Name])
     described = [
         f"the hidden cause in {name.edge[0]!r} <-> {name.edge[1]!r}"
         if isinstance(name, _Hidden)
-        else f"{name!r}, which is not a usable column"
+        else f"{name!r}, which is not a column"
         for name in culprits or hidden
     ]
-    return f"no adjustment blocks the back door through {' and '.join(described[:4])}"
+    return f"No adjustment blocks the back door through {' and '.join(described[:4])}."
 
 
 def _reach(graph: nx.DiGraph, sources: set[Name]) -> set[Name]:

@@ -46,18 +46,23 @@ def imputations(incomplete: float) -> int:
 
 def numbers(column: Column, values: Vector) -> Matrix:
     """A column as standardised numbers or as indicators, with 0 where it is missing."""
-    seen = ~np.isnan(values)
-    parts, least_scale = values[seen, None], 1e-300
-    if column.is_categorical:
-        codes, counts = np.unique(values[seen], return_counts=True)
-        kept = codes[1:] if len(codes) <= 2 else np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
-        indicators = parts == kept
-        parts = np.hstack([indicators, parts]) if column.ordered else indicators.astype(float)
-        least_scale = 0.2  # or a rare level would escape the learners' penalties
-    block = np.zeros((len(values), parts.shape[1]))
-    if len(np.unique(values[seen])) > 1:
-        block[seen] = (parts - parts.mean(axis=0)) / np.maximum(parts.std(axis=0), least_scale)
-    return block
+    if column.is_numeric:
+        return standardised(values)[:, None]
+    missing = np.isnan(values)
+    codes, counts = np.unique(values[~missing], return_counts=True)
+    kept = codes[-1:] if len(codes) <= 2 else np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    parts = [np.where(missing, np.nan, values == code) for code in kept]
+    if column.ordered or not parts:
+        parts.append(values)
+    # A rare level's indicator is not scaled up in full, or it would escape the learners' penalties.
+    return np.column_stack([standardised(part, least_scale=0.2) for part in parts])
+
+
+def standardised(values: Vector, least_scale: float = 0.0) -> Vector:
+    seen = values[~np.isnan(values)]
+    if not len(seen) or seen.min() == seen.max():
+        return np.zeros(len(values))
+    return np.nan_to_num((values - seen.mean()) / max(seen.std(), least_scale))
 
 
 def _match(
@@ -78,4 +83,6 @@ def _match(
     wanted += 1e-6 * generator.standard_normal(wanted.shape)
     count = min(DONORS, len(donors))
     nearest = KDTree(points).query(wanted, range(1, count + 1))[1]
-    block[missing] = block[donors[nearest[np.arange(len(wanted)), generator.integers(count, size=len(wanted))]]]
+    block[missing] = block[
+        donors[nearest[np.arange(len(wanted)), generator.integers(count, size=len(wanted))]]
+    ]

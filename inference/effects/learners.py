@@ -128,7 +128,9 @@ def _nystrom(projection: np.ndarray, landmarks: Matrix) -> Callable[[Matrix], Ma
 
     def similarity(inputs: Matrix) -> Matrix:
         points = inputs @ projection
-        return np.exp(points @ centres.T - (points**2).sum(axis=1)[:, None] / 2 - (centres**2).sum(axis=1) / 2)
+        return np.exp(
+            points @ centres.T - (points**2).sum(axis=1)[:, None] / 2 - (centres**2).sum(axis=1) / 2
+        )
 
     root = np.linalg.cholesky(similarity(landmarks) + 1e-7 * np.eye(len(centres)))
     whitening = np.linalg.inv(root).T

@@ -76,7 +76,9 @@ class Responses:
 
         predicted, correction = target @ self.expected[value], inverse @ self.residuals
         influence = target * (self.expected[value] - predicted) + inverse * (self.residuals - correction)
-        return Linearised(predicted + correction, influence, self.deviations[value] @ (target * lacking), inverse)
+        return Linearised(
+            predicted + correction, influence, self.deviations[value] @ (target * lacking), inverse
+        )
 
     def slope(self, group: np.ndarray) -> Linearised:
         """The change in the outcome for one unit more of a dose, averaged over a group."""
@@ -101,7 +103,9 @@ def assignment_of_levels(study: Study, covariates: Matrix, values: np.ndarray) -
     match = ((study.treatment == values[:, None]) & study.seen).astype(float)
 
     def chance(indicator: Vector) -> Vector:
-        return stacking.probability(Rows(covariates[:, :0], covariates, indicator, study.weights), study.folds)
+        return stacking.probability(
+            Rows(covariates[:, :0], covariates, indicator, study.weights), study.folds
+        )
 
     if len(values) == 2 and match.any(axis=0).all():
         second = chance(match[1])
@@ -115,7 +119,9 @@ def assignment_of_levels(study: Study, covariates: Matrix, values: np.ndarray) -
 def assignment_of_doses(study: Study, covariates: Matrix, values: np.ndarray) -> Assignment:
     """The dose is taken to be its expectation plus noise of one law, whose density is estimated."""
     seen, dose = study.seen, np.nan_to_num(study.treatment)
-    expected = stacking.expectation(Rows(covariates[:, :0], covariates, dose, study.weights), seen, study.folds)
+    expected = stacking.expectation(
+        Rows(covariates[:, :0], covariates, dose, study.weights), seen, study.folds
+    )
     residuals = np.where(seen, dose - expected, 0)
 
     bandwidth = 0.9 * _spread(dose[seen]) * seen.sum() ** -0.2  # Silverman's rule
@@ -155,7 +161,9 @@ def responses(
     settings = [study.treatment, *(np.full(len(seen), value) for value in values)]
     if doses is not None:
         observed, step = study.treatment[seen], max(doses[seen].std(), 0.1 * study.treatment[seen].std())
-        settings += [(study.treatment + shift).clip(observed.min(), observed.max()) for shift in (-step, step)]
+        settings += [
+            (study.treatment + shift).clip(observed.min(), observed.max()) for shift in (-step, step)
+        ]
     treatments = [treatment_columns(study, values, doses is not None, setting) for setting in settings]
     rows = Rows(treatments[0], covariates, standard, study.weights)
     library = stacking.BY_ARM if doses is None else stacking.POOLED

@@ -1,11 +1,10 @@
 """The rows that an effect is estimated from: their order, their weights, their units and their folds."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Column
@@ -13,7 +12,6 @@ from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.stacking import FOLDS, Folds
 
 MOST_COPIES = 500_000  # rows that frequencies are spread over; past it, one row stands for several copies
-CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +47,6 @@ class Study:
         return squares.sum() * count / (count - 1), min(count - 1, 3 / (shares**2 / self.copies).sum())
 
 
-def interval(estimate: float, error: float, freedom: float) -> tuple[float, float]:
-    reach = error * student.ppf((1 + CONFIDENCE) / 2, freedom)
-    return float(estimate - reach), float(estimate + reach)
-
-
 def study_of(
     columns: tuple[Column, ...],
     values: Annotated[np.ndarray, "treatment+outcome+columns rows"],
@@ -82,7 +75,9 @@ def study_of(
         if len(copies) < FOLDS:
             raise InputError(f"The rows have {len(copies)} units, and an interval needs {FOLDS} or more.")
     folds = _folds(groups, np.random.default_rng(seed))
-    return Study(columns, values[2:], values[0], values[1], weights / weights.mean(), units, copies, source, folds)
+    return Study(
+        columns, values[2:], values[0], values[1], weights / weights.mean(), units, copies, source, folds
+    )
 
 
 def _twins(values: Annotated[np.ndarray, "columns rows"]) -> np.ndarray:
@@ -107,20 +102,6 @@ def _folds(groups: np.ndarray, generator: np.random.Generator) -> Folds:
     """Deal groups out in rounds. They are sorted by treatment and outcome, so every fold gets its share."""
     rounds = np.tile(np.arange(FOLDS), (groups.max() // FOLDS + 1, 1))
     return Folds(generator.permuted(rounds, axis=1).ravel()[groups], generator.permutation(len(groups)))
-
-
-def checked_weights(cells: Any, name: Any) -> Vector:
-    weights = pd.to_numeric(pd.Series(cells), errors="coerce").to_numpy(float, na_value=np.nan)
-    wrong = ~(np.isfinite(weights) & (weights >= 0))
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise InputError(
-            f"The weights {name!r} hold {pd.Series(cells).iloc[row]} in row {row + 1}. "
-            "A weight must be a number, 0 or more."
-        )
-    if not weights.any():
-        raise InputError(f"The weights {name!r} are all 0.")
-    return weights
 
 
 def are_frequencies(weights: Vector, values: Annotated[np.ndarray, "columns rows"]) -> bool:

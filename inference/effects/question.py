@@ -1,0 +1,220 @@
+"""From a user's table and options to the rows, the values of the treatment and the outcome to average."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
+
+from tscm._util.errors import InputError, listing, unknown_name
+from tscm.data.cells import as_frame
+from tscm.data.columns import Column, Name
+from tscm.data.encoding import decode_column, encode_value, table_of
+from tscm.data.table import Table
+from tscm.inference.effects.analysis import LEAST_ROWS, Analysis, analyses
+from tscm.inference.effects.learners import Vector
+from tscm.inference.effects.study import are_frequencies, study_of
+
+LEAST_TOTAL = 20  # rows with the treatment and the outcome
+MOST_LEVELS = 20  # of a treatment or an outcome that are all analysed; each costs a stack of regressions
+CURVE = np.linspace(0.05, 0.95, 11)  # the quantiles of a dose at which its curve is estimated
+BASELINES = ("control", "placebo", "untreated", "unexposed", "none", "never", "no", "false")
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What is asked of a table, apart from the columns to adjust for."""
+
+    table: Table
+    treatment: Column
+    outcome: Column
+    contrast: Any  # as the user gave it, like `level`
+    level: Any
+    weights: Vector | None
+    frequencies: bool | None
+    units: np.ndarray | None
+    seed: int
+
+    def values(self, name: Name) -> Vector:
+        return self.table.values[self.table.names.index(name)]
+
+    @cached_property
+    def counts_copies(self) -> bool:
+        if self.weights is None or self.frequencies is not None:
+            return bool(self.frequencies) and self.weights is not None
+        return are_frequencies(self.weights, self.table.values)
+
+    @cached_property
+    def outcome_levels(self) -> list[int]:
+        """The levels of a categorical outcome to analyse. `estimate` is about the first."""
+        column = self.outcome
+        if column.is_numeric:
+            if self.level is not None:
+                raise InputError(f"`level` is for an outcome with levels, and {column.name!r} is a number.")
+            return []
+        if self.level is not None:
+            return [int(encode_value(column, self.level))]
+        if len(column.levels) > MOST_LEVELS:
+            raise InputError(f"{column.name!r} has {len(column.levels):,} levels. Name one as `level`.")
+        codes = _baseline_first(column, range(len(column.levels)))[::-1]
+        return codes[:1] if len(codes) == 2 else codes
+
+    def undisturbed(self, adjusted: Collection[Name]) -> np.ndarray:
+        """The rows in which no experiment set the outcome, or a column that may lie on the way to it."""
+        others = [name != self.treatment.name and name not in adjusted for name in self.table.names]
+        return ~self.table.intervened[others].any(axis=0)
+
+    def analyse(
+        self, adjusted: Collection[Name], rows: np.ndarray, all_levels: bool = True
+    ) -> list[Analysis]:
+        """An analysis of the outcome, or of each of `outcome_levels`."""
+        names = sorted(adjusted, key=str)
+        columns = tuple(self.table.columns[self.table.names.index(name)] for name in names)
+        treatment, outcome = self.values(self.treatment.name), self.values(self.outcome.name)
+        if self.treatment.is_numeric:
+            treatment = self.treatment.in_units(treatment)
+        if self.outcome.is_numeric:
+            outcome = self.outcome.in_units(outcome)
+
+        weights = rows * (1.0 if self.weights is None else self.weights)
+        counts = (weights if self.counts_copies else weights > 0) * ~np.isnan(treatment + outcome)
+        if counts.sum() < LEAST_TOTAL:
+            raise InputError(
+                f"{counts.sum():.0f} usable rows hold both {self.treatment.name!r} and {self.outcome.name!r}, "
+                f"and an estimate needs {LEAST_TOTAL}."
+            )
+        if self.treatment.is_categorical:
+            values, contrast = self._levels(treatment, counts)
+            treatment = np.where(np.isin(treatment, values), treatment, np.nan)
+        else:
+            values, contrast = self._doses(treatment[counts > 0], weights[counts > 0])
+
+        cells = np.array([treatment, outcome, *map(self.values, names)])
+        study = study_of(columns, cells, weights, self.counts_copies, self.units, self.seed)
+        codes = self.outcome_levels if all_levels else self.outcome_levels[:1]
+        indicators = [np.where(np.isnan(study.outcome), np.nan, study.outcome == code) for code in codes]
+        return analyses(
+            study, indicators or [study.outcome], values, contrast, self.treatment.is_numeric, self.seed
+        )
+
+    def label(self, value: float) -> Any:
+        """One of an analysis's `values` as the user writes it."""
+        return self.treatment.levels[int(value)] if self.treatment.is_categorical else float(value)
+
+    def _asked(self) -> list[float]:
+        """The encoded baseline and compared value, if the user gave them."""
+        if self.contrast is None:
+            return []
+        pair = list(self.contrast) if is_list_like(self.contrast) else []
+        if len(pair) != 2:
+            raise InputError(f"`contrast` must be (baseline, compared value), not {self.contrast!r:.60}.")
+        encoded = [encode_value(self.treatment, value) for value in pair]
+        if encoded[0] == encoded[1]:
+            raise InputError(f"`contrast` compares {pair[0]!r} with itself. Give two different values.")
+        return encoded
+
+    def _levels(self, treatment: Vector, counts: Vector) -> tuple[np.ndarray, tuple[int, int]]:
+        column, asked = self.treatment, [int(code) for code in self._asked()]
+        sizes = np.bincount(treatment[counts > 0].astype(int), counts[counts > 0], len(column.levels))
+        codes = _baseline_first(column, np.flatnonzero(sizes >= LEAST_ROWS).tolist())
+        if rare := [
+            code for code in asked or range(len(sizes)) if code not in codes and (asked or len(codes) < 2)
+        ]:
+            raise InputError(
+                f"{column.name!r} is {column.levels[rare[0]]!r} in {sizes[rare[0]]:.0f} usable rows, "
+                f"and a comparison needs {LEAST_ROWS}."
+            )
+        if len(codes) > MOST_LEVELS:
+            if not asked:
+                raise InputError(
+                    f"{column.name!r} has {len(codes):,} levels. Name two of them as `contrast`."
+                )
+            codes = asked
+        baseline, compared = asked or (codes[0], codes[-1])
+        return np.array(codes, float), (codes.index(baseline), codes.index(compared))
+
+    def _doses(self, doses: Vector, weights: Vector) -> tuple[np.ndarray, tuple[int, int] | None]:
+        column, low, high = self.treatment, doses.min(), doses.max()
+        if low == high:
+            raise InputError(f"{column.name!r} is {low:g} in every usable row, so nothing can be compared.")
+        asked = [column.in_units(value) for value in self._asked()]
+        for value in asked:
+            if not low <= value <= high:
+                raise InputError(
+                    f"The rows say nothing of {column.name!r} = {value:g}: it runs from {low:g} to {high:g}."
+                )
+        grid = np.unique(doses)
+        if len(grid) > len(CURVE):
+            grid = np.quantile(doses, CURVE, weights=weights, method="inverted_cdf")
+        values = np.unique([*grid, *asked])
+        places = np.searchsorted(values, asked).tolist()
+        return values, (places[0], places[1]) if asked else None
+
+
+def _baseline_first(column: Column, codes: Collection[int]) -> list[int]:
+    """Levels in their order, except that a word such as "placebo" comes before "drug"."""
+    return sorted(codes, key=lambda code: column.ordered or str(column.levels[code]).lower() not in BASELINES)
+
+
+def frame_of(table: Any) -> pd.DataFrame:
+    """A user's table, or a typed one with its labels and units restored."""
+    if not isinstance(table, Table):
+        return as_frame(table)
+    pairs = zip(table.columns, table.values, strict=True)
+    return table_of({column.name: decode_column(column, values) for column, values in pairs})
+
+
+def require_name(entry: str, name: Any, names: list[Name]) -> None:
+    if not is_hashable(name):
+        raise InputError(f"{entry} must be the name of one column, not {name!r:.60}.")
+    if name not in names:
+        raise unknown_name(entry, name, names)
+
+
+def usable_column(role: str, name: Name, table: Table) -> Column:
+    if name in table.set_aside:
+        raise InputError(f"The {role} {name!r} is set aside: {table.set_aside[name]}.")
+    return table.columns[table.names.index(name)]
+
+
+def cells_of(option: str, given: Any, frame: pd.DataFrame) -> pd.Series:
+    """The column that an option names, or the values that it gives, one a row."""
+    if is_hashable(given) and (given in frame.columns or not is_list_like(given)):
+        if given not in frame.columns:
+            raise InputError(
+                f"`{option}` names {given!r}, which is not a usable column. Name one of "
+                f"{listing(frame.columns.tolist())}, or give one value a row."
+            )
+        return frame[given]
+    if np.shape(given) != (len(frame),):
+        raise InputError(f"`{option}` must be a column's name or {len(frame):,} values, one a row.")
+    if isinstance(given, pd.Series) and not given.index.equals(frame.index):
+        if not isinstance(frame.index, pd.RangeIndex) or given.index.sort_values().equals(frame.index):
+            raise InputError(f"`{option}` has another index than the table. Align them.")
+        return given.set_axis(frame.index)
+    return pd.Series(given, frame.index)
+
+
+def checked_weights(cells: pd.Series, frequencies: bool | None) -> Vector:
+    weights = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
+    wrong = ~(np.isfinite(weights) & (weights >= 0))
+    if frequencies:
+        wrong |= weights != np.floor(weights)
+    if wrong.any():
+        row, wanted = int(wrong.argmax()), "a whole number" if frequencies else "a number"
+        raise InputError(f"The weight of row {row + 1} is {cells.iloc[row]}. It must be {wanted}, 0 or more.")
+    if not weights.any():
+        raise InputError("The weights are all 0.")
+    return weights
+
+
+def checked_units(cells: pd.Series) -> np.ndarray:
+    units = pd.factorize(cells)[0]
+    if (units < 0).any():
+        raise InputError(
+            f"The unit of row {int((units < 0).argmax()) + 1} is missing. Fill it in or drop the row."
+        )
+    return units
