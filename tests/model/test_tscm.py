@@ -185,3 +185,37 @@ def test_nuts_and_svi_recover_parameters_that_have_priors():
     for found in mcmc.get_samples(), guide.median(fit.params):
         assert found["slope"].mean() == pytest.approx(-2, abs=0.1)
         assert found["spread"].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(("batch", "taken_by_caller"), [(None, False), (20, True), (20, False)])
+def test_the_callers_own_plate_holds_the_rows(batch, taken_by_caller):
+    model, x = TSCM({"x": X}), np.linspace(-2, 3, 200)
+
+    def in_a_plate():
+        with numpyro.plate("people", 200, subsample_size=batch) as rows:
+            model({"x": jnp.asarray(x)[rows] if taken_by_caller else x})
+
+    total, trace = log_density(numpyro.handlers.seed(in_a_plate, 0), (), {}, {})
+    assert total == pytest.approx(200 * stats.norm.logpdf(x[trace["people"]["value"]]).mean(), rel=1e-5)
+
+
+def test_a_stray_column_is_no_latent_variable(chain):
+    frame = chain.sample(3)
+    for call in chain, chain.encode:
+        with pytest.raises(InputError, match=r"'grup'.* Did you mean 'group'"):
+            call(frame.rename(columns={"group": "grup"}))
+    assert list(chain.encode(frame.assign(note=1))) == list(chain.names)
+
+
+def test_the_numpyro_model_integrates_out_holes_and_latent_variables():
+    y = Continuous(Linear({"coin": {"t": 3.0}}))
+    model = TSCM({"coin": COIN, "y": y, "x": X, "w": Continuous(Linear({"x": 1.0}))}, latent=["coin"])
+    assert list(model.sample(1)) == ["y", "x", "w"] and "coin" in model.sample(1, latent=True)
+    frame = pd.DataFrame({"y": [1.0, 2.0], "x": [0.5, np.nan], "w": [np.nan, 2.0]})
+    expected = np.log(stats.norm.pdf([[1], [2]], [0, 3]).mean(1)) + stats.norm.logpdf([0.5, 2], 0, [1, 2**0.5])
+    assert jax.jit(lambda: log_density(model, (frame,), {}, {})[0])() == pytest.approx(expected.sum(), abs=0.02)
+
+
+def test_an_ordered_column_decodes_in_order():
+    column = Column("coin", "categorical", ("h", "t"), ordered=True)
+    assert TSCM({"coin": COIN}, columns=[column]).sample(50)["coin"].max() == "t"

@@ -20,7 +20,7 @@ TAILS = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 4, 32, 1024])
 
 _STEEP = 3.0  # nats between neighbouring strata, beyond which a peak's shape is not known yet
 _NEGLIGIBLE = 15.0  # nats below the highest point
-_BY_MASS, _BY_PEAK, _EVENLY = 0.75, 0.75, 0.25  # relative shares of the new strata
+_BY_MASS, _BY_ROOT, _BY_PEAK, _EVENLY = 0.3, 0.55, 0.85, 0.15  # relative shares of the new strata
 
 
 def _library(array: Numbers) -> Numbers:
@@ -54,10 +54,16 @@ def steep_peaks(log_density: PerStratum) -> PerStratum:
 def refined(edges: Edges, log_density: PerStratum) -> Edges:
     """A grid of as many strata, which are narrow where the mass is and around steep peaks."""
     xp = _library(edges)
-    log_masses = log_widths(edges) + (log_density - log_density.max(-1, keepdims=True))
-    masses = xp.exp(log_masses - log_masses.max(-1, keepdims=True))
-    shares = _BY_MASS * _spread(masses) + _BY_PEAK * _spread(steep_peaks(log_density) * 1.0)
-    return divided(edges, shares + _EVENLY * _spread((log_masses > -np.inf) * 1.0), masses.shape[-1])
+    log_width, log_height = log_widths(edges), log_density - log_density.max(-1, keepdims=True)
+
+    def by_density(power: float) -> PerStratum:
+        log_shares = log_width + power * log_height
+        return _spread(xp.exp(log_shares - log_shares.max(-1, keepdims=True)))
+
+    # Strata that follow the density suit sampling. Its cube root is best for the midpoint rule, in the tails.
+    shares = _BY_MASS * by_density(1) + _BY_ROOT * by_density(1 / 3)
+    shares += _BY_PEAK * _spread(steep_peaks(log_density) * 1.0) + _EVENLY * _spread((log_width > -np.inf) * 1.0)
+    return divided(edges, shares, shares.shape[-1])
 
 
 def divided(edges: Edges, shares: PerStratum, strata: int) -> Edges:

@@ -1,0 +1,95 @@
+"""A run of gradient steps, whatever the loss."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from tscm.data.columns import Column, Name
+from tscm.inference.gradient.steps import Scales
+from tscm.model.parts.nodes import walk
+from tscm.model.parts.parents import Parents
+from tscm.model.parts.partitions import Partition
+
+_BLUR = (0.3, 2e-4)  # the first and last width of a soft cut, in standard deviations of its parent
+
+Moments = Annotated[Any, "2 columns"]
+"""The mean and the standard deviation of each column."""
+
+
+class Plan(NamedTuple):
+    """How to descend."""
+
+    optimizer: optax.GradientTransformation
+    steps: int
+    batch_size: int
+
+    @property
+    def blurs(self) -> Annotated[np.ndarray, "steps"]:
+        """The width of a soft cut at each step. It narrows slowly at first, while the cuts travel."""
+        progress = np.linspace(0, 1, self.steps) ** 2
+        return _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** progress
+
+
+@cache
+def adam(steps: int) -> optax.GradientTransformation:
+    """It has a short memory, or the steep gradients of a poor start would hold back every later step."""
+    return optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
+
+
+def descend(plan: Plan, loss: Callable[[Any, Any], Array], state: tuple[Any, Any], turns: Any) -> tuple[Any, Array]:
+    """Take a step for each of `turns` on `loss(step, turn)`, from a step and the optimiser's memory."""
+    optimizer = optax.with_extra_args_support(plan.optimizer)
+
+    def update(state: tuple[Any, Any], turn: Any) -> tuple[Any, Array]:
+        step, memory = state
+
+        def loss_now(step: Any) -> Array:
+            return loss(step, turn)
+
+        value, slope = jax.value_and_grad(loss_now)(step)
+        change, memory = optimizer.update(slope, memory, step, value=value, grad=slope, value_fn=loss_now)
+        return (optax.apply_updates(step, change), memory), value
+
+    return jax.lax.scan(update, state, turns)
+
+
+def no_step(mechanisms: Any) -> Any:
+    return jax.tree.map(lambda array: np.zeros(np.shape(array)), mechanisms)
+
+
+def moments_of(columns: Sequence[np.ndarray]) -> Moments:
+    return np.array([(np.nanmean(values), np.nanstd(values) or 1.0) for values in columns]).T
+
+
+def scales_for(name: Name, columns: Sequence[Column], moments: Moments) -> Scales:
+    """The units in which steps of a variable's mechanism are measured."""
+    names = [column.name for column in columns]
+    means, spreads = (dict(zip(names, row, strict=True)) for row in moments)
+    return Scales(means, spreads, spreads[name])
+
+
+def blurred(parents: Parents, blur: Array | None, spreads: Mapping[Name, Any]) -> Parents:
+    if blur is None:
+        return parents
+    return replace(parents, softness={name: blur * spreads[name] for name in parents})
+
+
+def cut_parents(mechanism: Any) -> set[Name]:
+    """The parents that a mechanism's regions depend on."""
+    return {name for part in walk(mechanism) if isinstance(part, Partition) for name in part.reads}
+
+
+def keeping_digits(written: Any, fitted: Any) -> Any:
+    """`fitted`, in which a parameter that did not move is as it was written, and not as 32 bits hold it."""
+
+    def keep(old: Any, new: np.ndarray) -> Any:
+        return old if np.array_equal(np.asarray(old, new.dtype), new) else new
+
+    arrays, structure = jax.tree.flatten(jax.device_get(fitted))
+    return jax.tree.unflatten(structure, map(keep, jax.tree.leaves(written), arrays))
