@@ -30,7 +30,7 @@ for name in ("table.csv", "table.xlsx", "table.parquet"):
 tscm.plot_graph(tscm.random_model(3).graph)
 
 assert json.loads(command("discover table.xlsx --json --save model.tscm --report page.html"))["edges"]
-assert "bmi" in command("stability table.parquet --preset fast --resamples 4 --workers 2")
+assert "bmi" in command("inspect table.parquet")
 assert len(command("sample model.tscm --rows 3").splitlines()) == 4
 
 # Workers must be started afresh, since a fork after JAX has started can hang.

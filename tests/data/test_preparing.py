@@ -208,20 +208,13 @@ def test_any_table_is_encoded_or_explained_and_never_changed(frame, kind):
     pd.testing.assert_frame_equal(frame, before)
 
 
-@pytest.mark.parametrize("other", ["caf\xe9.", "\uff43af\xe9"])
-def test_levels_that_look_alike_stay_apart_with_a_notice(other):
-    table = prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", other] * 9}))
-    assert set(table.columns[0].levels) == {"caf\xe9", "tea", other}
-    assert repr(other) in table.notices[0] and "look alike" in table.notices[0]
-    assert not prepare(pd.DataFrame({"drink": ["caf\xe9", "tea", "cafe"] * 9})).notices
-
-
 @pytest.mark.parametrize(
     ("clean", "typed"),
     [
         (["Yes", "Yes", "No", "No"], ["yes", "YES", "no", "NO"]),
         (["M", "F"], ["m", "f"]),
         (["caf\xe9", "iced tea"], ["cafe\u0301", "Iced  Tea"]),
+        (["<=50K", "one"], ["<=50K.", "\uff4fne"]),
         ([True, False], ["TRUE", "false"]),
     ],
 )
@@ -237,7 +230,9 @@ def test_variants_of_a_level_are_that_level(clean, typed):
 @pytest.mark.parametrize("codes", ["AA Aa aa", "AABB AaBb aabb", "AB Ab aB ab", "A a", "A a B b", "mM mm"])
 def test_codes_that_differ_in_case_stay_apart(codes):
     *known, unseen = codes.split()
-    assert set(prepare({"x": codes.split() * 9}).columns[0].levels) == {*known, unseen}
+    table = prepare({"x": codes.split() * 9})
+    assert set(table.columns[0].levels) == {*known, unseen}
+    assert table.notices[0].columns == ("x",)
     with pytest.raises(tscm.InputError, match="not one of its levels"):
         encode_cells(Column("x", "categorical", tuple(known)), pd.Series([unseen]))
 

@@ -68,7 +68,9 @@ def _summary(cells: Cells, numeric: bool) -> tuple[int, int, str]:
         shown = [f"{end:.12g}" if isinstance(end, float) else str(end) for end in ends]
         return numbers.isna().sum(), numbers.nunique(), " to ".join(shown)
     levels = cells.merged.levels
-    shown = [f"{level!s:.16}" for level in levels[:3]] + ["..."] * (len(levels) > 3)
+    shown = [f"{level!s:.16}" for level in levels[:3]]
+    if len(levels) > 3:
+        shown.append("...")
     return int((cells.labels.codes < 0).sum()), len(levels), ", ".join(shown)
 
 
@@ -165,6 +167,7 @@ def _redundant(
     names = [column.name for column in columns]
 
     def preference(index: int) -> tuple[bool, int, bool, int]:
+        """Of two copies, keep the one that the user named, then the fuller, the number and the first."""
         return names[index] not in wanted, np.isnan(values[index]).sum(), columns[index].is_categorical, index
 
     pairs = redundancy.copies(columns, values)
@@ -199,7 +202,7 @@ def _missing_notice(names: list[Name], values: np.ndarray) -> list[Notice]:
     if not counts.any():
         return []
     worst = [f"{counts[i]:,} in {names[i]!r}" for i in np.argsort(-counts, kind="stable") if counts[i]]
-    listed = ", ".join(worst[:5]) + ", ..." * (len(worst) > 5)
+    listed = ", ".join(worst if len(worst) <= 5 else [*worst[:5], "..."])
     cells = "1 cell is" if counts.sum() == 1 else f"{counts.sum():,} cells are"
     incomplete = [name for name, count in zip(names, counts, strict=True) if count]
     return [Notice("missing", f"{cells} missing ({listed}). The rows are kept.", incomplete)]

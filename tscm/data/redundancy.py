@@ -3,6 +3,7 @@
 Each search screens a sample of the rows and confirms on all of them.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -38,6 +39,7 @@ def sums(columns: Sequence[Column], values: Values, among: Sequence[int]) -> lis
     gram = sample @ sample.T
     if np.linalg.eigvalsh(gram)[0] > 1e-9:
         return []
+    # Regress each column on the independent ones before it. No residual means that it is their sum.
     groups, free = [], np.zeros(len(linear), bool)
     for i in np.flatnonzero(gram.diagonal()):
         weights = np.linalg.solve(gram[np.ix_(free, free)], gram[free, i])
@@ -91,7 +93,10 @@ def _is_linear(group: Values, rounded: bool = False) -> bool:
     """Whether the last column is an affine function of the others in every row that they share."""
     seen = ~np.isnan(group)
     group = group[:, seen.all(axis=0)]
-    if group.shape[1] < max(len(group) + _SPARE_ROWS, seen.sum(axis=1).min() / 2 * rounded):
+    needed = len(group) + _SPARE_ROWS
+    if rounded:  # a copy shares at least half of the cells of the emptier column
+        needed = max(needed, seen.sum(axis=1).min() / 2)
+    if group.shape[1] < needed:
         return False
     group = _standardised(group)
     if not group.any(axis=1).all():
@@ -100,17 +105,19 @@ def _is_linear(group: Values, rounded: bool = False) -> bool:
     worst = np.abs(group[-1] - weights @ group[:-1]).max()
     distinct = [np.unique(column) for column in group]
     slack = 1e-4 * np.median(np.abs(distinct[-1] - np.median(distinct[-1])))  # no outlier can widen this
-    if rounded:
+    if rounded:  # rounding moves a value by up to half of its column's step
         slack += 0.6 * sum(np.diff(column).min() for column in distinct if len(column) > 20)
     return bool(worst <= slack)
 
 
 def _linear(columns: Sequence[Column]) -> list[int]:
-    return [index for index, column in enumerate(columns) if len(column.levels) <= 2]
+    """The columns whose codes can be added up: numbers, and categories of two levels."""
+    return [index for index, column in enumerate(columns) if column.is_numeric or len(column.levels) == 2]
 
 
 def _sample(values: Values) -> Values:
-    return values[:, :: -(-values.shape[1] // _SAMPLE)]
+    step = math.ceil(values.shape[1] / _SAMPLE)
+    return values[:, ::step]
 
 
 def _standardised(values: Values) -> Values:

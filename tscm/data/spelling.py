@@ -10,20 +10,26 @@ _GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1[ ;]?)+")  # pairs of one letter, as i
 
 
 def variants(labels: Iterable[Hashable]) -> list[list[Hashable]]:
-    """The groups of labels that differ only in case, spacing or Unicode form, such as Yes and yes.
+    """The groups of labels that differ only in how they were typed, such as Yes, yes and YES.
 
     Where case tells codes apart, as it does AA, Aa and aa, they form no group.
     """
     alike: dict[str, list[Hashable]] = defaultdict(list)
     for label in dict.fromkeys(labels):
-        alike[" ".join(normalize("NFC", str(label)).lower().split())].append(label)
+        alike[_folded(label)].append(label)
     if _are_codes(alike):
         return []
     return [group for text, group in alike.items() if len(group) > 1 and not _GENOTYPE.fullmatch(text)]
 
 
+def _folded(label: Hashable) -> str:
+    """A label without its case, its Unicode form, repeated spaces or the full stop after a word."""
+    text = " ".join(normalize("NFKC", str(label)).lower().split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
 def _are_codes(alike: dict[str, list[Hashable]]) -> bool:
-    """Whether case carries meaning throughout a column, given its labels by their lower case."""
+    """Whether case carries meaning throughout a column, given its labels by their folded text."""
     several = [group for group in alike.values() if len(group) > 1]
     # Nobody types aB or mM for ab or mm, whereas Ab and AB may be either.
     if any(re.fullmatch("[a-z][A-Z]", str(label)) for group in several for label in group):

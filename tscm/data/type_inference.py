@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,8 @@ from tscm.data.columns import Bounds, Column, Kind, Name
 MAX_LEVELS = 5_000
 KEEP = "to keep it, give it a type"
 _EXACT = 2**24  # float32 holds every whole number up to here
+_NUMBERS_A_WORD = 10  # with more distinct numbers for each word, the words are mistakes and not levels
+_STRAY_SHARE = 0.01  # and so they are if they fill no more than this share of the cells
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def _infer_from_labels(name: Name, cells: Cells) -> Reading:
     notes = []
     if strays:
         mostly_numbers = 2 * strays < filled
-        if (~words).sum() > 10 * words.sum() or (mostly_numbers and strays <= max(2, filled / 100)):
+        few_words = (~words).sum() > _NUMBERS_A_WORD * words.sum()
+        if few_words or (mostly_numbers and strays <= max(2, _STRAY_SHARE * filled)):
             cells.numbers()  # raises, and names the first stray word
         if mostly_numbers:
             row = int(np.append(words, False)[codes].argmax())
@@ -95,14 +97,13 @@ def _merged_note(name: Name, cells: Cells) -> list[str]:
 
 
 def _lookalike_note(name: Name, levels: Sequence[Hashable]) -> list[str]:
-    """A note on two levels that may be one, but stay apart, as genotypes must."""
+    """A note on two levels that differ only in case, but stay apart, as genotypes must."""
     seen: dict[str, Hashable] = {}
     for level in levels:
-        first = seen.setdefault(normalize("NFKC", str(level)).casefold().rstrip("."), level)
+        first = seen.setdefault(str(level).lower(), level)
         if first is not level:
-            show = ascii if normalize("NFC", str(first)) == normalize("NFC", str(level)) else repr
             return [
-                f"Column {name!r} has the levels {show(first)} and {show(level)}, which look alike. "
+                f"Column {name!r} has the levels {first!r} and {level!r}, which look alike. "
                 "They are kept apart; if they are one level, spell them the same."
             ]
     return []
@@ -147,6 +148,7 @@ def _are_codes(seen: np.ndarray) -> bool:
     distinct = np.unique(seen)
     rows, low, span = seen.size, distinct[0], distinct[-1] - distinct[0] + 1
     # Random draws from a range repeat at least this often, so far fewer repeats are by design.
+    # Of `span` values, `rows` draws are expected to hit span * (1 - exp(-rows / span)).
     repeats = rows + span * np.expm1(-rows / span)
     if 10 * (rows - distinct.size) + 7 < repeats or 10 <= rows == distinct.size == span:
         raise Unusable(f"it looks like a row number or an ID; {KEEP}")

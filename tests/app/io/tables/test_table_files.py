@@ -52,6 +52,7 @@ SAVED = {
     "R's write.table": CLEAN.to_csv(sep=" ", na_rep="NA", quoting=csv.QUOTE_NONNUMERIC).removeprefix('"" '),
     "R's write.table with tabs": CLEAN.to_csv(sep="\t").removeprefix("\t"),
     "Tetrad's missing cells": CLEAN.to_csv(index=False, sep="\t", na_rep="*"),
+    "code fence": f"```csv\n{TEXT}```\n",
     "currency": TEXT.replace("1234.5", '"$1,234.50"').replace("-0.25", "($0.25)"),
 }
 
@@ -200,6 +201,11 @@ def test_labels_that_spell_one_number_stay_apart(tmp_path):
 @pytest.mark.parametrize("text", ["#,b\n1,x\n2,y\n", "# of kids,b\n1,x\n2,y\n", "#c,b\n#f00,x\n#0f0,x\n"])
 def test_a_name_or_a_level_may_start_with_a_hash(text, tmp_path):
     assert_same(read(tmp_path, text), pd.read_csv(io.StringIO(text)))
+
+
+def test_a_comma_inside_quotes_is_no_separator(tmp_path):
+    table = read(tmp_path, '"a" "b"\n"1" 1.5 "x, y"\n"2" 2.5 "z, w"\n')
+    assert table.to_dict("list") == {"a": [1.5, 2.5], "b": ["x, y", "z, w"]}
 
 
 def test_a_star_among_symbols_is_a_level(tmp_path):

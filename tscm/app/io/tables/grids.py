@@ -84,7 +84,7 @@ def _regular_grid(source: Source, layout: Layout, encoding: str, line_count: int
 
 def _irregular_grid(source: Source, layout: Layout, encoding: str) -> pd.DataFrame:
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):  # empty last fields
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # lost fields
             grid = pd.read_csv(
                 opened(source),
                 sep=r"\s+" if layout.separator == " " else layout.separator,
@@ -97,7 +97,7 @@ def _irregular_grid(source: Source, layout: Layout, encoding: str) -> pd.DataFra
                 na_filter=False,
                 encoding=encoding,
             )
-    except pd.errors.ParserError as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         problem = str(error).rpartition("C error: ")[2]
         raise InputError(problem.replace("EOF inside string", "a quote is never closed,")) from error
     return grid.set_axis(grid.index + layout.skipped)

@@ -20,8 +20,9 @@ from tscm.app.io.tables.writing import EXCEL, PARQUET, address, with_named_index
 from tscm.data.cells import BOOLEANS, MISSING, as_frame
 
 MAX_CELLS = 50_000_000  # about 2 GB of memory while they are read
-_PADDING = " \t\xa0"
+_PADDING = " \t\xa0\0"
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_NOTE = re.compile(r" .*[^\W\d]|[^\W\d].* |^[`=_-]{3,}$")  # words, or a rule that closes the table
 _log = logging.getLogger(__name__)
 
 
@@ -186,8 +187,11 @@ def _without_footer(grid: pd.DataFrame) -> pd.DataFrame:
         last = grid.iloc[-1].dropna()
         if last.empty or not isinstance(text := last.iloc[0], str):
             break
-        note = len(last) == 1 < grid.shape[1] and " " in text and not re.fullmatch(r"[\W\d]+", text)
-        if not (note or _TOTAL.fullmatch(text)) or grid[last.index[0]].eq(text).sum() > 1:
+        alone = len(last) == 1 < grid.shape[1]
+        if (
+            not ((alone and _NOTE.search(text)) or _TOTAL.fullmatch(text))
+            or grid[last.index[0]].eq(text).sum() > 1
+        ):
             break
         _log.warning("The row under the table is skipped: %.60r.", text)
         grid = grid.iloc[:-1]

@@ -12,6 +12,7 @@ from tscm._util.errors import InputError
 FIRST_ROWS = 200
 _SEPARATORS = "\t;|,"  # a comma comes last, since it also occurs inside numbers
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')  # a whole cell, whatever the separator
 Records = Mapping[int, list[str]]
 """The cells of some rows, by the row's number from 1."""
 
@@ -61,6 +62,7 @@ def locate_header(records: Records, header: int | None, separator: str = "") -> 
 def _records(lines: Sequence[str], separator: str) -> list[list[str]]:
     if separator == " ":
         lines = [line.strip() for line in lines]
+    lines = [line.replace('"', "") if line[:1] == "#" and line.count('"') % 2 else line for line in lines]
     ended = (line if line.endswith(("\n", "\r")) else line + "\n" for line in lines)
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
     try:
@@ -81,11 +83,12 @@ def _separator(lines: Sequence[str]) -> str:
     """The separator that cuts the most lines into one number of fields."""
     if lines and (declared := re.fullmatch(r"sep=(.)", lines[0].rstrip("\r\n"))):  # Excel's hint
         return declared[1]
-    uncommented = [line for line in lines if not line.startswith(("# ", "##"))]
+    uncommented = [line.rstrip("\r\n") for line in lines if not line.startswith(("# ", "##"))]
+    bare = _QUOTED.sub("text", "\n".join(uncommented)).split("\n")
 
     def agreement(separator: str) -> float:
         try:
-            records = [record for record in _records(uncommented or lines, separator) if any(record)]
+            records = [record for record in _records(bare, separator) if any(record)]
         except InputError:  # a cell that is too long, which the right separator may cut
             return 0.0
         if separator == " ":
