@@ -94,6 +94,16 @@ def test_fit_then_sample_and_score(command):
     assert "'drug' cannot be 'double'" in command("sample", "m.tscm", "--do", "drug=double", code=2).err
 
 
+def test_effect_and_impute(command):
+    words = ["effect", "table.csv", "drug", "heart rate", "--adjust", "age", "--contrast", "none", "high"]
+    assert json.loads(command(*words, "--json").out)["estimate"] == pytest.approx(-12, abs=0.6)
+
+    tscm.TSCM({"x": tscm.Continuous(5.0)}).save("m.tscm")
+    tscm.write_table({"id": ["a", "b"], "x": [1.5, None]}, "holes.csv")
+    filled = table(command("impute", "m.tscm", "holes.csv"))
+    assert filled["x"][0] == 1.5 and abs(filled["x"][1] - 5) < 5
+
+
 def test_check_finds_a_missing_edge(command, tmp_path):
     (tmp_path / "short.txt").write_text('age -> "heart rate"')
     command("fit", "table.csv", "--graph", "short.txt", "--save", "m.tscm")

@@ -12,6 +12,7 @@ import pandas as pd
 import tscm
 from tscm._util.errors import InputError, unknown_name, whole_number, whole_seed
 from tscm.app.cli import arguments, terminal
+from tscm.app.cli.effect import effect, impute
 from tscm.app.io.tables.writing import write_pieces
 from tscm.data.names import spelled
 from tscm.data.preparing import prepare
@@ -24,7 +25,7 @@ def run(options: Namespace) -> None:
     whole_seed(getattr(options, "seed", 0))
     whole_number(getattr(options, "rows", 0), "rows")
     arguments.check_outputs(options)
-    commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction)
+    commands = (discover, stability, inspect, fit, sample, score, check, simulate, direction, effect, impute)
     {command.__name__: command for command in commands}[options.command](options)
 
 
@@ -74,10 +75,10 @@ def inspect(options: Namespace) -> None:
 def fit(options: Namespace) -> None:
     table = arguments.typed_table(options)
     graph = tscm.read_graph(options.graph, table.all_names)
-    for cause, effect in graph.edges:
-        if cause != effect and graph.has_edge(effect, cause):
+    for cause, child in graph.edges:
+        if cause != child and graph.has_edge(child, cause):
             raise InputError(
-                f"{options.graph} gives no direction between {cause!r} and {effect!r}. Choose one."
+                f"{options.graph} gives no direction between {cause!r} and {child!r}. Choose one."
             )
     model = tscm.fit(table, graph, seed=options.seed)
     terminal.notice(*table.notices)

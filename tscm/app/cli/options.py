@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from tscm._util.errors import InputError
+from tscm.app.cli import effect
 
 _GRAPHS = ".dot, .graphml, .dagitty, .txt (Tetrad) or .csv"
 _TABLES = ".csv, .tsv, .parquet or .xlsx"
@@ -79,6 +80,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     add("--checkpoint", dest="checkpoint_out", metavar="FILE", help="keep finished searches here, and resume")
     add("--graph", dest="graph_out", metavar="OUT", help=f"write the consensus graph: {_GRAPHS}")
+
+    summary = "estimate the effect of a treatment on an outcome"
+    command("effect", summary, _table, _types, _search, _json, _seed, effect.add_flags)
+
+    command("impute", "fill a table's missing cells from a model", _model, _table, _output, _seed)
 
     command("check", "test whether a model fits a table", _model, _table, _experiments, _json, _seed)
     return top

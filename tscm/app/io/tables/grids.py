@@ -1,4 +1,4 @@
-"""A file's cells as they stand, before any is read as a number or as missing.
+"""A file's cells as they stand, before any is read as a number.
 
 A grid's index and columns are the cells' places in the file, from 0. It holds the rows below the header.
 """
@@ -42,7 +42,7 @@ def require_size(cells: float, max_cells: int) -> None:
 
 
 def text_grid(
-    source: Source, header: int | None, encoding: str, max_cells: int
+    source: Source, header: int | None, encoding: str, missing: list[str], max_cells: int
 ) -> tuple[pd.DataFrame, Layout]:
     """The cells of delimited text. The file is measured first, so a huge one takes no memory."""
     with get_handle(opened(source), "r", encoding=encoding, compression="infer") as handles:
@@ -60,17 +60,23 @@ def text_grid(
         line_count += not ended
 
     padded = layout.separator == " " or any(f'{layout.separator} "' in line for line in lines)
-    grid = None if padded else _regular_grid(source, layout, encoding, line_count)
-    return _irregular_grid(source, layout, encoding) if grid is None else grid, layout
+    grid = None if padded else _regular_grid(source, layout, encoding, missing, line_count)
+    return _irregular_grid(source, layout, encoding, missing) if grid is None else grid, layout
 
 
-def _regular_grid(source: Source, layout: Layout, encoding: str, line_count: int) -> pd.DataFrame | None:
+def _regular_grid(
+    source: Source, layout: Layout, encoding: str, missing: list[str], line_count: int
+) -> pd.DataFrame | None:
     """The cells, if each line is one full row. Arrow reads such a file several times as fast as pandas."""
     names = [str(index) for index in range(len(layout.names))]
     options = (
         csv.ReadOptions(column_names=names, encoding=encoding),
-        csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()),
+            null_values=missing,
+            strings_can_be_null=True,
+        ),
     )
     with (
         contextlib.suppress(pa.ArrowInvalid),
@@ -82,7 +88,7 @@ def _regular_grid(source: Source, layout: Layout, encoding: str, line_count: int
     return None
 
 
-def _irregular_grid(source: Source, layout: Layout, encoding: str) -> pd.DataFrame:
+def _irregular_grid(source: Source, layout: Layout, encoding: str, missing: list[str]) -> pd.DataFrame:
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # lost fields
             grid = pd.read_csv(
@@ -94,7 +100,8 @@ def _irregular_grid(source: Source, layout: Layout, encoding: str) -> pd.DataFra
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 dtype="str",
-                na_filter=False,
+                na_values=missing,
+                keep_default_na=False,
                 encoding=encoding,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:

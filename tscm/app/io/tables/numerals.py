@@ -17,7 +17,6 @@ from tscm._util.parallel import side_by_side
 _SPACE = " \xa0\u202f"
 _CURRENCY = f"[{_SPACE}]?[$€£¥%]?[{_SPACE}]?"
 _DECORATION = f"[$€£¥%'’){_SPACE}]"
-_CODE = "^0[0-9]+$|^0[xX]"  # 02134 is a label, and not the number 2134
 _SURE_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$"  # no group of thousands has such a length
 _GLANCE = 100  # cells that are tried first, which spares most columns a pass over the rest
 
@@ -126,7 +125,7 @@ def _are_labels(text: pd.Series, numbers: pd.Series) -> bool:
     """Whether the numbers would lose what tells the cells apart, as with 02134, or 3.1 beside 3.10."""
     values = numbers.to_numpy()
     whole = values == np.floor(values)
-    if _matches(text[whole & text.between("00", "0y")], _CODE).any():
+    if (text.str.startswith("0").to_numpy(bool) & whole & (values >= 1)).any():
         return True
     if numbers.dtype.kind == "i":
         return False

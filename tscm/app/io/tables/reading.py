@@ -3,12 +3,14 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
@@ -73,7 +75,7 @@ def read_table(
             if suffix in EXCEL:
                 grid, layout = sheet_grid(source, suffix, header, sheet, max_cells)
             else:
-                grid, layout = text_grid(source, header, encoding, max_cells)
+                grid, layout = text_grid(source, header, encoding, [*MISSING, *missing], max_cells)
             frame = _interpreted(grid, layout, missing, decimal, text)
         return as_frame(_blanked(frame, missing))
     except MemoryError:
@@ -121,12 +123,14 @@ def _interpreted(
         _log.warning("The text above the header is skipped: %.60r.", " ".join(layout.title))
     tidied = side_by_side(lambda cells: _tidied(cells, missing), [cells for _, cells in grid.items()])
     grid = pd.concat(tidied, axis=1)
-    grid = _without_footer(_without_comments(grid.dropna(how="all")))
+    if all(cells.hasnans for cells in tidied):
+        grid = grid.dropna(how="all")
+    grid = _without_footer(_without_comments(grid))
     names = _names(grid, layout)
 
     texts = {index: _text_of(grid[index]) for index in names}
     if layout.separator:  # a text file, in which nothing has a type
-        texts = {index: without_guard(_without_stars(text)) for index, text in texts.items()}
+        texts = {index: _cleaned(text, _without_marks) for index, text in texts.items()}
     numeric = {index: text for index, text in texts.items() if names[index] not in as_text}
     read = {index: _with_booleans(x) for index, x in with_numbers(numeric, decimal, layout.separator).items()}
     columns = {index: _replaced(grid[index], cells) for index, cells in (texts | read).items()}
@@ -136,9 +140,22 @@ def _interpreted(
 
 def _tidied(cells: pd.Series, missing: list[str]) -> pd.Series:
     """A column without padding, and with NaN for each spelling of a missing cell."""
-    text = _text_of(cells).str.strip(_PADDING)
-    blank = text.isin([*MISSING, *missing])
-    return _replaced(cells, text.mask(blank) if blank.any() else text).rename(cells.name)
+
+    def tidy(text: pd.Series) -> pd.Series:
+        text = text.str.strip(_PADDING)
+        return text.mask(text.isin([*MISSING, *missing]))
+
+    return _cleaned(cells, tidy) if cells.dtype == "str" else _replaced(cells, tidy(_text_of(cells)))
+
+
+def _cleaned(text: pd.Series, clean: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`clean(text)`, for a cleaning of padding or marks, which two quick looks spare most columns."""
+    content = pa.table({"text": text})["text"].combine_chunks().buffers()[-1]
+    # Spaces, ' and * come first in ASCII, and the bytes of any other alphabet are negative.
+    if np.frombuffer(content or b"", np.int8).min(initial=127) > ord("*"):
+        return text
+    distinct = pd.Series(text.unique())
+    return text if clean(distinct).equals(distinct) else clean(text)
 
 
 def _text_of(cells: pd.Series) -> pd.Series:
@@ -157,18 +174,19 @@ def _replaced(cells: pd.Series, new: pd.Series) -> pd.Series:
     return cells
 
 
-def _without_stars(text: pd.Series) -> pd.Series:
-    """Tetrad marks a missing cell with *. Among other symbols, such as ** or +, it is a level."""
+def _without_marks(text: pd.Series) -> pd.Series:
+    """Text without guards, or Tetrad's * for a missing cell. Among symbols such as ** or +, it is a level."""
     stars = text == "*"
     if stars.any() and text[~stars].dropna().str.contains(r"[^ -/:-@]").all():
-        return text.mask(stars)
-    return text
+        text = text.mask(stars)
+    return without_guard(text)
 
 
 def _with_booleans(cells: pd.Series) -> pd.Series:
-    if cells.dtype == "str" and all(cell != cell or cell.lower() in BOOLEANS for cell in cells.unique()):
-        return cells.str.lower().map(BOOLEANS)
-    return cells
+    if cells.dtype != "str" or str(cells.get(cells.first_valid_index())).lower() not in BOOLEANS:
+        return cells
+    booleans = cells.str.lower().map(BOOLEANS)
+    return booleans if booleans.count() == cells.count() else cells
 
 
 def _without_comments(grid: pd.DataFrame) -> pd.DataFrame:

@@ -84,7 +84,8 @@ def _separator(lines: Sequence[str]) -> str:
     if lines and (declared := re.fullmatch(r"sep=(.)", lines[0].rstrip("\r\n"))):  # Excel's hint
         return declared[1]
     uncommented = [line.rstrip("\r\n") for line in lines if not line.startswith(("# ", "##"))]
-    bare = _QUOTED.sub("text", "\n".join(uncommented)).split("\n")
+    # A separator inside quotes counts for nothing, so each quoted cell gives way to a number of its own.
+    bare = _QUOTED.sub(lambda cell: str(cell.start()), "\n".join(uncommented)).split("\n")
 
     def agreement(separator: str) -> float:
         try:
