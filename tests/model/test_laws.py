@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -6,10 +7,16 @@ from scipy import stats
 
 import tscm
 from tscm import KDE, MLP, Atoms, Categorical, Continuous, Discrete, Exp, Grid, Linear, Softmax, Split, Where
+from tscm.model.parts.forest import Forest
+from tscm.model.parts.leaves import Sigmoid
+from tscm.model.parts.nodes import NODES, walk
+from tscm.model.parts.steps import Scales, moved
 
 POINTS = np.random.default_rng(0).gamma(2.0, size=200) - 2
 LINE = Linear({"x": 2.0}, 1.0)
 CHANCES = Softmax(Linear({"x": [0.0, 1.0, -1.0], "c": {"b": [1.0, 0.0, 0.0]}}))
+SMOOTH = tscm.Smooth(("x",), [[-1.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 0.5], [0.0, 0.2]])
+TREE = Forest((("x", None),), 1, [[0, 0, 0]], [[1, 0, 0]], [[[1, 2], [1, 1], [2, 2]]], [[0, -1, 1]])
 PARENTS = {"c": Categorical(["a", "b"], [0.5, 0.5])}
 SUBJECTS = {
     "scaled": Continuous(LINE, dist.Exponential(1.0), Exp(Linear({"x": 0.3}))),
@@ -26,12 +33,36 @@ SUBJECTS = {
     "masked logarithm": Split("x", 0.0, 0.0, lambda x: jnp.log(x)),
     "nested": Grid({"c": [["a"], ["b"]]}, [Where(lambda x: x > 0, MLP.random(["x"]), 1.0), LINE]),
     "noise": dist.Gumbel(),
+    "zero-inflated": tscm.Conditional(dist.ZeroInflatedPoisson, gate=Sigmoid(LINE), rate=Split("x", 0, 2, 9)),
+    "ordinal": tscm.Ordinal("abc", Split("x", 0.0, SMOOTH, TREE, softness=0.2), [-0.5, 1.0]),
+    "censored": tscm.Censored(Continuous(LINE), -0.3, Exp(Linear({"x": 1.0}, 0.5))),
+    "bounded": tscm.Bounded(Continuous(LINE), 0.0, 1.0),
+    "exact": tscm.Deterministic(tscm.Module(jax.tree_util.Partial(jnp.dot, np.ones(3)), ["x", "c"])),
 }
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_built_in_parts_obey_the_laws(name):
     assert tscm.check_laws(SUBJECTS[name], PARENTS) is None
+
+
+def test_the_table_holds_every_built_in_part():
+    held = {type(part).__name__ for part in walk(SUBJECTS)}
+    parts = {
+        name
+        for name, cls in NODES.items()
+        if cls.__module__.startswith(("tscm.model.mech", "tscm.model.parts"))
+    }
+    assert parts - held == {"Fixed", "Shifted"}  # which `do` makes
+
+
+def test_a_step_of_zeros_leaves_every_part_as_it_is():
+    parts = list(SUBJECTS.values())
+    after = jax.jit(lambda step: moved(parts, step, Scales({"x": 1.0}, {"x": 2.0}, 3.0)))(
+        jax.tree.map(lambda x: np.zeros(np.shape(x)), parts)
+    )
+    for new, old in zip(jax.tree.leaves(after), jax.tree.leaves(parts), strict=True):
+        np.testing.assert_allclose(new, old, rtol=1e-5, atol=1e-6)
 
 
 class Heavy(dist.Normal):
@@ -80,6 +111,20 @@ def test_rounded_masses_are_accurate_in_the_tails_and_for_wide_noise(noise, orac
     inner = np.where(x > 0, oracle.logsf(x + 0.5), oracle.logcdf(x - 0.5))
     found = tscm.TSCM({"n": Discrete(noise=noise)}).log_prob({"n": values})
     np.testing.assert_allclose(found, outer + np.log(-np.expm1(inner - outer)), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("noise", "high", "expected"),
+    [
+        (dist.Exponential(1 / 30), 365, -364.5 / 30),
+        (dist.LogNormal(0.0, 2.0), 100_000, stats.lognorm(2).logsf(99_999.5)),
+        (dist.Normal(0.0, 100.0), 2000, stats.norm(0, 100).logsf(1999.5)),
+        (dist.Poisson(100.0), 300, stats.poisson(100).logsf(299)),
+    ],
+)
+def test_a_far_bound_takes_the_whole_tail(noise, high, expected):
+    model = tscm.TSCM({"n": Discrete(0.0, noise, bounds=(0, high))})
+    assert model.log_prob({"n": [high]})[0] == pytest.approx(expected, abs=0.01)
 
 
 def test_a_bound_takes_the_mass_beyond_it():

@@ -3,6 +3,7 @@ import json
 import random
 from pathlib import Path
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -26,10 +27,11 @@ from tscm import (
 from tscm.data.columns import Column
 from tscm.model import saving
 from tscm.model.parts.forest import Forest
+from tscm.model.parts.leaves import Sigmoid
 from tscm.model.parts.nodes import NODES
 from tscm.model.parts.smooth import Smooth
 
-FORMAT_1 = Path(__file__).with_name("format-1.tscm")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{version}.tscm") for version in (1, 2))
 
 
 def everything():
@@ -56,6 +58,21 @@ def everything():
     return model.do({"set": 0.1, "x": tscm.Shift(0.25)})
 
 
+def everything_newer():
+    """The model in `format-2.tscm`, with what format 1 could not hold."""
+    line = Linear({"x": 0.5})
+    mechanisms = {
+        "x": Continuous(),
+        "wins": tscm.Conditional(dist.Binomial, total_count=5, probs=Sigmoid(line)),
+        "grade": tscm.Ordinal("abc", Split("x", 0.0, line, 1.0, softness=0.1), [-1.0, 1.0]),
+        "time": tscm.Censored(Continuous(Grid({"x": [0.0]}, [0.0, 1.0], softness=0.2)), -1.0, Exp(line)),
+        "share": tscm.Bounded(Continuous(line), 0.0, 1.0),
+        "total": tscm.Deterministic(Linear({"wins": 2.0}), "discrete"),
+    }
+    columns = [Column("share", "continuous", bounds=(0.0, 1.0), observed=(0.1, 0.9))]
+    return tscm.TSCM(mechanisms, columns=columns, latent=["x"], confounded=[("wins", "total")])
+
+
 def rewritten(path, change):
     document = json.loads(gzip.decompress(FORMAT_1.read_bytes()))
     change(document)
@@ -63,23 +80,52 @@ def rewritten(path, change):
     return path
 
 
-def test_saved_and_old_files_give_the_same_model(tmp_path):
-    model = everything()
+@pytest.mark.parametrize(("build", "stored"), [(everything, FORMAT_1), (everything_newer, FORMAT_2)])
+def test_saved_and_stored_files_give_the_same_model(tmp_path, build, stored):
+    model = build()
     model.save(tmp_path / "model")
-    frame = model.sample(200)
-    for loaded in tscm.load(tmp_path / "model"), tscm.load(FORMAT_1):
-        assert (repr(loaded.columns), loaded.edges, loaded.uncertain) == (
-            repr(model.columns),
-            model.edges,
-            model.uncertain,
-        )
-        pd.testing.assert_frame_equal(loaded.sample(200), frame, check_exact=True)
-        np.testing.assert_array_equal(loaded.log_prob(frame), model.log_prob(frame))
+    for loaded in tscm.load(tmp_path / "model"), tscm.load(stored):
+        assert (loaded.edges, loaded.uncertain) == (model.edges, model.uncertain)
+        assert (loaded.latent, loaded.confounded) == (model.latent, model.confounded)
+        assert str(loaded) == str(model)
+        for new, old in zip(jax.tree.leaves(loaded), jax.tree.leaves(model), strict=True):
+            np.testing.assert_array_equal(new, old)
+    assert tscm.load(tmp_path / "model").columns == model.columns
 
 
-def test_the_old_file_holds_every_class():
-    text = gzip.decompress(FORMAT_1.read_bytes()).decode()
-    assert {name for name in NODES if "." not in name and f'"{name}"' not in text} == {"Function", "Stack"}
+def test_format_1_takes_its_bounds_from_the_mechanisms():
+    model = tscm.load(FORMAT_1)
+    assert {column.name for column in model.columns if column.bounds == (0, None)} == {"n", "tail"}
+    assert model.columns == everything().columns
+    pd.testing.assert_frame_equal(model.sample(200), everything().sample(200), check_exact=True)
+
+
+def test_the_stored_files_hold_every_part():
+    text = "".join(gzip.decompress(path.read_bytes()).decode() for path in (FORMAT_1, FORMAT_2))
+    folders = "tscm.model.mechanisms", "tscm.model.parts"
+    parts = {name for name, cls in NODES.items() if cls.__module__.startswith(folders)}
+    assert {name for name in parts if f'"{name}"' not in text} - {"Module"} == {"Function", "Stack"}
+
+
+class Wide(dist.Normal):
+    def __init__(self, loc=0.0, scale=3.0):
+        super().__init__(loc, scale)
+
+
+class Forgetful(dist.Normal):
+    def __init__(self, variance_given):
+        super().__init__(0.0, variance_given**0.5)
+
+
+def test_a_users_distribution_saves_if_it_keeps_its_arguments(tmp_path):
+    path = tmp_path / "model"
+    tscm.TSCM({"x": Continuous(noise=Wide(1.0)), "y": tscm.Conditional(Wide, loc=Linear({"x": 2}))}).save(
+        path
+    )
+    loaded = tscm.load(path)
+    assert (type(loaded["x"].noise), loaded["x"].noise.loc, loaded["y"].family) == (Wide, 1.0, Wide)
+    with pytest.raises(InputError, match=r"'x'.*variance_given"):
+        tscm.TSCM({"x": Continuous(noise=Forgetful(4.0))}).save(path)
 
 
 def test_a_random_model_saves(tmp_path):
@@ -116,7 +162,11 @@ def test_unusable_files_get_clear_errors(tmp_path, monkeypatch):
         (tmp_path / "absent", "Cannot read"),
         (tmp_path / "cut", "damaged"),
         (tmp_path / "table", "not a tscm model"),
-        (rewritten(tmp_path / "new", lambda d: d.update(version=2)), "Upgrade"),
+        (rewritten(tmp_path / "new", lambda d: d.update(version=3)), "Upgrade"),
+        (
+            rewritten(tmp_path / "code", lambda d: d.update(edges={"family": "math.sqrt"})),
+            "import its module",
+        ),
         (rewritten(tmp_path / "own", lambda d: d.update(edges={"my.Leaf": {}})), "import its module"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -8,8 +8,7 @@ import networkx as nx
 from tscm._util.errors import InputError, about, unknown_name
 from tscm.data.columns import Column, Name
 from tscm.model.graph import require_acyclic
-from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.mechanisms.protocol import Mechanism, bounds_of, exact_values, finite_support
 from tscm.model.parts.nodes import is_node, walk
 
 
@@ -30,24 +29,45 @@ def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column
             for part in walk(mechanism):
                 if hasattr(part, "check"):
                     part.check(columns)
+            if name not in known:  # a column that was given has been scaled to suit its values
+                _check_digits(mechanism)
     return tuple(columns.values())
+
+
+def _check_digits(mechanism: Mechanism) -> None:
+    for part in walk(mechanism):
+        if hasattr(part, "check_digits"):
+            part.check_digits()
+
+
+def column_of(name: Name, mechanism: Any) -> Column:
+    """The column of a written variable, as its mechanism describes it."""
+    levels, ordered = tuple(getattr(mechanism, "levels", ())), getattr(mechanism, "ordered", False)
+    return Column(name, mechanism.kind, levels, ordered=ordered, bounds=bounds_of(mechanism))
 
 
 def _column(name: Name, mechanism: Any, given: Column | None) -> Column:
     if not (isinstance(mechanism, Mechanism) and is_node(mechanism)):
         raise InputError(
-            f"{mechanism!r:.60} is not a mechanism. Use Continuous, Discrete, Categorical or Atoms, "
+            f"{mechanism!r:.60} is not a mechanism. Use one such as Continuous or Categorical, "
             "or a @tscm.node class with `kind`, `parents` and `distribution`."
         )
-    levels = tuple(getattr(mechanism, "levels", ()))
-    column = given or Column(name, mechanism.kind, levels)
-    whole_atoms = isinstance(mechanism, Atoms) and mechanism.otherwise is None and column.is_continuous
-    if (column.kind != mechanism.kind and not whole_atoms) or column.levels != levels:
+    own = column_of(name, mechanism)
+    column, levels = given or own, own.levels
+    if (
+        column.kind != own.kind and not (column.is_continuous and _is_listed(mechanism))
+    ) or column.levels != levels:
         has, needs = f"{mechanism.kind} {levels or ''}", f"{column.kind} {column.levels or ''}"
         raise InputError(f"It is {has.strip()}, but the variable is {needs.strip()}.")
     if not (0 < column.unit < float("inf") and abs(column.offset) < float("inf")):
         raise InputError("Its column needs a finite offset and a positive unit.")
     return column
+
+
+def _is_listed(mechanism: Any) -> bool:
+    """Whether it gives only exact values. Those may all be whole, though the variable is continuous."""
+    values = finite_support(mechanism)
+    return values is not None and len(values) == len(exact_values(mechanism))
 
 
 def checked_graph(mechanisms: Mapping[Name, Mechanism], given: Any) -> nx.DiGraph:

@@ -12,11 +12,10 @@ from jax import Array
 
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
+from tscm.model.distributions.tails import point_masses
 from tscm.model.mechanisms.additive import Continuous, Discrete
-from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical
-from tscm.model.mechanisms.interventions import Fixed
-from tscm.model.mechanisms.protocol import Mechanism
+from tscm.model.mechanisms.protocol import Mechanism, exact_values, is_deterministic
 from tscm.model.parts.leaves import Softmax, as_leaf
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime.blocks import drawn
@@ -32,15 +31,23 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 def check_laws(subject: Any, parents: Mapping[Name, Mechanism] | None = None, seed: int = 0) -> None:
     """Raise an AssertionError that names the law which a part, or any mechanism of a model, breaks.
 
-    `subject` is a leaf, a partition, a noise distribution, a mechanism or a TSCM. `parents` gives the
-    mechanisms of what it reads; by default each is a standard normal.
+    Args:
+        subject: A leaf, a partition, a noise distribution, a mechanism or a TSCM.
+        parents: The mechanisms of what it reads. By default each is a standard normal.
+        seed: For the draws.
+
+    Examples:
+        >>> tscm.check_laws(tscm.Linear({"x": 2.0}))
     """
     model = subject if isinstance(subject, TSCM) else _model_around(subject, parents or {})
     rows = drawn(model, _ROWS, seed)
     for name in model.names if model is subject else [_SUBJECT]:
         trial = _Trial(model, name, rows, jax.random.key(seed))
-        for check in (trial.scores, trial.rows_are_independent, trial.normalised, trial.recovers_noise):
-            if not isinstance(model[name], Fixed) and (broken := check()):
+        checks = [trial.scores, trial.rows_are_independent, trial.recovers_noise]
+        if not is_deterministic(model[name]):
+            checks.insert(2, trial.normalised)
+        for check in checks:
+            if broken := check():
                 culprit = repr(name) if model is subject else type(subject).__name__
                 raise AssertionError(f"{culprit} {broken}.")
 
@@ -103,14 +110,18 @@ class _Trial:
         def draw(model: TSCM, parents: Parents, key: Array) -> Array:
             return law(model, self.name, parents).expand((_DRAWS,)).sample(key)
 
-        sample = self._compiled(draw)
+        def masses_at(model: TSCM, parents: Parents, _: None) -> Array:
+            return jnp.ravel(point_masses(law(model, self.name, parents)))
+
+        sample, find_atoms = self._compiled(draw), self._compiled(masses_at)
         column, mechanism = self.model.column(self.name), self.model[self.name]
         for row in range(_CONTEXTS if mechanism.parents else 1):
             context = [x[row : row + 1] for x in self.arrays]
             draws = sample(self.model, context, jax.random.fold_in(self.key, row))
             draws, density = np.sort(draws).astype(dtype_of(column)), partial(self._density, context)
             if column.is_continuous:
-                atoms = np.asarray(mechanism.values if isinstance(mechanism, Atoms) else [], draws.dtype)
+                atoms = np.append(exact_values(mechanism), find_atoms(self.model, context, None))
+                atoms = atoms.astype(draws.dtype)
                 ends, masses = _integrate(density, draws, atoms, column.unit)
             else:
                 ends, masses = _add_up(density, draws)

@@ -49,11 +49,25 @@ def random_model(
     noise: str = "normal",
     levels: tuple[int, int] = (2, 5),
 ) -> TSCM:
-    """A random model with about `edges` edges, by default one for each column.
+    """A random model, as in Appendix C.1 of the TSCM paper.
 
-    `mix` is the shares of continuous, discrete and categorical variables. Regions combine each level of the
-    categorical parents with `cuts` cuts of each numeric one. `levels` is the range of a category's levels.
-    `graph` is a family, or a DAG whose nodes and edges replace `columns` and `edges`.
+    Args:
+        columns: The number of variables.
+        edges: The expected number of edges, by default one for each column.
+        mix: The shares of continuous, discrete and categorical variables.
+        seed: For the graph and the mechanisms.
+        graph: "erdos-renyi", "scale-free", or a DAG whose nodes and edges replace `columns` and `edges`.
+        cuts: On each numeric parent. Regions combine them with each level of the categorical parents.
+        leaves: "mixed", "linear", "mlp" or "constant".
+        noise: "normal", "laplace", "uniform" or "student".
+        levels: The range of a category's number of levels.
+
+    Returns:
+        A model, whose `graph` is the truth to compare a search with.
+
+    Examples:
+        >>> tscm.random_model(columns=4, seed=0).sample(10).shape
+        (10, 4)
     """
     for what, value, known in [("leaves", leaves, LEAVES), ("noise", noise, tuple(NOISES))]:
         if value not in known:

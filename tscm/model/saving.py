@@ -4,7 +4,8 @@ import gzip
 import inspect
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,8 +17,18 @@ import numpyro.distributions as dist
 from tscm._util.errors import InputError, about
 from tscm._util.files import replacing
 from tscm.data.columns import Column
+from tscm.model.assembly import column_of
 from tscm.model.distributions.kde import KDE
-from tscm.model.mechanisms import atoms, categorical, folded, warped  # noqa: F401  (a file knows their classes by name)
+from tscm.model.mechanisms import (  # noqa: F401  (a file knows their classes by name)
+    atoms,
+    categorical,
+    conditional,
+    deterministic,
+    folded,
+    limited,
+    ordinal,
+    warped,
+)
 from tscm.model.network import Network
 from tscm.model.parts import forest, smooth  # noqa: F401
 from tscm.model.parts.leaves import Function
@@ -27,7 +38,7 @@ from tscm.model.parts.stacks import Stack
 Model = TypeVar("Model", bound=Network)
 
 FORMAT = "tscm-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**28  # of JSON, before compression
 MAX_VARIABLES = 5000
 
@@ -37,10 +48,12 @@ _NOISES = """AsymmetricLaplace BernoulliLogits BernoulliProbs Beta BetaBinomial 
     LeftTruncatedDistribution Levy LogNormal LogUniform Logistic MixtureGeneral MixtureSameFamily
     NegativeBinomial2 NegativeBinomialLogits NegativeBinomialProbs Normal Pareto Poisson
     RightTruncatedDistribution SoftLaplace StudentT TwoSidedTruncatedDistribution Uniform VonMises Weibull
-    ZeroInflatedPoisson"""
-_OTHERS: dict[str, type] = {"Column": Column, "KDE": KDE} | {
-    f"numpyro.{name}": getattr(dist, name) for name in _NOISES.split()
-}
+    ZeroInflatedPoisson Bernoulli BetaNegativeBinomial BetaProportion Binomial Dagum Geometric HurdleGamma
+    HurdleLogNormal HurdleNegativeBinomial2 HurdlePoisson NegativeBinomial TruncatedCauchy TruncatedGamma
+    TruncatedNormal ZeroInflatedNegativeBinomial2 ZeroInflatedLogits ZeroInflatedProbs"""
+_FAMILIES = {f"numpyro.{name}": getattr(dist, name) for name in _NOISES.split() if hasattr(dist, name)}
+_OTHERS: dict[str, Any] = {"Column": Column, "KDE": KDE} | _FAMILIES
+_LISTS = "edges", "uncertain", "confounded", "latent"  # the model's attributes beside its variables
 _DAMAGE = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": frozenset}
 
@@ -50,8 +63,8 @@ def write(model: Network, path: str | PathLike[str]) -> None:
     for column in model.columns:
         with about(column.name):
             variables.append({"column": _written(column), "mechanism": _written(model[column.name])})
-    edges = {"edges": _written(model.edges), "uncertain": _written(model.uncertain)}
-    text = json.dumps({"format": FORMAT, "version": VERSION, "variables": variables, **edges}).encode()
+    lists = {key: _written(getattr(model, key)) for key in _LISTS}
+    text = json.dumps({"format": FORMAT, "version": VERSION, "variables": variables, **lists}).encode()
     if len(text) > MAX_BYTES or len(variables) > MAX_VARIABLES:
         raise InputError(f"This model is too large to save. {_limits()}")
     with replacing(path) as temporary:
@@ -63,9 +76,9 @@ def read(path: str | PathLike[str], kind: type[Model]) -> Model:
     name, document = repr(str(path)), _document(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{name} is not a tscm model file.")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in range(1, VERSION + 1):
         raise InputError(
-            f"{name} has model format {version!r:.20}, and this tscm reads {VERSION}. Upgrade tscm."
+            f"{name} has model format {version!r:.20}, and this tscm reads 1 to {VERSION}. Upgrade tscm."
         )
     try:
         if len(document["variables"]) > MAX_VARIABLES:
@@ -73,11 +86,19 @@ def read(path: str | PathLike[str], kind: type[Model]) -> Model:
         columns = [_read(variable["column"]) for variable in document["variables"]]
         parts = [_read(variable["mechanism"]) for variable in document["variables"]]
         mechanisms = {column.name: part for column, part in zip(columns, parts, strict=True)}
-        edges, uncertain = _read(document["edges"]), _read(document["uncertain"])
-        return kind(mechanisms, columns=columns, graph=edges, uncertain=uncertain)
+        if version == 1:
+            document = {"confounded": {"tuple": []}, "latent": {"tuple": []}} | document
+            columns = [_with_bounds(column, mechanisms[column.name]) for column in columns]
+        lists = {key: _read(document[key]) for key in _LISTS}
+        return kind(mechanisms, columns=columns, graph=lists.pop("edges"), **lists)
     except _DAMAGE as error:
         cause = str(error) if isinstance(error, InputError) else f"It is damaged ({error!r:.200})."
         raise InputError(f"Cannot load the model in {name}. {cause}") from error
+
+
+def _with_bounds(column: Column, mechanism: Any) -> Column:
+    """Format 1 left a variable's bounds to its mechanism."""
+    return replace(column, bounds=column_of(column.name, mechanism).bounds)
 
 
 def _document(path: str | PathLike[str]) -> Any:
@@ -115,20 +136,62 @@ def _written(value: Any) -> Any:
         return {"set": [_written(item) for item in sorted(value, key=repr)]}
     if isinstance(value, list | tuple | Stack):
         return {"tuple" if isinstance(value, tuple) else "list": [_written(item) for item in value]}
+    if callable(value) and not isinstance(value, dist.Distribution) and (family := _name_of(value)):
+        return {"family": family}
     if isinstance(value, Function) or inspect.isroutine(value):
         raise InputError(
             f"{value} is a Python function, which a model file cannot hold. Write it with built-in leaves "
             "or as a @tscm.node class, or keep the code that builds the model instead of a file."
         )
     cls = type(value)
-    name = next((name for name, known in _OTHERS.items() if known is cls), node_name(cls))
-    if name not in _OTHERS and name not in NODES:
+    if (name := _name_of(cls)) is None:
         raise InputError(
             f"A model file cannot hold a {cls.__name__}. Use a built-in class or a @tscm.node class; "
             "a KDE of its samples can stand in for a noise. Names and levels must be text or numbers."
         )
-    arguments = {key: _written(getattr(value, key)) for key in arguments_of(cls)}
-    return {name: arguments}
+    return {name: {key: _written(argument) for key, argument in _arguments(value).items()}}
+
+
+def _arguments(value: Any) -> dict[str, Any]:
+    """What builds a part again: its own `arguments()`, or else the attributes that its constructor names."""
+    if hasattr(value, "arguments"):
+        return value.arguments()
+    names = arguments_of(type(value))
+    if absent := [name for name in names if not hasattr(value, name)]:
+        raise InputError(
+            f"{type(value).__name__} cannot be saved, as it does not keep its argument {absent[0]!r} as an "
+            "attribute of that name. Keep it, or give the class a method `arguments()` that returns them all."
+        )
+    return {name: getattr(value, name) for name in names}
+
+
+def _known() -> dict[str, Any]:
+    """What a file may name: built-in classes, and the nodes and distributions that users have imported."""
+    own = (
+        cls for cls in _subclasses(dist.Distribution) if not cls.__module__.startswith(("numpyro.", "tscm."))
+    )
+    return {node_name(cls): cls for cls in own} | NODES | _OTHERS
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for subclass in cls.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _name_of(maker: Any) -> str | None:
+    """The name in a file of a class, or of one of NumPyro's functions that make a distribution."""
+    if listed := [name for name, known in _OTHERS.items() if known is maker]:
+        return listed[0]
+    if isinstance(maker, type) and (node_name(maker) in NODES or node_name(maker) in _known()):
+        return node_name(maker)
+    return None
+
+
+def _named(name: str) -> Any:
+    if (maker := _OTHERS.get(name) or NODES.get(name) or _known().get(name)) is None:
+        raise InputError(f"It holds a {name!r:.80}. If that class is your own, import its module first.")
+    return maker
 
 
 def _read(value: Any) -> Any:
@@ -144,6 +207,6 @@ def _read(value: Any) -> Any:
         return {_read(key): _read(item) for key, item in content}
     if name in _COLLECTIONS:
         return _COLLECTIONS[name](map(_read, content))
-    if (cls := _OTHERS.get(name) or NODES.get(name)) is None:
-        raise InputError(f"It holds a {name!r:.80}. If that class is your own, import its module first.")
-    return cls(**{key: _read(item) for key, item in content.items()})
+    if name == "family":
+        return _named(content)
+    return _named(name)(**{key: _read(item) for key, item in content.items()})

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import numpyro.distributions as dist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tscm._util.errors import InputError
 from tscm._util.parallel import side_by_side
 from tscm.app.drawing.responses import bulk, in_units
-from tscm.app.drawing.rules import layers
 from tscm.app.drawing.style import GREY, PALE, SERIES, label
 from tscm.app.plots.diagrams import finished
 from tscm.app.plots.regions import Side, draw_regions, observed
@@ -24,9 +24,10 @@ from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
 from tscm.inference.diagnostics.predictive import table_for
 from tscm.inference.fitting import fit
-from tscm.model.distributions.intervals import log_density
+from tscm.model.distributions.tails import log_density
 from tscm.model.mechanisms.additive import Continuous, Discrete
-from tscm.model.mechanisms.atoms import Atoms
+from tscm.model.mechanisms.limited import Bounded
+from tscm.model.mechanisms.protocol import exact_values, layers, noise_law
 from tscm.model.mechanisms.warped import Warped
 from tscm.model.runtime.blocks import Block, LocalModel, small_program
 from tscm.model.tscm import TSCM
@@ -37,9 +38,26 @@ _log_density = small_program(log_density)
 
 
 def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> Figure:
-    """Draw each number's noise density over the noise that the rows imply, `(value - mean) / scale`."""
+    """Draw each number's noise density over the noise that the rows imply, `(value - mean) / scale`.
+
+    Args:
+        model: A fitted or written model.
+        table: Rows of its variables.
+        names: The variables to draw. By default, all that have an additive noise.
+
+    Returns:
+        A Matplotlib figure with a panel for each.
+
+    Examples:
+        >>> model = tscm.TSCM({"x": tscm.Continuous()})
+        >>> len(tscm.plot_noise(model, model.sample(100)).axes)
+        1
+    """
     typed = table_for(model, table)
-    cores = {name: layers(model[name])[-1] for name in model.names}
+    untruncated = [
+        name for name in model.names if not any(isinstance(x, Bounded) for x in layers(model[name]))
+    ]
+    cores = {name: layers(model[name])[-1] for name in untruncated}
     additive = {name: own for name, own in cores.items() if isinstance(own, Continuous | Discrete)}
     chosen = _chosen(model, list(additive) if names is None else names)
     if lacking := [name for name in chosen if name not in additive]:
@@ -68,7 +86,7 @@ def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> 
 def _noise(model: TSCM, table: Table, name: Name) -> np.ndarray:
     """The noise of the rows that are not atoms. A rounded value gets a draw from its range."""
     local, values = LocalModel(model, name), observed(model, name, table)
-    other = ~np.isin(values[name], model[name].values if isinstance(model[name], Atoms) else [])
+    other = ~np.isin(values[name], exact_values(model[name]))
     values = {key: x[other] for key, x in values.items()}
 
     def run(at: int) -> jax.Array:
@@ -79,12 +97,28 @@ def _noise(model: TSCM, table: Table, name: Name) -> np.ndarray:
 
 @small_program
 def _abduct(block: Block, value: jax.Array) -> jax.Array:
-    own = next(layer for layer in layers(block.mechanism) if not isinstance(layer, Atoms))
+    """The innermost noise, through the outermost layer that has no noise of its own beside it."""
+    own = next(layer for layer in layers(block.mechanism) if isinstance(noise_law(layer), dist.Distribution))
     return own.abduct(jax.random.key(0), value, block.parents)
 
 
 def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, seed: int = 0) -> Figure:
-    """Draw each variable's distribution in a table, and in rows sampled from the model."""
+    """Draw each variable's distribution in a table, and in rows sampled from the model.
+
+    Args:
+        model: A fitted or written model.
+        table: Rows of its variables.
+        names: The variables to draw, by default all.
+        seed: For the sample.
+
+    Returns:
+        A Matplotlib figure with a panel for each.
+
+    Examples:
+        >>> model = tscm.TSCM({"x": tscm.Continuous()})
+        >>> len(tscm.plot_samples(model, model.sample(100)).axes)
+        1
+    """
     real = table_for(model, table)
     chosen = _chosen(model, model.names if names is None else names)
     sampled = table_for(model, model.sample(SAMPLES, seed))
@@ -109,7 +143,21 @@ def plot_samples(model: TSCM, table: Any, names: Sequence[Name] | None = None, s
 
 
 def plot_pair(pair: Any, types: Types | None = None, method: Method = "auto", *, seed: int = 0) -> Figure:
-    """Draw a pair fitted in each direction, with the answer and the margins that `tscm.direction` gives."""
+    """Draw a pair fitted in each direction, with the answer and the margins that `tscm.direction` gives.
+
+    Args:
+        pair: A table of two columns.
+        types: Any column types that should not be inferred.
+        method: As in `tscm.direction`.
+        seed: For the direction and the fits.
+
+    Returns:
+        A Matplotlib figure with a panel for each direction, and one for the margins.
+
+    Examples:
+        >>> len(tscm.plot_pair(tscm.random_model(2, 1, seed=1).sample(200)).axes) >= 3
+        True
+    """
     answer, table = direction(pair, types, method, seed=seed), prepare(pair, types)
     if table.set_aside:
         raise InputError(answer.reason)

@@ -7,92 +7,63 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import betainc
-from numpyro.distributions import constraints
 
-from tscm._util.errors import InputError
-from tscm.model.parts.nodes import Numbers
+from tscm.model.distributions.families import has_sharp_tails, tails
+from tscm.model.distributions.tails import (
+    geometric_sum,
+    log_density,
+    log_far_tail,
+)
 
-_SYMMETRIC = dist.Normal | dist.StudentT | dist.Laplace | dist.Logistic | dist.Cauchy
-_BINOMIAL = dist.BinomialProbs | dist.BinomialLogits
-_LISTED = dist.BernoulliProbs | dist.BernoulliLogits | dist.CategoricalProbs | dist.CategoricalLogits
 _NODES = np.linspace(-0.5, 0.5, 5)
 
 
-def log_density(noise: dist.Distribution, x: Numbers) -> Array:
-    """`noise.log_prob`, but -inf outside the support, where NumPyro may return anything."""
-    if noise.support is constraints.real or constraints.is_dependent(noise.support):
-        return noise.log_prob(x)
-    inside = noise.support(x)
-    x = jnp.where(inside, x, noise.support.feasible_like(jnp.asarray(x)))
-    return jnp.where(inside, noise.log_prob(x.astype(int) if noise.is_discrete else x), -jnp.inf)
-
-
-def require_tails(noise: dist.Distribution) -> None:
-    if type(noise).cdf is dist.Distribution.cdf and not isinstance(noise, _BINOMIAL | _LISTED):
-        name = type(noise).__name__
-        raise InputError(f"{name} has no cdf, which rounding and bounds need. Use another noise.")
-
-
-def tails(noise: Any, x: Array) -> tuple[Array, Array]:
-    """The masses at or below `x`, and above it."""
-    if hasattr(noise, "tails"):
-        return noise.tails(x)
-    if isinstance(noise, _SYMMETRIC):
-        return noise.cdf(x), noise.cdf(2 * noise.loc - x)
-    if isinstance(noise, _BINOMIAL):
-        count, n = jax.lax.stop_gradient((jnp.floor(x), jnp.asarray(noise.total_count, float)))
-        inner = jnp.clip(count, 0, n - 1)
-        below = betainc(n - inner, inner + 1, 1 - noise.probs)
-        above = betainc(inner + 1, n - inner, noise.probs)
-        return jnp.where(count == inner, below, count > 0), jnp.where(count == inner, above, count < 0)
-    if isinstance(noise, _LISTED):
-        values = noise.enumerate_support(expand=False)
-        masses, below = jnp.exp(noise.log_prob(values)), values <= x[..., None]
-        return (masses * below).sum(-1), (masses * ~below).sum(-1)
-    x = jnp.floor(x) if noise.is_discrete else x
-    inside, safe = noise.support(x), noise.support.feasible_like(x)
-    below = jnp.where(inside, noise.cdf(jnp.where(inside, x, safe)), x > safe)
-    return below, 1 - below
-
-
 def log_mass(
-    noise: dist.Distribution, middle: Array, width: Array, open_below: Array, open_above: Array
+    noise: dist.Distribution, middle: Array, width: Array, open_below: Any, open_above: Any
 ) -> Array:
     """The log mass of an interval, which runs on to infinity at an open end.
 
     It is a difference of tail masses, unless rounding would spoil that: then the density is integrated.
     """
-    below, above = tails(noise, jnp.stack([middle - width / 2, middle + width / 2]))
+    start, end = middle - width / 2, middle + width / 2
+    below, above = tails(noise, jnp.stack([start, end]))
     from_left = jnp.where(open_above, 1, below[1]), jnp.where(open_below, 0, below[0])
     from_right = jnp.where(open_below, 1, above[0]), jnp.where(open_above, 0, above[1])
     left = from_left[0] <= from_right[0]
     outer, inner = (jnp.where(left, a, b) for a, b in zip(from_left, from_right, strict=True))
-    sharp = hasattr(noise, "tails") or isinstance(noise, _SYMMETRIC)
-    rounding = outer if sharp else jnp.where(left, outer, 1)
+    rounding = outer if has_sharp_tails(noise) else jnp.where(left, outer, 1)  # what the error is a share of
+    reliable = outer - inner > 1e-3 * rounding + 1e-30
+    is_open = open_below | open_above
     if noise.is_discrete:
-        reliable = (open_below | open_above) & (outer - inner > 1e-5 * rounding)
-        fallback = log_density(noise, middle)
+        reliable, fallback = reliable & is_open, log_density(noise, middle)
     else:
-        reliable = outer - inner > jnp.where(open_below | open_above, 1e-5, 1e-3) * rounding + 1e-30
-        fallback = _integrated(noise, middle, width)
+        fallback, drop = _integrated(noise, middle, width)
+    if is_open is not False:
+        if has_sharp_tails(noise) and not noise.is_discrete:  # the tail underflows, so its cells fall evenly
+            far = geometric_sum(fallback, -drop)
+        else:
+            far = log_far_tail(noise, jnp.where(open_above, start, end), open_above, is_open & ~reliable)
+        fallback = jnp.where(is_open, far, fallback)
     return jnp.where(reliable, jnp.log(jnp.where(reliable, outer - inner, 1)), fallback)
 
 
-def _integrated(noise: dist.Distribution, middle: Array, width: Array) -> Array:
-    """The log integral of a density that is taken to be exponential between a few nodes."""
+def _integrated(noise: dist.Distribution, middle: Array, width: Array) -> tuple[Array, Array]:
+    """The log integral of a density taken to be exponential between a few nodes, and its log's whole fall."""
     heights = log_density(noise, middle + width * _NODES.reshape(-1, *[1] * middle.ndim))
     heights = jnp.maximum(heights, -1e37)
     drop = jnp.maximum(jnp.abs(heights[1:] - heights[:-1]), 1e-6)
     pieces = jnp.maximum(heights[1:], heights[:-1]) + jnp.log(-jnp.expm1(-drop)) - jnp.log(drop)
     total = jax.nn.logsumexp(pieces, axis=0) + jnp.log(width / len(pieces))
-    return jnp.where(total < -1e36, -jnp.inf, total)
+    return jnp.where(total < -1e36, -jnp.inf, total), drop.sum(0)
 
 
 def draw_within(
-    key: Array, noise: dist.Distribution, middle: Array, width: Array, open_below: Array, open_above: Array
+    key: Array, noise: dist.Distribution, middle: Array, width: Array, open_below: Any, open_above: Any
 ) -> Array:
-    """A draw of the noise given that it lies in the interval, by bisection on its tail masses."""
+    """A draw of the noise given that it lies in the interval, by bisection on its tail masses.
+
+    Knowing the interval and its width, this takes half the time of a general quantile search.
+    """
     level = jax.random.uniform(key, middle.shape, minval=1e-6)
     start, end = middle - width / 2, middle + width / 2
     ends = jnp.stack([jnp.where(open_below, -1e9 * width, start), jnp.where(open_above, 1e9 * width, end)])

@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from tscm._util.errors import InputError
+from tscm.model.distributions.law import Law
 from tscm.model.parts.nodes import Numbers, namespace, parameter, traced
 
 _MARGIN = 7.0  # bandwidths of grid beyond the outermost points; 1e-12 of the mass lies further out
@@ -17,12 +18,21 @@ _SIZES = (1024, 4096, 16384)  # the smallest grid with `_STEPS` steps to a bandw
 _STEPS = 8
 
 
-class KDE(dist.Distribution):
-    """Gaussian kernels on `points`. `bandwidth` is their standard deviation, by default from Scott's rule.
+class KDE(Law):
+    """A kernel density estimate with Gaussian kernels, for use as a noise.
 
-    With `stretch`, the kernels and the bandwidth are on the scale `arcsinh(x / stretch)`, so they widen
-    in the tails. `floor` is the weight of a Cauchy component at 0, whose scale is `stretch` or the
-    points' standard deviation.
+    Args:
+        points: The centres of the kernels.
+        bandwidth: Their standard deviation, by default from Scott's rule.
+        weights: One for each point. By default they are equal.
+        stretch: With it, the kernels and the bandwidth are on the scale `arcsinh(x / stretch)`, so that they
+            widen in the tails.
+        floor: The weight of a Cauchy component at 0, whose scale is `stretch` or the points' standard
+            deviation. With one, the mean and the variance do not exist.
+
+    Examples:
+        >>> round(float(tscm.KDE([-1.0, 1.0], bandwidth=0.5).cdf(0.0)), 3)
+        0.5
     """
 
     support = dist.constraints.real
@@ -128,9 +138,6 @@ class KDE(dist.Distribution):
             (1 - self.floor) * below + self.floor * jnp.arctan2(self._spread, -value) / jnp.pi,
             (1 - self.floor) * above + self.floor * jnp.arctan2(self._spread, value) / jnp.pi,
         )
-
-    def cdf(self, value: Numbers) -> Array:
-        return self.tails(value)[0]
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         level, choice = jnp.moveaxis(jax.random.uniform(key, (*sample_shape, 2), minval=1e-8), -1, 0)

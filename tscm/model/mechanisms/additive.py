@@ -13,13 +13,16 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Affine, Rounded, checked_bounds
-from tscm.model.distributions.intervals import draw_within, require_tails
+from tscm.model.distributions.families import require_tails
+from tscm.model.distributions.intervals import draw_within
 from tscm.model.mechanisms.choices import known_outputs
+from tscm.model.mechanisms.digits import STEPS, place_and_width, require_digits
 from tscm.model.mechanisms.protocol import Values, integers_within
 from tscm.model.parts.description import Description, noise_text
 from tscm.model.parts.leaves import Constant, as_leaf, parents_of
 from tscm.model.parts.nodes import assign, node, show, static, traced
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import Scales, moved, moved_noise
 
 
 class _Additive:
@@ -52,6 +55,22 @@ class _Additive:
         parents = Parents.of(parents)
         return parents.read(self.mean), None if self.scale is None else parents.read(self.scale)
 
+    def check_digits(self) -> None:
+        if not traced(self.noise):
+            place, width = place_and_width(self.noise)
+            require_digits(self.mean, self.scale, width, place)
+
+    def stepped(self, step: Any, scales: Scales) -> dict[str, Any]:
+        """Where a leaf and the noise could both set the location or the scale, only one of them moves."""
+        centred = jnp.all(self.mean.value == 0) if isinstance(self.mean, Constant) else np.False_
+        noise_has_location = centred | (not jax.tree.leaves(self.mean))
+        held = ["scale"] if jax.tree.leaves(self.scale) else []
+        return {
+            "mean": moved(self.mean, jax.tree.map(lambda change: change * ~centred, step.mean), scales),
+            "scale": scales.moved(self.scale, step.scale, "positive", scales.output),
+            "noise": moved_noise(self.noise, step.noise, scales, held, noise_has_location),
+        }
+
     def noise_law(self) -> dist.Distribution:
         return self.noise
 
@@ -66,7 +85,18 @@ def _standard_normal() -> dist.Distribution:
 
 @node
 class Continuous(_Additive):
-    """`mean + scale * noise`, where the mean and the scale are any leaves or partitions."""
+    """`mean + scale * noise`.
+
+    Args:
+        mean: A number, a leaf or a partition.
+        noise: A continuous NumPyro distribution of one number. The default is the standard normal.
+        scale: A positive number, leaf or partition, or None for 1.
+
+    Examples:
+        >>> print(tscm.Continuous(tscm.Linear({"x": 2.0})))
+        mean: 2 * x
+        noise: Normal(loc=0, scale=1)
+    """
 
     mean: Any = 0.0
     noise: dist.Distribution = field(default_factory=_standard_normal)
@@ -85,19 +115,25 @@ class Continuous(_Additive):
         return Affine(self.noise, *self._place(parents))
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
-        mean, scale = self._place(parents)
-        return value - mean if scale is None else (value - mean) / scale
+        return self.distribution(parents).to_noise(value)
 
     def predict(self, noise: Array, parents: Parents) -> Array:
-        mean, scale = self._place(parents)
-        return mean + (noise if scale is None else scale * noise)
+        return self.distribution(parents).from_noise(noise)
 
 
 @node
 class Discrete(_Additive):
     """An integer: the rounded mean plus an integer noise, or `mean + scale * noise` rounded.
 
-    `bounds=(low, high)` clips the value, so that an end takes all the mass beyond it. Either may be None.
+    Args:
+        mean: A number, a leaf or a partition.
+        noise: A NumPyro distribution of one number. A continuous one needs a `cdf`.
+        scale: For a continuous noise, a positive number, leaf or partition, or None for 1.
+        bounds: `(low, high)` clips the value, so an end takes all the mass beyond it. Either may be None.
+
+    Examples:
+        >>> tscm.TSCM({"visits": tscm.Discrete(2.0, bounds=(0, None))}).column("visits").is_count
+        True
     """
 
     mean: Any = 0.0
@@ -137,6 +173,11 @@ class Discrete(_Additive):
 
     def predict(self, noise: Array, parents: Parents) -> Array:
         return self.distribution(parents).from_noise(noise)
+
+    def check_digits(self) -> None:
+        """Every integer near the mean must be representable, however wide the noise is."""
+        super().check_digits()
+        require_digits(self.mean, None, STEPS)
 
     def finite_support(self) -> np.ndarray | None:
         """The integers within the bounds, or those of a noise with few values about a constant mean."""

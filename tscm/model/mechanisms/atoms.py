@@ -18,13 +18,23 @@ from tscm.model.parts.description import Chances, Description, description_of
 from tscm.model.parts.leaves import as_leaf, parents_of
 from tscm.model.parts.nodes import Numbers, assign, join, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import Scales
 
 
 @node
 class Atoms:
     """A number that takes one of a few exact `values`, or else follows the mechanism `otherwise`.
 
-    `probabilities` has one entry for each value, and a last one for `otherwise` if there is one.
+    Args:
+        values: Distinct numbers.
+        probabilities: A list, a leaf or a partition, with one entry for each value, and a last one for
+            `otherwise` if there is one.
+        otherwise: A numeric mechanism, or None.
+
+    Examples:
+        >>> rain = tscm.Atoms([0.0], [0.75, 0.25], tscm.Continuous(8.0))
+        >>> float(rain.distribution({}).mean)
+        2.0
     """
 
     values: Numbers
@@ -106,6 +116,10 @@ class Atoms:
             return Shifted(self, amount)
         otherwise = None if self.otherwise is None else shifted(self.otherwise, amount)
         return Atoms(self.values + amount, self.probabilities, otherwise)
+
+    def stepped(self, step: "Atoms", scales: Scales) -> dict[str, Any]:
+        chances = scales.moved(self.probabilities, step.probabilities, "probabilities")
+        return {"values": self.values, "probabilities": chances}
 
     def describe(self) -> Description:
         outcomes = ["?"] * len(self.values) if traced(self.values) else [*map(show, self.values)]

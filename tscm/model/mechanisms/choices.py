@@ -10,8 +10,9 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
-from tscm.model.distributions.conditional import Choice, safe_log
-from tscm.model.parts.leaves import Constant, Exp, Linear, Softmax
+from tscm.model.distributions.conditional import Choice
+from tscm.model.distributions.tails import safe_log
+from tscm.model.parts.leaves import Constant, Linear, Link
 from tscm.model.parts.nodes import show, traced
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.partitions import Partition
@@ -21,9 +22,8 @@ def known_outputs(leaf: Any, stacked: int = 0) -> list[tuple[Any, tuple[int, ...
     """Each form of innermost leaf, with its output's shape and values where they can be read off."""
     if isinstance(leaf, Partition):
         return [found for group in leaf.leaves.groups for found in known_outputs(group, stacked + 1)]
-    if isinstance(leaf, Softmax | Exp):
-        inner = leaf.logits if isinstance(leaf, Softmax) else leaf.exponent
-        return [(leaf, shape, None) for _, shape, _ in known_outputs(inner, stacked)]
+    if isinstance(leaf, Link):
+        return [(leaf, shape, None) for _, shape, _ in known_outputs(leaf.inner, stacked)]
     if isinstance(leaf, Constant):
         return [(leaf, leaf.value.shape[stacked:], None if traced(leaf) else np.asarray(leaf.value))]
     return [(leaf, leaf.intercept.shape[stacked:] if isinstance(leaf, Linear) else None, None)]
@@ -33,7 +33,7 @@ def check_probabilities(probabilities: Any, count: int) -> None:
     for leaf, outputs, value in known_outputs(probabilities):
         if outputs is not None:
             _require_count(outputs, count)
-        if isinstance(leaf, Linear | Exp):
+        if isinstance(leaf, Linear) or (isinstance(leaf, Link) and leaf.role != "probabilities"):
             raise InputError(f"{type(leaf).__name__} does not give probabilities. Wrap it in Softmax.")
         if value is not None:
             require_probabilities(value)

@@ -9,8 +9,10 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Kind, Name
-from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.protocol import Values, noise_law
+from tscm.model.distributions.families import Tails
+from tscm.model.distributions.law import Law
+from tscm.model.distributions.tails import log_between, log_density, log_tails
+from tscm.model.mechanisms.protocol import Values, exact_values, noise_law
 from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, node
 from tscm.model.parts.parents import Parents
@@ -18,14 +20,22 @@ from tscm.model.parts.parents import Parents
 
 @node
 class Folded:
-    """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it."""
+    """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it.
+
+    Args:
+        inner: A mechanism with a density, such as `Continuous` or `Warped`.
+
+    Examples:
+        >>> float(tscm.Folded(tscm.Continuous()).distribution({}).log_prob(-1.0))
+        -inf
+    """
 
     inner: Any
     bounds = Bounds(0, None)
 
     def __post_init__(self) -> None:
-        if getattr(self.inner, "kind", None) != "continuous" or isinstance(self.inner, Atoms):
-            raise InputError("Folded takes a continuous mechanism. With Atoms, fold its `otherwise`.")
+        if getattr(self.inner, "kind", None) != "continuous" or len(exact_values(self.inner)):
+            raise InputError("Folded takes a mechanism with a density. With Atoms, fold its `otherwise`.")
 
     @property
     def kind(self) -> Kind:
@@ -54,7 +64,7 @@ class Folded:
         return description_of(self.inner) | {"sign": "made positive"}
 
 
-class _Absolute(dist.Distribution):
+class _Absolute(Law):
     support = dist.constraints.nonnegative
     pytree_data_fields = ("inner",)
 
@@ -66,5 +76,10 @@ class _Absolute(dist.Distribution):
         return jnp.abs(self.inner.sample(key, sample_shape))
 
     def log_prob(self, value: Numbers) -> Array:
-        both = jnp.logaddexp(self.inner.log_prob(value), self.inner.log_prob(-value))
+        both = jnp.logaddexp(log_density(self.inner, value), log_density(self.inner, -value))
         return jnp.where(value < 0, -jnp.inf, both)
+
+    def log_tails(self, value: Array) -> Tails:
+        size = jnp.maximum(value, 0)
+        start, end = log_tails(self.inner, -size), log_tails(self.inner, size)
+        return log_between(start, end), jnp.logaddexp(start[0], end[1])

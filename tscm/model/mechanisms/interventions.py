@@ -8,14 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Column, Kind, Name
 from tscm.data.encoding import encode_column, encode_value
-from tscm.model.distributions.conditional import Affine
+from tscm.model.distributions.conditional import Affine, Point
 from tscm.model.mechanisms.protocol import (
     Mechanism,
     Values,
@@ -27,6 +26,7 @@ from tscm.model.mechanisms.protocol import (
 from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import Scales
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,8 @@ class Fixed:
             raise InputError(f"A variable cannot be fixed at {show(value)}.")
         assign(self, value=value)
 
-    def distribution(self, parents: Values) -> dist.Distribution:
-        value = jnp.asarray(self.value, float if self.kind == "continuous" else int)
-        return dist.Delta(value, validate_args=False)
+    def distribution(self, parents: Values) -> Point:
+        return Point(jnp.asarray(self.value, float if self.kind == "continuous" else int))
 
     def noise_law(self) -> None:
         return None
@@ -77,6 +76,9 @@ class Fixed:
 
     def shifted(self, amount: Numbers) -> "Fixed":
         return replace(self, value=self.value + amount)
+
+    def stepped(self, step: "Fixed", scales: Scales) -> dict[str, Any]:
+        return {"value": self.value}
 
     def describe(self) -> Description:
         if self.value.ndim:
@@ -112,7 +114,7 @@ class Shifted:
         return Affine(self.base.distribution(parents), amount)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Any:
-        return self.base.abduct(key, value - self.amount, parents)
+        return self.base.abduct(key, self.distribution(parents).to_noise(value), parents)
 
     def predict(self, noise: Any, parents: Parents) -> Array:
         return self.base.predict(noise, parents) + self.amount
@@ -129,6 +131,9 @@ class Shifted:
 
     def shifted(self, amount: Numbers) -> "Shifted":
         return Shifted(self.base, self.amount + amount)
+
+    def stepped(self, step: "Shifted", scales: Scales) -> dict[str, Any]:
+        return {"amount": self.amount}
 
     def describe(self) -> Description:
         return description_of(self.base) | {"shift": show(self.amount)}

@@ -11,20 +11,32 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Rounded, checked_bounds
-from tscm.model.distributions.intervals import draw_within, require_tails
+from tscm.model.distributions.families import Tails, require_tails
+from tscm.model.distributions.intervals import draw_within
+from tscm.model.distributions.law import Law
+from tscm.model.distributions.tails import log_tails, quantile
 from tscm.model.mechanisms.additive import Continuous
 from tscm.model.mechanisms.protocol import Values
 from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import Scales
 
 
 @node
 class Warped:
     """`centre + width * sinh(inner)`. Far from `centre`, `inner` is a logarithm, and near it a line.
 
-    Where `inner` passes its `ends`, the curve goes on straight, so that a far draw is not exponentiated.
-    With `bounds=(low, high)` it is an integer, rounded and clipped as in `Discrete`.
+    Args:
+        inner: A `Continuous` mechanism.
+        centre: The value where `inner` is 0.
+        width: The slope there.
+        ends: Where `inner` passes these, the curve goes on straight, so that a far draw is not exponentiated.
+        bounds: With `(low, high)` it is an integer, rounded and clipped as in `Discrete`.
+
+    Examples:
+        >>> tscm.Warped(tscm.Continuous(3.0), width=2.0, bounds=(0, None)).kind
+        'discrete'
     """
 
     inner: Continuous
@@ -84,6 +96,10 @@ class Warped:
     def noise_law(self) -> Any:
         return self.inner.noise_law()
 
+    def stepped(self, step: "Warped", scales: Scales) -> dict[str, Any]:
+        curve = {"centre": self.centre, "width": self.width, "ends": self.ends}
+        return {"inner": scales.moved(self.inner, step.inner), **curve}
+
     def describe(self) -> Description:
         curve = f"{show(self.centre)} + {show(self.width)} * sinh(u)".removeprefix("0 + ")
         value = {"value": f"{curve}, rounded" if self.rounded else curve}
@@ -114,7 +130,7 @@ class _Curve(NamedTuple):
         return (low + high) / 2, jnp.where(steep, 2 / (slope + next_slope), high - low)
 
 
-class _Sinh(dist.Distribution):
+class _Sinh(Law):
     support = dist.constraints.real
     pytree_data_fields = ("inner", "curve")
 
@@ -128,3 +144,9 @@ class _Sinh(dist.Distribution):
     def log_prob(self, value: Numbers) -> Array:
         inner, slope = self.curve.shrink(value)
         return self.inner.log_prob(inner) - jnp.log(slope)
+
+    def log_tails(self, value: Array) -> Tails:
+        return log_tails(self.inner, self.curve.shrink(value)[0])
+
+    def quantile(self, log_odds: Array) -> Array:
+        return self.curve.stretch(quantile(self.inner, log_odds))

@@ -14,11 +14,14 @@ class Between:
     parent: Name
     low: Numbers | None
     high: Numbers | None
+    softness: Numbers | None = None
 
     def __str__(self) -> str:
+        soft = "" if self.softness is None else f" (softness {show(self.softness)})"
         if self.high is None:
-            return f"{self.parent} > {show(self.low)}"
-        return f"{'' if self.low is None else show(self.low) + ' < '}{self.parent} <= {show(self.high)}"
+            return f"{self.parent} > {show(self.low)}{soft}"
+        lower = "" if self.low is None else f"{show(self.low)} < "
+        return f"{lower}{self.parent} <= {show(self.high)}{soft}"
 
 
 @dataclass(frozen=True)

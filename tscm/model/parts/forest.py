@@ -12,6 +12,7 @@ from tscm._util.errors import InputError
 from tscm.data.columns import Column, Name
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, static
 from tscm.model.parts.parents import Parents, require_levels, require_number
+from tscm.model.parts.steps import Scales
 
 Inputs = tuple[tuple[Name, tuple[Hashable, ...] | None], ...]
 """What the trees can ask about: each number, and an indicator of each listed level of a category."""
@@ -100,6 +101,11 @@ class Forest:
         total, _ = jax.lax.scan(add, start, (self.features, self.thresholds, self.children, self.values))
         mean = total / len(self.values)
         return jnp.round(mean) if self.rounded else mean
+
+    def stepped(self, step: "Forest", scales: Scales) -> dict[str, Any]:
+        values = self.values + scales.output * step.values if scales.role == "number" else self.values
+        trees = {"features": self.features, "thresholds": self.thresholds, "children": self.children}
+        return {"values": values, **trees}
 
     def __str__(self) -> str:
         return f"forest({', '.join(map(str, self.parents))})"

@@ -1,9 +1,10 @@
 """Leaves: the functions of the parents that a mechanism applies within one region."""
 
+import dataclasses
 import inspect
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Any, ClassVar, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from tscm._util.errors import InputError
 from tscm.data.columns import Column, Name
 from tscm.model.parts.nodes import Numbers, assign, namespace, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents, require_levels, require_number
+from tscm.model.parts.steps import Role, Scales, moved_freely
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": jax.nn.sigmoid,
@@ -27,6 +29,10 @@ class Leaf(Protocol):
     """A function of some parents, row by row. Decorate a class of your own with `tscm.node`.
 
     A leaf may also have `check(columns)`, which a model calls when it is built.
+
+    Examples:
+        >>> isinstance(tscm.Linear({"x": 1.0}), tscm.Leaf)
+        True
     """
 
     @property
@@ -54,7 +60,15 @@ def parents_of(parts: Iterable[Any], own: Iterable[Name] = ()) -> tuple[Name, ..
 
 @node
 class Constant:
-    """A number, or a vector such as the probabilities of the levels."""
+    """A number, or a vector such as the probabilities of the levels.
+
+    Args:
+        value: The output for every row. A bare number or list stands for a `Constant` wherever a leaf can.
+
+    Examples:
+        >>> print(tscm.Constant([0.2, 0.8]))
+        [0.2, 0.8]
+    """
 
     value: Numbers
     parents = ()
@@ -65,15 +79,32 @@ class Constant:
     def __call__(self, parents: Parents) -> Array:
         return jnp.broadcast_to(self.value, (parents.rows, *jnp.shape(self.value)))
 
+    def stepped(self, step: "Constant", scales: Scales) -> dict[str, Any]:
+        """A value moves on a scale that suits its role, so that it stays valid."""
+        if scales.role == "number":
+            return {"value": self.value + scales.output * step.value}
+        if scales.role == "unknown":
+            return {"value": moved_freely(self.value, step.value)}
+        grown = self.value * jnp.exp(step.value)
+        if scales.role == "share":
+            return {"value": grown / (grown + (1 - self.value))}
+        return {"value": grown if scales.role == "positive" else grown / grown.sum(-1, keepdims=True)}
+
     def __str__(self) -> str:
         return show(self.value)
 
 
 @node
 class Linear:
-    """`intercept + sum(weight * parent)`. A categorical parent takes `{level: weight}`, with 0 for the rest.
+    """`intercept + sum(weight * parent)`.
 
-    Weights and the intercept are numbers, or vectors with one entry for each output.
+    Args:
+        weights: `{parent: weight}`. A categorical parent takes `{level: weight}`, with 0 for the rest.
+        intercept: Like each weight, a number or a vector with one entry for each output.
+
+    Examples:
+        >>> print(tscm.Linear({"age": 0.5, "drug": {"high": -2.0}}, 100.0))
+        100 + 0.5 * age - 2 * (drug is 'high')
     """
 
     slopes: tuple[Numbers, ...]
@@ -124,6 +155,17 @@ class Linear:
                 total += jnp.take(slope, position, axis=0, mode="fill", fill_value=0).reshape(column)
         return total
 
+    def stepped(self, step: "Linear", scales: Scales) -> dict[str, Any]:
+        """A slope turns about its parent's mean, so that it does not fight the intercept."""
+        slopes, intercept = [], self.intercept + scales.output * step.intercept
+        for (name, levels), slope, change in zip(self.terms, self.slopes, step.slopes, strict=True):
+            change = change * scales.output
+            if levels is None:
+                change = change / scales.spreads[name]
+                intercept -= scales.means[name] * jnp.expand_dims(change, range(change.ndim, intercept.ndim))
+            slopes.append(slope + change)
+        return {"slopes": tuple(slopes), "intercept": intercept}
+
     def __str__(self) -> str:
         terms = [(self.intercept, "")]
         for name, weight in self.weights.items():
@@ -137,9 +179,16 @@ class Linear:
 
 @node
 class MLP:
-    """A small network on numeric parents. `layers` holds `(weights[inputs, outputs], biases[outputs])`.
+    """A small network on numeric parents.
 
-    A last layer with one output gives a number.
+    Args:
+        parents: Its inputs.
+        layers: `(weights[inputs, outputs], biases[outputs])` for each. One last output gives a number.
+        activation: "sigmoid", "tanh" or "relu".
+
+    Examples:
+        >>> print(tscm.MLP.random(["a", "b"]))
+        network(a, b)
     """
 
     parents: tuple[Name, ...] = static()
@@ -179,55 +228,110 @@ class MLP:
             values = (ACTIVATIONS[self.activation](values) if index else values) @ weights + biases
         return values[:, 0] if values.shape[1] == 1 else values
 
+    def stepped(self, step: "MLP", scales: Scales) -> dict[str, Any]:
+        return {"layers": jax.tree.map(jnp.add, self.layers, step.layers)}
+
     def __str__(self) -> str:
         return f"network({', '.join(map(str, self.parents))})"
 
 
+class Link:
+    """A fixed function of one inner leaf, which takes its output into the range that `role` names."""
+
+    role: ClassVar[Role]
+
+    @property
+    def _field(self) -> str:
+        return dataclasses.fields(self)[0].name  # type: ignore[arg-type]
+
+    @property
+    def inner(self) -> Leaf:
+        return getattr(self, self._field)
+
+    def __post_init__(self) -> None:
+        assign(self, **{self._field: as_leaf(self.inner)})
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return self.inner.parents
+
+    def stepped(self, step: "Link", scales: Scales) -> dict[str, Any]:
+        return {self._field: scales.moved(self.inner, step.inner)}
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__.lower()}({self.inner})"
+
+
 @node
-class Softmax:
-    """Probabilities from a leaf that gives one logit for each level."""
+class Softmax(Link):
+    """Probabilities from logits.
+
+    Args:
+        logits: A leaf that gives one for each level.
+
+    Examples:
+        >>> print(tscm.Softmax(tscm.Linear({"x": [0.0, 2.0]})))
+        softmax([0, 2] * x)
+    """
 
     logits: LeafLike
-
-    def __post_init__(self) -> None:
-        assign(self, logits=as_leaf(self.logits))
-
-    @property
-    def parents(self) -> tuple[Name, ...]:
-        return self.logits.parents  # type: ignore[union-attr]
+    role = "probabilities"
 
     def __call__(self, parents: Parents) -> Array:
-        return jax.nn.softmax(self.logits(parents), axis=-1)
-
-    def __str__(self) -> str:
-        return f"softmax({self.logits})"
+        return jax.nn.softmax(self.inner(parents), axis=-1)
 
 
 @node
-class Exp:
-    """A positive number, such as a scale, from a leaf that gives its logarithm."""
+class Exp(Link):
+    """A positive number, such as a scale or a rate.
+
+    Args:
+        exponent: A leaf that gives its logarithm.
+
+    Examples:
+        >>> print(tscm.Exp(tscm.Linear({"x": 0.5})))
+        exp(0.5 * x)
+    """
 
     exponent: LeafLike
-
-    def __post_init__(self) -> None:
-        assign(self, exponent=as_leaf(self.exponent))
-
-    @property
-    def parents(self) -> tuple[Name, ...]:
-        return self.exponent.parents  # type: ignore[union-attr]
+    role = "positive"
 
     def __call__(self, parents: Parents) -> Array:
-        return jnp.exp(jnp.clip(self.exponent(parents), -60.0, 60.0))  # finite and positive in 32 bits
+        return jnp.exp(jnp.clip(self.inner(parents), -60.0, 60.0))  # finite and positive in 32 bits
 
-    def __str__(self) -> str:
-        return f"exp({self.exponent})"
+
+@node
+class Sigmoid(Link):
+    """A share between 0 and 1, such as a probability or the mean of a Beta distribution.
+
+    Args:
+        log_odds: A leaf that gives its log-odds.
+
+    Examples:
+        >>> print(Sigmoid(tscm.Linear({"x": 0.5})))
+        sigmoid(0.5 * x)
+    """
+
+    log_odds: LeafLike
+    role = "share"
+
+    def __call__(self, parents: Parents) -> Array:
+        share = jax.nn.sigmoid(self.inner(parents))
+        floats = jnp.finfo(share.dtype)
+        return jnp.clip(share, floats.tiny**0.5, 1 - floats.eps)  # never quite 0 or 1
 
 
 @node
 class Function:
-    """Any JAX function of arrays. It reads `parents`, by default its arguments that have no default value.
+    """Any JAX function of arrays. A bare function stands for a `Function` wherever a leaf can.
 
-    For a vector it returns an array `[rows, outputs]`, or a list with one entry for each output.
+    Args:
+        function: For a vector it returns `[rows, outputs]`, or a list with one entry for each output.
+        parents: What it reads. By default, its arguments that have no default value.
+
+    Examples:
+        >>> print(tscm.Function(lambda x: x**2, ["body mass"]))
+        f(body mass)
     """
 
     function: Callable[..., Any] = static()

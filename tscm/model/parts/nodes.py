@@ -22,7 +22,18 @@ NODES: dict[str, type] = {}
 
 
 def static(**options: Any) -> Any:
-    """A field that is structure and not a parameter. It must be hashable, and a new value recompiles."""
+    """A field that is structure and not a parameter. It must be hashable, and a new value recompiles.
+
+    Args:
+        **options: Those of `dataclasses.field`, such as `default`.
+
+    Returns:
+        A field for a class that `node` decorates.
+
+    Examples:
+        >>> tscm.static(default="x").default
+        'x'
+    """
     return dataclasses.field(metadata={"static": True}, **options)
 
 
@@ -31,7 +42,23 @@ def node(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and a pytree, which a model file holds by its constructor's arguments.
 
     Fields hold arrays or other nodes, unless they are `static()`. JAX rebuilds a node without running
-    `__init__` or `__post_init__`, so these may check and convert, with `assign`. `__str__` is its rule.
+    `__init__` or `__post_init__`, so these may check and convert, with `assign`. Its text comes from
+    `describe` if it has that and no `__str__`.
+
+    Args:
+        cls: A class with annotated fields.
+
+    Returns:
+        The same class.
+
+    Examples:
+        >>> import jax
+        >>> @tscm.node
+        ... class Power:
+        ...     parent: str = tscm.static()
+        ...     exponent: float
+        >>> jax.tree.leaves(Power("x", 2.0))
+        [2.0]
     """
     dataclasses.dataclass(cls, frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))  # type: ignore[call-overload]
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]

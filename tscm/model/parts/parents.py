@@ -17,7 +17,12 @@ _FEW = 8  # up to this many comparisons are faster than one look-up
 
 @dataclass(frozen=True, eq=False)
 class Parents(Mapping[Name, Array]):
-    """One flat array for each parent: floats for a number, and integer codes for a category."""
+    """One flat array for each parent: floats for a number, and integer codes for a category.
+
+    Examples:
+        >>> tscm.Parents.of({"x": 2.0}).read(tscm.Linear({"x": 3.0})).tolist()
+        6.0
+    """
 
     arrays: Mapping[Name, Array]
     shape: tuple[int, ...]  # of the batch, before it was flattened into rows

@@ -4,6 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import jax
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tscm._util.errors import InputError
+from tscm._util.errors import InputError, listing
 from tscm.data.columns import Column, Name
 from tscm.model.parts.conditions import Among, Between, Condition
 from tscm.model.parts.leaves import Leaf, LeafLike, as_leaf, parents_of
@@ -19,12 +20,22 @@ from tscm.model.parts.nodes import Numbers, assign, join, node, parameter, stati
 from tscm.model.parts.parents import Parents, require_levels, require_number
 from tscm.model.parts.routing import Fork, Levels, count_leaves, fold, route, select, tests_of
 from tscm.model.parts.stacks import Stack
+from tscm.model.parts.steps import Scales
 
 
 class Partition(ABC):
-    """Regions with a leaf in each. A subclass says what it `reads`, and which `region` a row is in."""
+    """Regions with a leaf in each. A subclass says what it `reads`, and which `region` a row is in.
+
+    Examples:
+        >>> isinstance(tscm.Split("x", 0.0, 1.0, 2.0), tscm.Partition)
+        True
+    """
 
     leaves: Stack
+
+    def widths(self) -> Mapping[Name, Numbers]:
+        """How far this partition itself blurs its cuts on each parent. By default they are hard."""
+        return {}
 
     def __post_init__(self) -> None:
         assign(self, leaves=Stack(self.leaves))
@@ -51,8 +62,9 @@ class Partition(ABC):
         return parents_of([self.leaves], self.reads)
 
     def __call__(self, parents: Parents) -> Array:
-        if parents.softness:
-            return jnp.einsum("lr,lr...->r...", self.shares(parents), self.leaves.everywhere(parents))
+        if softness := {**parents.softness, **self.widths()}:
+            shares = self.shares(replace(parents, softness=softness))
+            return jnp.einsum("lr,lr...->r...", shares, self.leaves.everywhere(parents))
         return self.leaves.pick(self.region(parents), parents)
 
     def __str__(self) -> str:
@@ -63,7 +75,20 @@ class Partition(ABC):
 
 
 def regions(leaf: Leaf) -> Iterator[tuple[tuple[Condition, ...], Leaf]]:
-    """Each innermost leaf, after the conditions under which it applies."""
+    """The regions of a leaf, through any nested partitions.
+
+    Args:
+        leaf: A partition. Any other leaf has one region, with no conditions.
+
+    Yields:
+        The conditions that hold in a region, and its innermost leaf.
+
+    Examples:
+        >>> for conditions, leaf in tscm.regions(tscm.Split("x", 0.5, 1.0, 2.0)):
+        ...     print(*conditions, "->", leaf)
+        x <= 0.5 -> 1
+        x > 0.5 -> 2
+    """
     if not isinstance(leaf, Partition):
         yield (), leaf
         return
@@ -81,26 +106,49 @@ def as_levels(levels: Collection[Hashable]) -> Levels:
 class Split(Partition):
     """`left` where `parent <= threshold`, or where it is in a set of levels; `right` elsewhere.
 
-    Nested splits are held flat: `thresholds` from the root down, left side first, and `leaves` left to right.
+    Nested hard splits are held flat: `thresholds` from the root down, left side first, and `leaves` from left
+    to right.
+
+    Args:
+        parent: The variable that decides.
+        threshold: A number, or a set of levels.
+        left: A number, a leaf or a partition.
+        right: Likewise.
+        softness: A width in the parent's units. With it, `left` has the weight
+            `sigmoid((threshold - parent) / softness)` and `right` the rest, so the threshold has a gradient.
+
+    Examples:
+        >>> print(tscm.Split("age", 50, 1.0, tscm.Linear({"age": 0.1})))
+        1  if age <= 50
+        0.1 * age  if age > 50
     """
 
     thresholds: Annotated[Numbers, "forks"]
     leaves: Stack
     root: Fork = static()
+    softness: Numbers | None
 
-    def __init__(self, parent: Name, threshold: Any, left: LeafLike, right: LeafLike) -> None:
+    def __init__(
+        self, parent: Name, threshold: Any, left: LeafLike, right: LeafLike, softness: Numbers | None = None
+    ) -> None:
         threshold = {threshold} if isinstance(threshold, str) else threshold
         levels = as_levels(threshold) if isinstance(threshold, set | frozenset | list | tuple) else None
         cut = parameter(threshold if levels is None else 0.0, f"The threshold on {parent!r}")
         if cut.ndim:
             raise InputError(f"A Split on {parent!r} takes one threshold or a set of levels. See Grid.")
-        sides = [as_leaf(left), as_leaf(right)]
-        assign(
-            self,
-            thresholds=join([cut[None], *(side.thresholds for side in sides if isinstance(side, Split))]),
-            leaves=Stack(side.leaves if isinstance(side, Split) else side for side in sides),
-            root=Fork(parent, levels, *(side.root if isinstance(side, Split) else None for side in sides)),
-        )
+        if softness is not None and levels is not None:
+            raise InputError(f"A Split on levels of {parent!r} cannot be soft.")
+        thresholds, leaves, forks = [cut[None]], [], []
+        for side in as_leaf(left), as_leaf(right):
+            flat: Any = side if isinstance(side, Split) and softness is side.softness is None else None
+            thresholds += [] if flat is None else [flat.thresholds]
+            leaves.append(side if flat is None else flat.leaves)
+            forks.append(None if flat is None else flat.root)
+        assign(self, thresholds=join(thresholds), leaves=Stack(leaves), root=Fork(parent, levels, *forks))
+        assign(self, softness=_width(softness))
+
+    def widths(self) -> Mapping[Name, Numbers]:
+        return {} if self.softness is None else {self.parent: self.softness}
 
     @property
     def parent(self) -> Name:
@@ -125,6 +173,7 @@ class Split(Partition):
         side, count = object.__new__(Split), count_leaves(root)
         thresholds = self.thresholds[first_fork : first_fork + count - 1]
         assign(side, root=root, thresholds=thresholds, leaves=self.leaves[first_leaf : first_leaf + count])
+        assign(side, softness=None)
         return side
 
     @property
@@ -139,7 +188,7 @@ class Split(Partition):
                 require_levels(columns[parent], levels)
 
     def __call__(self, parents: Parents) -> Array:
-        if parents.softness or not self.leaves.few_and_cheap():
+        if parents.softness or self.widths() or not self.leaves.few_and_cheap():
             return super().__call__(parents)
         return select(self.root, self.thresholds, parents, [leaf(parents) for leaf in self.leaves])
 
@@ -156,14 +205,32 @@ class Split(Partition):
 
         return fold(self.root, lambda _: jnp.ones((1, parents.rows)), divide)
 
+    def stepped(self, step: "Split", scales: Scales) -> dict[str, Any]:
+        cut_on = fold(self.root, lambda _: [], lambda _, fork, left, right: [fork.parent, *left, *right])
+        spreads = jnp.array([scales.spreads[parent] for parent in cut_on])
+        return {"thresholds": self.thresholds + spreads * step.thresholds, "softness": self.softness}
+
     def conditions(self) -> Sequence[tuple[Condition, ...]]:
         def extend(at: int, fork: Fork, left: list[Any], right: list[Any]) -> list[Any]:
             name, cut = fork.parent, self.thresholds[at]
             if fork.levels is None:
-                return _after(Between(name, None, cut), left) + _after(Between(name, cut, None), right)
+                below, above = (
+                    Between(name, None, cut, self.softness),
+                    Between(name, cut, None, self.softness),
+                )
+                return _after(below, left) + _after(above, right)
             return _after(Among(name, fork.levels), left) + _after(Among(name, fork.levels, False), right)
 
         return fold(self.root, lambda _: [()], extend)
+
+
+def _width(softness: Numbers | None) -> Numbers | None:
+    if softness is None:
+        return None
+    width = parameter(softness, "The softness")
+    if width.ndim or not (traced(width) or 0 < width < np.inf):
+        raise InputError(f"The softness must be a positive number, or None for a hard cut, not {softness!r}.")
+    return width
 
 
 def _after(first: Condition, paths: list[tuple[Condition, ...]]) -> list[tuple[Condition, ...]]:
@@ -174,15 +241,22 @@ def _after(first: Condition, paths: list[tuple[Condition, ...]]) -> list[tuple[C
 class Grid(Partition):
     """Every combination of one interval or group of levels of each parent.
 
-    `axes` gives each parent's sorted cuts (a value on a cut goes below it) or its groups of levels.
-    `leaves` is flat, and the last parent varies fastest.
+    Args:
+        axes: For each parent, its sorted cuts or its groups of levels. A value on a cut goes below it.
+        leaves: A flat list, in which the last parent varies fastest.
+        softness: A width that blurs every cut as in `Split`, or `{parent: width}` for each parent with cuts.
+
+    Examples:
+        >>> len(tscm.Grid({"age": [30, 60], "sex": [["f"], ["m"]]}, [1, 2, 3, 4, 5, 6]).leaves)
+        6
     """
 
     cuts: tuple[Numbers | None, ...]
     leaves: Stack
     groups: tuple[tuple[Name, tuple[Levels, ...] | None], ...] = static()
+    blurs: tuple[Numbers, ...]  # one for each parent with cuts, or none
 
-    def __init__(self, axes: Mapping[Name, Any], leaves: Sequence[LeafLike]) -> None:
+    def __init__(self, axes: Mapping[Name, Any], leaves: Sequence[LeafLike], softness: Any = None) -> None:
         read = [_axis(name, axis) for name, axis in axes.items()]
         groups = tuple((name, groups) for name, (_, groups) in zip(axes, read, strict=True))
         assign(self, cuts=tuple(cuts for cuts, _ in read), groups=groups, leaves=Stack(leaves))
@@ -191,6 +265,26 @@ class Grid(Partition):
             raise InputError(
                 f"A Grid of shape {sizes} needs {math.prod(sizes)} leaves, not {len(self.leaves)}."
             )
+
+        by_parent = softness if isinstance(softness, Mapping) else dict.fromkeys(self._cut_on, softness)
+        if set(by_parent) != set(self._cut_on):
+            raise InputError(
+                f"The softness needs a width for each parent with cuts: {listing(self._cut_on)}."
+            )
+        assign(
+            self, blurs=() if softness is None else tuple(_width(by_parent[name]) for name in self._cut_on)
+        )
+
+    @property
+    def _cut_on(self) -> list[Name]:
+        return [name for name, groups in self.groups if groups is None]
+
+    @property
+    def softness(self) -> dict[Name, Numbers] | None:
+        return dict(self.widths()) or None
+
+    def widths(self) -> Mapping[Name, Numbers]:
+        return dict(zip(self._cut_on, self.blurs, strict=False))
 
     @property
     def axes(self) -> dict[Name, Any]:
@@ -229,13 +323,21 @@ class Grid(Partition):
             shares = (shares[:, None] * along).reshape(-1, parents.rows)
         return shares
 
+    def stepped(self, step: "Grid", scales: Scales) -> dict[str, Any]:
+        cuts = tuple(
+            None if axis is None else jnp.sort(axis + scales.spreads[parent] * change)
+            for parent, axis, change in zip(self.reads, self.cuts, step.cuts, strict=True)
+        )
+        return {"cuts": cuts, "blurs": self.blurs}
+
     def conditions(self) -> Sequence[tuple[Condition, ...]]:
         choices: list[Sequence[Condition]] = []
         for name, axis in self.axes.items():
             if isinstance(axis, tuple):
                 choices.append([Among(name, group) for group in axis])
             elif len(axis):
-                choices.append([Between(name, *ends) for ends in itertools.pairwise([None, *axis, None])])
+                intervals, width = itertools.pairwise([None, *axis, None]), self.widths().get(name)
+                choices.append([Between(name, low, high, width) for low, high in intervals])
         return list(itertools.product(*choices))
 
 
@@ -256,7 +358,17 @@ def _interval(cuts: Numbers, x: Array) -> Array:
 
 @node
 class Where(Partition):
-    """`inside` where a predicate holds, else `outside`. The predicate's arguments are named after parents."""
+    """`inside` where a predicate holds, else `outside`.
+
+    Args:
+        predicate: A JAX function whose arguments are named after parents, or a leaf.
+        inside: A number, a leaf or a partition.
+        outside: Likewise.
+
+    Examples:
+        >>> tscm.Where(lambda a, b: a > b, 1.0, 0.0).parents
+        ('a', 'b')
+    """
 
     predicate: Leaf
     leaves: Stack

@@ -1,7 +1,7 @@
 """A leaf of smooth curves in each parent and of their pairwise products."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,15 +9,24 @@ from jax import Array
 from tscm.data.columns import Name
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, static
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import Scales
 
 
 @node
 class Smooth:
     """`b @ weights @ b`, where `b` holds 1 and then each parent's curves at the parent's value.
 
-    A parent's `curves[knots, terms]` are straight between its sorted `knots` and level beyond them.
-    A category's knots are its codes. A third axis of `weights` gives several outputs.
-    `limits=(low, high)` clips the result, which products can drive far off where parents meet in a new way.
+    Args:
+        parents: What it reads.
+        knots: For each parent, sorted values. A category's knots are its codes.
+        curves: For each parent, `[knots, terms]`. They are straight between the knots and level beyond them.
+        weights: `[terms, terms]`, over all the terms of `b`. A third axis gives several outputs.
+        limits: `(low, high)` clips the result, which products can drive far off in unseen combinations.
+
+    Examples:
+        >>> ramp = tscm.Smooth(["x"], [[0.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 2.0], [0.0, 0.0]])
+        >>> float(tscm.Parents.of({"x": 0.25}).read(ramp))
+        0.5
     """
 
     parents: tuple[Name, ...] = static()
@@ -43,6 +52,10 @@ class Smooth:
         basis = jnp.concatenate(terms, axis=1)
         value = jnp.einsum("ra,ab...,rb->r...", basis, self.weights, basis, precision="highest")
         return value if self.limits is None else value.clip(*jnp.asarray(self.limits))
+
+    def stepped(self, step: "Smooth", scales: Scales) -> dict[str, Any]:
+        weights = self.weights + scales.output * step.weights / len(self.weights)
+        return {"knots": self.knots, "curves": self.curves, "weights": weights, "limits": self.limits}
 
     def __str__(self) -> str:
         return f"smooth({', '.join(map(str, self.parents))})"

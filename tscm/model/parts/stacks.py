@@ -11,16 +11,24 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
-from tscm.model.parts.leaves import MLP, Constant, Exp, Leaf, LeafLike, Linear, Softmax, as_leaf, parents_of
+from tscm.model.parts.leaves import MLP, Constant, Leaf, LeafLike, Linear, Link, as_leaf, parents_of
 from tscm.model.parts.nodes import assign, join, namespace, node, static, walk
 from tscm.model.parts.parents import Parents
 
-_CHEAP = Constant | Linear | Softmax | Exp  # reading a row's own parameters costs less than trying each leaf
+_CHEAP = Constant | Linear | Link  # reading a row's own parameters costs less than trying each leaf
 
 
 @node
 class Stack(Sequence[Leaf]):
-    """A sequence of leaves. Those of one form are held as one leaf whose arrays have a leading axis."""
+    """A sequence of leaves. Those of one form are held as one leaf whose arrays have a leading axis.
+
+    Args:
+        leaves: Leaves, partitions, numbers or functions.
+
+    Examples:
+        >>> print(tscm.Stack([1.0, 2.0])[1])
+        2
+    """
 
     groups: tuple[Leaf, ...]
     slots: tuple[tuple[int, int], ...] = static()  # each leaf's group, and its position there
@@ -35,7 +43,9 @@ class Stack(Sequence[Leaf]):
             starts = []
             for index, group in enumerate(groups):
                 if (form := _form(group)) not in forms:
-                    forms.append(form), members.append([]), sizes.append(0)  # type: ignore[func-returns-value]
+                    forms.append(form)
+                    members.append([])
+                    sizes.append(0)
                 at = forms.index(form)
                 starts.append((at, sizes[at]))
                 members[at].append(group)
