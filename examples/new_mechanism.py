@@ -54,8 +54,8 @@ class PostNonlinear:
     def predict(self, noise, parents):
         return jnp.exp(self.mean(parents) + self.spread(parents) * noise)
 
-    def __str__(self):
-        return f"exp({self.mean} + {self.spread} * noise)"
+    def describe(self):  # optional: its text, and its rules in reports
+        return {"value": "exp(mean + spread * noise)", "mean": self.mean, "spread": self.spread}
 
 
 def build(tilt, low, high, slope, spread):

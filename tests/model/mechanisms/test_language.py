@@ -169,6 +169,22 @@ def test_a_mistake_is_named(build, message):
         TSCM({"y": build()})
 
 
+def test_a_network_from_equinox_is_a_leaf():
+    equinox = pytest.importorskip("equinox")
+    network = equinox.nn.MLP(1, "scalar", 4, 1, key=jax.random.key(0))
+    expected = stats.norm.logpdf(0, jax.vmap(network)(X[:, None]))
+    np.testing.assert_allclose(scores(Continuous(tscm.Module(network, ["x"])), 0.0), expected, rtol=1e-5)
+
+
+def test_soft_cuts_blend_their_leaves_and_leave_inner_cuts_hard():
+    weight = special.expit((0.3 - X) / 0.5)
+    split = tscm.Split("x", 0.3, tscm.Split("x", 0.0, 1.0, 2.0), 5.0, softness=0.5)
+    found = jax.jit(lambda *leaves: [Parents.of({"x": X}).read(leaf) for leaf in leaves])(
+        split, tscm.Grid({"x": [0.3]}, [1.0, 5.0], softness=0.5)
+    )
+    np.testing.assert_allclose(found, [5 - weight * np.where(X <= 0, 4, 3), 5 - 4 * weight], rtol=1e-5)
+
+
 def test_an_offset_gives_a_large_mean_all_its_digits():
     model = TSCM({"t": Continuous(scale=30.0)}, columns=[tscm.Column("t", "continuous", offset=1.7e9)])
     assert stats.kstest(model.sample(2000)["t"], stats.norm(1.7e9, 30).cdf).pvalue > 0.01

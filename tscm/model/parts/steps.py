@@ -55,12 +55,15 @@ def moved(part: Any, step: Any, scales: Scales) -> Any:
 
 
 def moved_freely(value: Numbers, step: Numbers) -> Numbers:
-    """A parameter whose size is unknown. It moves by equal amounts near its start, and by factors far away.
+    """A parameter whose size is unknown. It moves on an arcsinh scale: by factors, except near zero.
 
-    So a few hundred steps reach any size. A start below 1 in size takes steps of its own size at first.
+    So a few hundred steps reach any size and either sign, and a large value is not thrown across zero.
     """
     size = jnp.sqrt(jnp.mean(jnp.square(value)))
-    return value + jnp.where(size > 0, jnp.minimum(size, 1), 1) * jnp.sinh(step)
+    near_zero = jnp.where(size > 0, jnp.minimum(size, 1), 1)
+    start = jnp.arcsinh(value / near_zero)
+    rounding = value - near_zero * jnp.sinh(start)
+    return near_zero * jnp.sinh(start + step) + rounding
 
 
 def moved_noise(

@@ -1,0 +1,64 @@
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import special, stats
+
+import tscm
+from tscm import TSCM, Conditional, Continuous, Exp, Linear
+
+RNG = np.random.default_rng(0)
+X, NOISE = RNG.normal(size=(2, 1000))
+
+
+@tscm.node
+class Slope:
+    weight: Any
+    parents = ("x",)
+
+    def __call__(self, parents):
+        return self.weight * parents["x"]
+
+
+@tscm.node
+class Share:
+    precision: Any
+    parents, kind = (), "continuous"
+
+    def distribution(self, parents):
+        return dist.Beta(self.precision / 2, self.precision / 2)
+
+
+def fitted(mechanism, y):
+    return tscm.optimize(TSCM({"x": Continuous(), "y": mechanism}), {"x": X, "y": y}, variables=["y"])[0]["y"]
+
+
+@pytest.mark.parametrize("slope", [5000.0, -5000.0, 0.01])
+def test_a_users_parameter_reaches_any_size(slope):
+    y = slope * (X + 0.1 * NOISE)
+    assert fitted(Continuous(Slope(1.0)), y).mean.weight == pytest.approx(X @ y / (X @ X), rel=1e-3)
+
+
+@pytest.mark.parametrize(("start", "truth"), [(2.0, 200.0), (200.0, 2.0)])
+def test_a_users_positive_parameter_stays_positive(start, truth):
+    y = np.random.default_rng(1).beta(truth / 2, truth / 2, len(X))
+    grid = truth * np.geomspace(0.5, 2, 1000)
+    best = grid[stats.beta.logpdf(y[:, None], grid / 2, grid / 2).sum(0).argmax()]
+    assert fitted(Share(start), y).precision == pytest.approx(best, rel=0.01)
+
+
+def test_a_censored_regression_solves_its_score_equations():
+    time = np.minimum(np.random.default_rng(2).exponential(np.exp(3 - 0.5 * X)), 25.0)
+    rate = fitted(tscm.Censored(Conditional(dist.Exponential, rate=Exp(Linear({"x": 0.0}))), high=25), time)
+    line = rate.inner.parameters["rate"].exponent
+    residuals = (time < 25) - time * np.exp(line.intercept + line.weights["x"] * X)
+    assert (residuals.mean(), (residuals * X).mean()) == pytest.approx((0, 0), abs=1e-3)
+
+
+def test_the_cuts_of_an_ordered_scale_are_recovered():
+    codes = np.searchsorted([-1.0, 2.0], X + special.logit(stats.norm.cdf(NOISE)))
+    scale = fitted(tscm.Ordinal("abc", Linear({"x": 0.0}), [0.0, 0.1]), np.array(list("abc"))[codes])
+    assert (*(scale.cuts - scale.mean.intercept), scale.mean.weights["x"]) == pytest.approx(
+        (-1, 2, 1), abs=0.25
+    )
