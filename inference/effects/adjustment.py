@@ -7,7 +7,7 @@ checks it. Only the arrows at the treatment decide its parents, so those are tri
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Adjustment(NamedTuple):
 
     columns: tuple[Name, ...] | None  # None where no adjustment gives the effect
     reading: str = "as given"
-    arrows: tuple[Edge, ...] = ()  # those that are not read as they are drawn
+    arrows: tuple[Edge, ...] = ()  # those that the reading is about
     obstacle: str = ""  # why `columns` is None
     no_effect: bool = False  # whether the outcome comes first
 
@@ -38,22 +38,35 @@ class _Hidden:
     edge: Edge
 
 
+class Arrows(NamedTuple):
+    """A graph's edges, by what they claim."""
+
+    certain: nx.DiGraph  # with every node
+    uncertain: list[Edge]  # each as it is drawn
+    confounded: list[Edge]
+    lagged: list[Edge]
+
+    @property
+    def linked(self) -> set[Name]:
+        return {name for edge in [*self.certain.edges, *self.uncertain, *self.confounded] for name in edge}
+
+
 @dataclass(frozen=True)
 class _Question:
     treatment: Name
     outcome: Name
     observed: Sequence[Name]
     certain: nx.DiGraph
-    uncertain: list[Edge]  # each as it is drawn
+    uncertain: list[Edge]
     confounded: list[Edge]
-    earlier: set[Name] = field(default_factory=set)  # by their tiers
+    earlier: set[Name]  # by their tiers
 
 
 def adjustments(
-    treatment: Name, outcome: Name, observed: Sequence[Name], graph: Any, tiers: list[list[Name]]
+    treatment: Name, outcome: Name, observed: Sequence[Name], arrows: Arrows | None, tiers: list[list[Name]]
 ) -> list[Adjustment]:
     """The distinct adjustments that the graph and tiers allow. The first takes each arrow as it is drawn."""
-    question = _question(treatment, outcome, observed, graph, tiers)
+    question = _question(treatment, outcome, observed, arrows, tiers)
     found: dict[object, Adjustment] = {}
     for adjustment in _readings(question):
         found.setdefault((adjustment.columns, adjustment.no_effect), adjustment)
@@ -79,11 +92,12 @@ def checked_tiers(tiers: Any, names: Sequence[Name]) -> list[list[Name]]:
     return tiers
 
 
-def affected(treatment: Name, graph: Any, tiers: list[list[Name]]) -> set[Name]:
+def affected(treatment: Name, arrows: Arrows | None, tiers: list[list[Name]]) -> set[Name]:
     """The variables that surely come after the treatment."""
-    certain = nx.DiGraph() if graph is None else _arrows(graph)[0]
-    certain.add_node(treatment)
-    return nx.descendants(certain, treatment) | _tiers_around(treatment, tiers)[2]
+    later = _tiers_around(treatment, tiers)[2]
+    if arrows is None or treatment not in arrows.certain:
+        return later
+    return later | nx.descendants(arrows.certain, treatment)
 
 
 def _tiers_around(name: Name, tiers: list[list[Name]]) -> tuple[set[Name], set[Name], set[Name]]:
@@ -94,8 +108,7 @@ def _tiers_around(name: Name, tiers: list[list[Name]]) -> tuple[set[Name], set[N
     return set(), set(), set()
 
 
-def _arrows(graph: Any) -> tuple[nx.DiGraph, list[Edge], list[Edge]]:
-    """The graph of the certain arrows, the uncertain ones, and the confounded pairs."""
+def arrows_of(graph: Any) -> Arrows:
     if is_list_like(graph) and not isinstance(graph, nx.Graph | Mapping):
         try:
             graph = nx.DiGraph(list(graph))
@@ -104,88 +117,100 @@ def _arrows(graph: Any) -> tuple[nx.DiGraph, list[Edge], list[Edge]]:
                 f"The graph must be a networkx.DiGraph or (cause, effect) pairs: {error}"
             ) from None
     marked = MarkedGraph.of(graph)
-    certain, uncertain, confounded = nx.DiGraph(), [], []
-    certain.add_nodes_from(marked.nodes.items())
+    arrows = Arrows(nx.DiGraph(), [], [], [])
+    arrows.certain.add_nodes_from(marked.nodes.items())
     for link in marked.links:
         edge = link.left, link.right
         if link.attributes.get("lag"):
-            raise InputError(
-                f"The edge {link} has a lag. Make the lagged columns, and name them in `adjust`."
-            )
-        if link.settled_marks == BIDIRECTED:
-            confounded.append(edge)
+            arrows.lagged.append(edge)
+        elif link.settled_marks == BIDIRECTED:
+            arrows.confounded.append(edge)
         elif link.settled_marks == UNDIRECTED:
-            uncertain.append(edge)
+            arrows.uncertain.append(edge)
         else:
-            certain.add_edge(*edge)
-    require_acyclic(certain)
-    return certain, uncertain, confounded
+            arrows.certain.add_edge(*edge)
+    require_acyclic(arrows.certain)
+    return arrows
 
 
 def _question(
-    treatment: Name, outcome: Name, observed: Sequence[Name], graph: Any, tiers: list[list[Name]]
+    treatment: Name, outcome: Name, observed: Sequence[Name], arrows: Arrows | None, tiers: list[list[Name]]
 ) -> _Question:
+    """Join the graph and the tiers."""
     earlier, alongside, later = _tiers_around(treatment, tiers)
-    if graph is None:
+    if arrows is None:
         if not any(treatment in tier for tier in tiers):
             raise InputError(f"The treatment {treatment!r} is in no tier. Put it after what may cause it.")
-        certain, confounded = nx.DiGraph(), list[Edge]()
-        uncertain = [(treatment, name) for name in observed if name in alongside - {outcome}]
-        certain.add_edges_from((name, treatment) for name in observed if name in earlier)
-    else:
-        certain, uncertain, confounded = _arrows(graph)
-        for name in (treatment, outcome):
-            if name not in certain:
-                raise InputError(f"The graph has no node {name!r}. Its nodes are {listing(list(certain))}.")
-        observed = [name for name in observed if not certain.nodes.get(name, {}).get("latent")]
-    certain.add_nodes_from([treatment, outcome, *(name for edge in uncertain for name in edge)])
-    certain.add_nodes_from(name for name in observed if name in earlier | later)
+        graph = nx.DiGraph([(name, treatment) for name in observed if name in earlier])
+        graph.add_nodes_from([treatment, outcome, *(name for name in observed if name in alongside)])
+        arrows = Arrows(
+            graph, [(treatment, name) for name in observed if name in alongside - {outcome}], [], []
+        )
+    if arrows.lagged:
+        raise InputError(
+            "The graph has edges with a lag. Make the lagged columns, and name them in `adjust`."
+        )
+    for name in (treatment, outcome):
+        if name not in arrows.certain:
+            raise InputError(
+                f"The graph has no node {name!r}. Its nodes are {listing(list(arrows.certain))}."
+            )
 
+    certain, uncertain = arrows.certain.copy(), []
+    observed = [name for name in observed if not certain.nodes.get(name, {}).get("latent")]
+    certain.add_nodes_from(name for name in observed if name in earlier)
     backward = (nx.descendants(certain, treatment) & earlier) | (nx.ancestors(certain, treatment) & later)
     if backward:
         raise InputError(
-            f"The graph and the tiers put {treatment!r} and {backward.pop()!r} in opposite orders."
+            f"The graph and the tiers disagree on the order of {treatment!r} and {backward.pop()!r}."
         )
-    for cause, effect in list(uncertain):
-        if (
-            treatment in (cause, effect)
-            and (other := effect if cause == treatment else cause) in earlier | later
-        ):
-            uncertain.remove((cause, effect))
-            certain.add_edge(*((other, treatment) if other in earlier else (treatment, other)))
+    # A missing edge is no proof of no effect, so the treatment may cause all that comes later.
     certain.add_edges_from((treatment, name) for name in observed if name in later)
-    return _Question(treatment, outcome, observed, certain, uncertain, confounded, earlier)
+    for cause, effect in arrows.uncertain:
+        other = effect if cause == treatment else cause
+        if treatment not in (cause, effect) or other not in earlier | later:
+            uncertain.append((cause, effect))
+        elif other in earlier:
+            certain.add_edge(other, treatment)
+    return _Question(treatment, outcome, observed, certain, uncertain, arrows.confounded, earlier)
 
 
 def _readings(question: _Question) -> Iterator[Adjustment]:
-    treatment = question.treatment
-    cautious, as_drawn = _adjustment(question, ()), _adjustment(question, (), trusting=True)
-    if cautious.columns is None:
-        yield as_drawn
-    else:
-        yield cautious
-        added = set(as_drawn.columns or ()) - set(cautious.columns)
-        arrows = tuple(edge for edge in question.uncertain if added & set(edge))
-        if arrows:
-            yield as_drawn._replace(reading=f"if {_spelled(arrows)}", arrows=arrows)
+    # An earlier tier is safe to adjust for, so hidden causes that would make it unsafe are another reading.
+    early = [edge for edge in question.confounded if question.earlier & set(edge)]
+    main = replace(question, confounded=[edge for edge in question.confounded if edge not in early])
+    cautious, as_drawn = _adjustment(main, ()), _adjustment(main, (), trusting=True)
+    first = as_drawn if cautious.columns is None else cautious
+    yield first
 
-    doubtful = [edge for edge in question.uncertain if treatment in edge]
-    sizes = range(1, len(doubtful) + 1) if len(doubtful) <= FEW_ARROWS else [1]
-    choices = [chosen for size in sizes for chosen in combinations(doubtful, size)]
-    choices += [tuple(edge for edge in doubtful if edge[end] == treatment) for end in (0, 1)]
-    for flipped in filter(None, choices):
-        adjustment = _adjustment(question, flipped)
+    def concerned(edges: list[Edge], other: Adjustment) -> tuple[Edge, ...]:
+        """The edges at the columns on which two adjustments differ."""
+        changed = set(first.columns or ()) ^ set(other.columns or ())
+        return tuple(edge for edge in edges if changed & set(edge))
+
+    if arrows := concerned(question.uncertain, as_drawn):
+        yield as_drawn._replace(reading=f"if {_spelled(arrows)}", arrows=arrows)
+    if early and (arrows := concerned(early, strict := _adjustment(question, ()))):
+        yield strict._replace(reading=f"if {_spelled(arrows, '<->')}", arrows=arrows)
+    if main.confounded:
+        plain = _adjustment(replace(main, uncertain=main.uncertain + main.confounded, confounded=[]), ())
+        arrows = concerned(main.confounded, plain) or tuple(main.confounded)
+        yield plain._replace(reading=f"if {_spelled(arrows)}, with no hidden cause", arrows=arrows)
+
+    for flipped in _flips(question):
+        adjustment = _adjustment(main, flipped)
         if adjustment.columns is not None or adjustment.obstacle:
             reading = f"if {_spelled((effect, cause) for cause, effect in flipped)}"
             yield adjustment._replace(reading=reading, arrows=flipped)
 
-    if question.confounded:
-        plain = replace(question, uncertain=question.uncertain + question.confounded, confounded=[])
-        adjustment = _adjustment(plain, ())
-        changed = {treatment, *(set(adjustment.columns or ()) ^ set(cautious.columns or ()))}
-        arrows = tuple(edge for edge in question.confounded if changed & set(edge))
-        if adjustment.columns is not None and arrows:
-            yield adjustment._replace(reading=f"if {_spelled(arrows)}, with no hidden cause", arrows=arrows)
+
+def _flips(question: _Question) -> list[tuple[Edge, ...]]:
+    """Sets of uncertain arrows at the treatment to turn round. Of many: all out, all in, and each alone."""
+    doubtful = [edge for edge in question.uncertain if question.treatment in edge]
+    if len(doubtful) <= FEW_ARROWS:
+        return [chosen for size in range(1, len(doubtful) + 1) for chosen in combinations(doubtful, size)]
+    extremes = [tuple(edge for edge in doubtful if edge[end] == question.treatment) for end in (0, 1)]
+    return [*filter(None, extremes), *combinations(doubtful, 1)]
 
 
 def _adjustment(question: _Question, flipped: Collection[Edge], trusting: bool = False) -> Adjustment:
@@ -236,7 +261,7 @@ def _open_back_door(dag: nx.DiGraph, question: _Question, unadjusted: set[Name])
     described = [
         f"the hidden cause in {name.edge[0]!r} <-> {name.edge[1]!r}"
         if isinstance(name, _Hidden)
-        else f"{name!r}, which is not a column"
+        else f"{name!r}, which is not a usable column"
         for name in culprits or hidden
     ]
     return f"No adjustment blocks the back door through {' and '.join(described[:4])}."
@@ -247,5 +272,5 @@ def _reach(graph: nx.DiGraph, sources: set[Name]) -> set[Name]:
     return {name for layer in nx.bfs_layers(graph, list(sources)) for name in layer}
 
 
-def _spelled(arrows: Iterable[Edge]) -> str:
-    return " and ".join(f"{cause!r} -> {effect!r}" for cause, effect in arrows)
+def _spelled(arrows: Iterable[Edge], sign: str = "->") -> str:
+    return " and ".join(f"{cause!r} {sign} {effect!r}" for cause, effect in arrows)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from tscm.inference.effects import covariates, responses
+from tscm.inference.effects.balance import balance_of
 from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.responses import Linearised, Responses
 from tscm.inference.effects.study import Study
@@ -130,6 +131,7 @@ def analyses(
     fits: list[list[Responses]] = [[] for _ in outcomes]
     for matrix in covariates.completed(study, treatment, standard, seed):
         assignment = assign(study, matrix, values)
+        balance = balance_of(treatment, matrix, standard, study.weights * study.seen)
         for own, outcome in zip(fits, outcomes, strict=True):
-            own.append(responses.responses(study, matrix, outcome, values, assignment))
+            own.append(responses.responses(study, matrix, outcome, values, assignment, balance))
     return [Analysis(study, values, contrast, own) for own in fits]

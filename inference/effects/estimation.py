@@ -1,6 +1,6 @@
 """The effect of one column on another, from the rows themselves."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,19 @@ from tscm.data.experiments import Interventions
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
 from tscm.inference.effects import question as asking
-from tscm.inference.effects.adjustment import Adjustment, adjustments, affected, checked_tiers
+from tscm.inference.effects.adjustment import (
+    Adjustment,
+    Arrows,
+    adjustments,
+    affected,
+    arrows_of,
+    checked_tiers,
+)
 from tscm.inference.effects.analysis import NO_EFFECT, Analysis, Effect
 from tscm.inference.effects.question import Question
 from tscm.inference.effects.result import Estimate, effect_table, spelled
 
-LEAST_OVERLAP = 0.5  # where fewer rows than this have overlap, the effect is theirs alone
+LEAST_OVERLAP = 0.4  # where fewer rows than this have overlap, the effect is theirs alone
 NOTABLE = 0.02  # the share of rows without overlap that earns a notice
 LEAST_VARIATION = 1e-3  # the share of a dose's variance that its covariates must leave
 MOST_READINGS = 12  # each is a whole estimate
@@ -86,12 +93,15 @@ def estimate(
         raise InputError(f"{treatment!r} is both the treatment and the outcome. Name two columns.")
     tiers = checked_tiers(tiers, names)
     stated = None if adjust is None else _checked_adjust(adjust, treatment, outcome, names)
-    design = [name for name in (weights, unit) if is_hashable(name) and name is not None]
-    unread = [name for name in design if name not in (treatment, outcome, *(stated or ()))]
+    arrows = None if graph is None else arrows_of(graph)
+    design = {name for name in (weights, unit) if is_hashable(name) and name is not None}
+    if stated is None:
+        named = set().union(*tiers, arrows.linked if arrows else ())
+        candidates = named | (set(arrows.certain if arrows else ()) - design)
+    else:
+        named = candidates = set(stated)
 
-    typed = _typed(
-        table, frame, types, interventions, None if stated is None else [treatment, outcome, *stated], unread
-    )
+    typed = _typed(table, frame, types, interventions, {treatment, outcome, *candidates})
     cells = typed.weights if weights is None else asking.cells_of("weights", weights, frame)
     question = Question(
         table=typed,
@@ -102,12 +112,17 @@ def estimate(
         weights=None if cells is None else asking.checked_weights(pd.Series(cells), frequencies),
         frequencies=frequencies,
         units=None if unit is None else asking.checked_units(asking.cells_of("unit", unit, frame)),
+        unit_name=unit if is_hashable(unit) else None,
         seed=seed,
     )
 
-    after = affected(treatment, graph, tiers) | {outcome}
-    observed = [name for name in typed.all_names if name not in unread]
-    readings, rows, notices = _plan(question, observed, stated, graph, tiers)
+    after = affected(treatment, arrows, tiers) | {outcome}
+    usable = (candidates & set(typed.names)) | (named & _needless(question, arrows)) | {treatment, outcome}
+    observed = [name for name in typed.all_names if name in usable]
+    readings, rows, notices = _plan(question, observed, stated, arrows, tiers)
+    if stated is None and arrows is None and tiers:
+        free = [name for name in typed.all_names if name not in named | design | {outcome}]
+        notices += [f"Not adjusted for, since they are in no tier: {listing(free)}."] if free else []
     if late := [name for name in stated or () if name in after]:
         notices.append(
             f"The graph or tiers put {listing(late)} after the treatment, so adjusting biases the effect."
@@ -129,27 +144,32 @@ def _checked_adjust(adjust: Any, treatment: Name, outcome: Name, names: list[Nam
 
 
 def _typed(
-    table: Any,
-    frame: pd.DataFrame,
-    types: Any,
-    interventions: Interventions,
-    needed: list[Name] | None,
-    unread: list[Name],
+    table: Any, frame: pd.DataFrame, types: Any, interventions: Interventions, needed: set[Name]
 ) -> Table:
-    """Type the columns that can matter, so that no other is an error or displaces its copy."""
+    """Type only the columns that can matter, so that no other raises an error or displaces its copy."""
     if isinstance(table, Table):
         return table
-    if not isinstance(types, dict | None):
-        return prepare(frame, types, interventions)
-    if needed is not None and interventions is None:
-        unread = [name for name in frame.columns if name not in needed]
-    return prepare(
-        frame, {**(types or {}), **{name: "ignore" for name in unread if name in frame}}, interventions
-    )
+    if interventions is None and isinstance(types, Mapping | None):
+        types = {**(types or {}), **{name: "ignore" for name in frame.columns if name not in needed}}
+    return prepare(frame, types, interventions)
+
+
+def _needless(question: Question, arrows: Arrows | None) -> set[Name]:
+    """The columns that are set aside, yet count as observed.
+
+    A graph's confounder that is merely unreadable is as good as hidden. A constant or a copy is not.
+    """
+    linked, reasons = arrows.linked if arrows else set(), question.table.set_aside
+    harmless = {name for name, reason in reasons.items() if "constant" in reason or "copy" in reason}
+    return (set(reasons) - linked) | harmless | {question.unit_name}
 
 
 def _plan(
-    question: Question, observed: list[Name], stated: list[Name] | None, graph: Any, tiers: list[list[Name]]
+    question: Question,
+    observed: list[Name],
+    stated: list[Name] | None,
+    arrows: Arrows | None,
+    tiers: list[list[Name]],
 ) -> tuple[list[Adjustment], np.ndarray, list[str]]:
     """The adjustments to try, the rows that may be used, and notices about both."""
     table, treatment, outcome = question.table, question.treatment.name, question.outcome.name
@@ -157,15 +177,10 @@ def _plan(
     if stated is not None:
         return [Adjustment(tuple(stated))], everywhere, []
 
-    readings, notices = [], []
-    if graph is not None or tiers:
-        readings = adjustments(treatment, outcome, observed, graph, tiers)
-    if graph is None and (
-        free := [name for name in table.names if not any(name in tier for tier in [*tiers, [outcome]])]
-    ):
-        notices.append(f"Not adjusted for, since they are in no tier: {listing(free)}.")
+    known = arrows is not None or tiers
+    readings = adjustments(treatment, outcome, observed, arrows, tiers) if known else []
     if readings and readings[0].columns is not None:
-        return readings, everywhere, notices
+        return readings, everywhere, []
 
     assigned = table.intervened[table.names.index(treatment)] & question.undisturbed(())
     if assigned.sum() >= asking.LEAST_TOTAL and pd.Series(question.values(treatment)[assigned]).nunique() > 1:
@@ -176,7 +191,7 @@ def _plan(
             f"Say what may cause both {treatment!r} and {outcome!r}: give `adjust`, `graph` or `tiers`. "
             "For a randomised trial, give adjust=[]."
         )
-    return readings, everywhere, notices
+    return readings, everywhere, []
 
 
 def _estimate(
@@ -186,7 +201,8 @@ def _estimate(
     table, treatment = question.table, question.treatment.name
     if adjustment.columns is None:
         return replace(blank, notices=(adjustment.obstacle,))
-    left_out = {name: table.set_aside[name] for name in adjustment.columns if name in table.set_aside}
+    columns = [name for name in adjustment.columns if name != question.unit_name]
+    left_out = {name: table.set_aside[name] for name in columns if name in table.set_aside}
     notices = [f"Column {name!r} is not adjusted for: {reason}." for name, reason in left_out.items()]
     if any(f"copy of {treatment!r}" in reason for reason in left_out.values()):
         return replace(blank, notices=(*notices, "The two cannot be told apart."))

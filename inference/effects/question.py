@@ -36,6 +36,7 @@ class Question:
     weights: Vector | None
     frequencies: bool | None
     units: np.ndarray | None
+    unit_name: Name  # None if the units are no column
     seed: int
 
     def values(self, name: Name) -> Vector:
@@ -65,14 +66,15 @@ class Question:
     def undisturbed(self, adjusted: Collection[Name]) -> np.ndarray:
         """The rows in which no experiment set the outcome, or a column that may lie on the way to it."""
         others = [name != self.treatment.name and name not in adjusted for name in self.table.names]
-        return ~self.table.intervened[others].any(axis=0)
+        return np.logical_not(self.table.intervened[others].any(axis=0))
 
     def analyse(
         self, adjusted: Collection[Name], rows: np.ndarray, all_levels: bool = True
     ) -> list[Analysis]:
         """An analysis of the outcome, or of each of `outcome_levels`."""
-        names = sorted(adjusted, key=str)
-        columns = tuple(self.table.columns[self.table.names.index(name)] for name in names)
+        names = sorted(set(adjusted) - {self.unit_name}, key=str)
+        columns = [self.table.columns[self.table.names.index(name)] for name in names]
+        covariates = [self.values(name) for name in names]
         treatment, outcome = self.values(self.treatment.name), self.values(self.outcome.name)
         if self.treatment.is_numeric:
             treatment = self.treatment.in_units(treatment)
@@ -83,17 +85,30 @@ class Question:
         counts = (weights if self.counts_copies else weights > 0) * ~np.isnan(treatment + outcome)
         if counts.sum() < LEAST_TOTAL:
             raise InputError(
-                f"{counts.sum():.0f} usable rows hold both {self.treatment.name!r} and {self.outcome.name!r}, "
+                f"{counts.sum():.0f} usable rows hold both the treatment and the outcome, "
                 f"and an estimate needs {LEAST_TOTAL}."
             )
+        contrast: tuple[int, int] | None
         if self.treatment.is_categorical:
             values, contrast = self._levels(treatment, counts)
             treatment = np.where(np.isin(treatment, values), treatment, np.nan)
         else:
             values, contrast = self._doses(treatment[counts > 0], weights[counts > 0])
 
-        cells = np.array([treatment, outcome, *map(self.values, names)])
-        study = study_of(columns, cells, weights, self.counts_copies, self.units, self.seed)
+        if self.unit_name in adjusted:
+            # A held-out unit's own term cannot be learnt, so its means stand in for it (Mundlak, 1978).
+            shares = (
+                [treatment] if self.treatment.is_numeric else [treatment == value for value in values[1:]]
+            )
+            numbers = [own for column, own in zip(columns, covariates, strict=True) if column.is_numeric]
+            means = pd.DataFrame(np.transpose([*shares, *numbers]), dtype=float).where(
+                pd.Series(weights > 0), axis=0
+            )
+            covariates += list(means.groupby(self.units).transform("mean").to_numpy().T)
+            columns += [Column(self.unit_name, "continuous")] * means.shape[1]
+
+        cells = np.array([treatment, outcome, *covariates])
+        study = study_of(tuple(columns), cells, weights, self.counts_copies, self.units, self.seed)
         codes = self.outcome_levels if all_levels else self.outcome_levels[:1]
         indicators = [np.where(np.isnan(study.outcome), np.nan, study.outcome == code) for code in codes]
         return analyses(

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tscm.inference.effects import stacking
+from tscm.inference.effects.balance import Balance
 from tscm.inference.effects.learners import Matrix, Rows, Vector
 from tscm.inference.effects.stacking import FOLDS
 from tscm.inference.effects.study import Study
@@ -51,6 +52,8 @@ class Responses:
 
     study: Study
     assignment: Assignment
+    balance: Balance
+    settings: np.ndarray  # the treatment's columns at each value
     expected: ByValue  # held out
     bagged: ByValue  # the mean of all the folds' fits
     deviations: Annotated[np.ndarray, "values replicates rows"]
@@ -72,13 +75,15 @@ class Responses:
             target, inverse = target * match[like], inverse * relative[like]
         if not (target.any() and inverse.any()):
             return Linearised(np.nan, target * np.nan, np.zeros(1), target * np.nan)
-        target, inverse = target / target.sum(), inverse / inverse.sum()
-
-        predicted, correction = target @ self.expected[value], inverse @ self.residuals
-        influence = target * (self.expected[value] - predicted) + inverse * (self.residuals - correction)
-        return Linearised(
-            predicted + correction, influence, self.deviations[value] @ (target * lacking), inverse
+        target = target / target.sum()
+        representer = self.balance.corrected(
+            inverse / inverse.sum(), np.append(1, self.settings[value]), target
         )
+
+        predicted, correction = target @ self.expected[value], representer @ self.residuals
+        influence = target * (self.expected[value] - predicted) + representer * (self.residuals - correction)
+        extrapolation = self.deviations[value] @ (target * lacking)
+        return Linearised(predicted + correction, influence, extrapolation, representer)
 
     def slope(self, group: np.ndarray) -> Linearised:
         """The change in the outcome for one unit more of a dose, averaged over a group."""
@@ -86,8 +91,11 @@ class Responses:
         assert dose is not None and outcome is not None
         representer = self.study.weights * group * dose
         representer /= representer @ dose or np.nan
-        estimate = representer @ outcome
-        return Linearised(estimate, representer * (outcome - estimate * dose), np.zeros(1), representer)
+        first = representer @ outcome
+        one_unit = np.array([0, 1 / self.study.treatment[self.study.seen].std()])
+        representer = self.balance.corrected(representer, one_unit, np.zeros_like(dose))
+        influence = representer * (outcome - first * dose)
+        return Linearised(first + influence.sum(), influence, np.zeros(1), representer)
 
 
 def treatment_columns(study: Study, values: np.ndarray, is_dose: bool, setting: Vector) -> Matrix:
@@ -151,7 +159,12 @@ def _spread(values: Vector) -> float:
 
 
 def responses(
-    study: Study, covariates: Matrix, outcome: Vector, values: np.ndarray, assignment: Assignment
+    study: Study,
+    covariates: Matrix,
+    outcome: Vector,
+    values: np.ndarray,
+    assignment: Assignment,
+    balance: Balance,
 ) -> Responses:
     """Regress an outcome, which is a number or an indicator, on the treatment and the covariates."""
     seen, folds, doses = study.seen, study.folds, assignment.residuals
@@ -182,10 +195,10 @@ def responses(
     shares = np.broadcast_to(shares, (len(settings) - 1, len(library)))
     by_fold = np.einsum("vl,vlfr->vfr", shares, predicted[1:])
     bagged = by_fold.mean(axis=1, keepdims=True)
-    # Two doubts about a prediction: the grouped jackknife of the folds, and the learners' disagreement.
-    jackknife = (by_fold - bagged) * np.sqrt((FOLDS - 1) / FOLDS)
+    # Two doubts about a prediction: how much it varies between the folds, and between the learners.
+    instability = (by_fold - bagged) / np.sqrt(FOLDS - 1)
     disagreement = (predicted[1:].mean(axis=2) - bagged) * np.sqrt(shares)[:, :, None]
-    deviations = np.concatenate([jackknife, disagreement], axis=1).astype(np.float32)
+    deviations = np.concatenate([instability, disagreement], axis=1).astype(np.float32)
 
     slopes = partialled = None
     if doses is not None:
@@ -200,6 +213,8 @@ def responses(
     return Responses(
         study=study,
         assignment=assignment,
+        balance=balance,
+        settings=treatment_columns(study, values, doses is not None, values),
         expected=centre + scale * stacking.held_out(by_fold[:count], folds),
         bagged=centre + scale * bagged[:count, 0],
         deviations=scale * deviations[:count],

@@ -4,7 +4,8 @@ This is Friedman's MARS (1991), with steps beside its hinges. One matrix product
 a chosen term by a factor, and stepwise least squares then chooses from the best of them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,32 +13,36 @@ import numpy as np
 
 from tscm.inference.effects.learners import Matrix, Predictor, Rows, Vector, logistic, ridge, with_intercept
 
-Term = frozenset[int]
-"""The positions of the factors whose product it is."""
-
 MOST_TERMS = 120
 MOST_FACTORS = 3  # of covariates in one term; the treatment may be a further one
-MOST_KNOTS = 12
-SHORT_LIST = 40  # extensions that one pass scores exactly
-PASSES = 12
+MOST_KNOTS = 12  # of a column in the scan; a chosen step may then move to any value
+MOST_CELLS = 2**25  # of the scan's matrix of factors and rows
+SHORT_LIST = 40  # stems whose best extension one pass scores exactly
 LEAST_SUPPORT = 4  # effective rows that a term must rest on
+LINE, HINGE, STEP = range(3)
 
 
-class Factors(NamedTuple):
-    """Functions `clip(slope * (column - knot), 0, top)`. Factors 2i and 2i + 1 are mirror images."""
+class Factor(NamedTuple):
+    """A function of one column, which runs from 0 to 1 in the training rows."""
 
-    column: np.ndarray
-    knot: np.ndarray
-    slope: np.ndarray
-    top: np.ndarray
+    column: int
+    shape: int
+    knot: float = 0.0
+    rising: bool = True
 
-    def of(self, inputs: Matrix, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The values of the chosen factors, as `[factors, rows]`."""
-        column, knot, slope, top = (field[chosen] for field in self)
-        values = np.ascontiguousarray(inputs.T, np.float32)[column]
-        values -= knot[:, None]
-        values *= slope[:, None]
-        return values.clip(0, top[:, None], out=values)
+    def mirrored(self) -> "Factor":
+        return Factor(self.column, self.shape, self.knot, not self.rising)
+
+    def of(self, columns: np.ndarray) -> Vector:
+        values = columns[self.column]
+        if self.shape == LINE:
+            return values if self.rising else 1 - values
+        beyond = values - self.knot if self.rising else self.knot - values
+        return np.maximum(beyond, 0) if self.shape == HINGE else (beyond > 0).astype(np.float32)
+
+
+Term = tuple[Factor, ...]
+"""A product of factors, which are sorted."""
 
 
 def splines(rows: Rows) -> Predictor:
@@ -58,119 +63,145 @@ def spline_log_odds(rows: Rows) -> Predictor:
 def _chosen_basis(rows: Rows) -> Callable[[Matrix, Matrix], Matrix]:
     """The function that gives the chosen terms of any rows, each scaled to unit variance."""
     inputs = np.column_stack([rows.treatment, rows.covariates])
-    factors = _factors(inputs)
-    values = factors.of(inputs)
-    terms = _search(rows, factors, values)
-    scales = _products(values, terms).std(axis=1) + 1e-12
+    low, span = inputs.min(axis=0), np.ptp(inputs, axis=0) + 1e-12
 
-    used = sorted(set().union(*terms))
-    renumbered = [frozenset(map(used.index, term)) for term in terms]
+    def scaled(treatment: Matrix, covariates: Matrix) -> np.ndarray:
+        """`[columns, rows]`, held within the training range, since products extrapolate badly."""
+        values = (np.column_stack([treatment, covariates]) - low) / span
+        return np.ascontiguousarray(values.T, np.float32).clip(0, 1)
 
-    def basis(treatment: Matrix, covariates: Matrix) -> Matrix:
-        values = factors.of(np.column_stack([treatment, covariates]), np.array(used, int))
-        return _products(values, renumbered).T / scales
-
-    return basis
+    columns = scaled(rows.treatment, rows.covariates)
+    terms = _search(rows, columns) if len(columns) else []
+    scales = _products(columns, terms).std(axis=1) + 1e-12
+    return lambda treatment, covariates: _products(scaled(treatment, covariates), terms).T / scales
 
 
-def _factors(inputs: Matrix) -> Factors:
-    """Each column as a line, and as a step and a hinge at some of its quantiles."""
-    steep = 1e6  # a hinge this steep, with a top of 1, is a step
-    count = int(np.clip(np.sqrt(len(inputs)) / 5, 3, MOST_KNOTS))
-    quantiles = len(inputs) * np.arange(1, count + 1) // (count + 1)
-    entries = []
-    for column, values in enumerate(np.sort(inputs.T)):
-        low, high = values[0], values[-1]
-        entries += [(column, low, 1, high - low), (column, high, -1, high - low)]
-        distinct = np.unique(values)
-        if len(distinct) <= 2:
-            continue
-        for place in np.unique(np.searchsorted(distinct[:-2], values[quantiles])):
-            knot = (distinct[place] + distinct[place + 1]) / 2
-            entries += [(column, knot, steep, 1), (column, knot, -steep, 1)]
-            entries += [(column, knot, 1, high - knot), (column, knot, -1, knot - low)]
-    column, *numbers = np.array(entries, np.float32).reshape(-1, 4).T
-    return Factors(column.astype(int), *numbers)
-
-
-def _products(values: np.ndarray, terms: list[Term]) -> np.ndarray:
-    products = np.ones((len(terms), values.shape[1]), np.float32)
+def _products(columns: np.ndarray, terms: list[Term]) -> np.ndarray:
+    values = {factor: factor.of(columns) for factor in set().union(*terms)}
+    products = np.ones((len(terms), columns.shape[1]), np.float32)
     for product, term in zip(products, terms, strict=True):
         for factor in term:
             product *= values[factor]
     return products
 
 
-def _search(rows: Rows, factors: Factors, values: np.ndarray) -> list[Term]:
-    root = np.sqrt(rows.weights).astype(np.float32)
-    free = with_intercept(rows.treatment).T * root
-    of_treatment = frozenset(np.flatnonzero(factors.column < rows.treatment.shape[1]).tolist())
-    lines = [frozenset([2 * arm]) for arm in range(rows.treatment.shape[1])]
-    scan = _Scan(values[::2], root)
+def _replaced(term: Term, old: Factor | None, new: Factor) -> Term:
+    return tuple(sorted({*term} - {old} | {new}))
 
+
+def _search(rows: Rows, columns: np.ndarray) -> list[Term]:
+    root = np.sqrt(rows.weights).astype(np.float32)
+    free, response = with_intercept(rows.treatment).T * root, rows.response * root
+    arms = rows.treatment.shape[1]
+    scan = _Scan(columns, root)
+
+    @cache
+    def degree(term: Term) -> int:
+        return sum(factor.column >= arms for factor in term)
+
+    @cache
     def price(term: Term) -> float:
-        """The least F statistic of a term: twice the log of its rivals (Foster and George, 1994)."""
-        rivals = len(values) / 8 * (len(values) / 40 + 1) ** max(len(term - of_treatment) - 1, 0)
+        """The least F statistic of a term: twice the log of its rivals (Foster and George, 1994).
+
+        Neighbouring factors are nearly alike, so only a share of them count as rivals.
+        """
+        rivals = len(scan.factors) / 4 * (1 + len(scan.factors) / 20) ** max(degree(term) - 1, 0)
         return 2 * np.log(2 + rivals)
 
+    @cache
+    def stems_of(term: Term) -> list[Term]:
+        return [stem for stem in _parts(term) if degree(stem) < MOST_FACTORS]
+
     terms: list[Term] = []
-    residuals = _stepwise(free, values[:0], rows.response * root, np.empty(0), 0)[1]
-    for _ in range(PASSES):
-        stems = [stem for stem in _stems([*lines, *terms]) if len(stem - of_treatment) < MOST_FACTORS]
-        extensions = scan.best(stems, _products(values, stems), residuals)
-        offered = list(dict.fromkeys([*terms, *extensions]))
-        products = _products(values, offered) * root
+    lines = [(Factor(arm, LINE),) for arm in range(arms)]
+    residuals = _stepwise(free, columns[:0], response, np.empty(0), 0)[1]
+    for _ in range(max(3, int(np.log2(len(root))) - 3)):  # more rows support more terms
+        stems = dict.fromkeys([(), *(stem for term in [*lines, *terms] for stem in stems_of(term))])
+        extended = scan.extended(list(stems), residuals)
+        offered = list(dict.fromkeys([*terms, *extended, *scan.moved(terms, residuals)]))
+        products = _products(columns, offered) * root
         prices = np.array([price(term) for term in offered])
-        squares = products**2
-        support = squares.sum(axis=1) ** 2 / (np.einsum("ij,ij->i", squares, squares) + 1e-30)
+        squares = products.astype(float) ** 2
+        support = squares.sum(axis=1) ** 2 / (np.einsum("ij,ij->i", squares, squares) + 1e-300)
         prices[support < LEAST_SUPPORT] = np.inf
 
-        kept, residuals = _stepwise(free, products, rows.response * root, prices, len(terms))
+        kept, residuals = _stepwise(free, products, response, prices, len(terms))
         previous, terms = terms, [offered[index] for index in kept]
         if terms == previous:
             break
     return terms
 
 
-def _stems(terms: Iterable[Term]) -> list[Term]:
+def _parts(term: Term) -> list[Term]:
     """What a new term may extend: any part of a chosen term, also with one factor mirrored."""
-    stems: dict[Term, None] = {frozenset(): None}
-    for term in terms:
-        for size in range(1, len(term) + 1):
-            for part in map(frozenset, combinations(sorted(term), size)):
-                stems[part] = None
-                stems.update({part - {factor} | {factor ^ 1}: None for factor in part})
-    return list(stems)
+    parts: list[Term] = []
+    for size in range(1, len(term) + 1):
+        for part in combinations(term, size):
+            parts += [part, *(_replaced(part, factor, factor.mirrored()) for factor in part)]
+    return parts
 
 
 class _Scan:
-    """Scores each product of a stem and a factor by the squares that it explains beyond the stem alone."""
+    """Proposes terms, by the squares of the residuals that each would explain on its own."""
 
-    def __init__(self, factors: np.ndarray, root: Vector) -> None:
-        self.factors, self.squares, self.root = factors, factors**2, root
-        self.moments: dict[Term, tuple[np.ndarray, np.ndarray]] = {}
+    def __init__(self, columns: np.ndarray, root: Vector) -> None:
+        self.columns, self.root = columns, root
+        self.order = np.argsort(columns, kind="stable")
+        self.sorted = np.take_along_axis(columns, self.order, axis=1)
+        self.factors = [Factor(column, LINE) for column in range(len(columns))]
+        count = int(min(np.clip(np.sqrt(len(root)) / 5, 3, MOST_KNOTS), MOST_CELLS / columns.size / 2))
+        for column, values in enumerate(self.sorted):
+            for knot in knots(values, count):
+                self.factors += [Factor(column, STEP, knot), Factor(column, HINGE, knot)]
+        self.values = np.array([factor.of(columns) for factor in self.factors])
+        self.squares = self.values**2
+        self.moments: dict[Term, list[np.ndarray]] = {}
 
-    def best(self, stems: list[Term], products: np.ndarray, residuals: Vector) -> list[Term]:
-        """The best products, with their mirror images and their stems."""
-        products = products * self.root
+    def extended(self, stems: list[Term], residuals: Vector) -> list[Term]:
+        """The best products of a stem and a factor, with their mirror images and their stems."""
+        products = _products(self.columns, stems) * self.root
         new = [index for index, stem in enumerate(stems) if stem not in self.moments]
         weights = products[new] ** 2
         total = weights.sum(axis=1, keepdims=True) + 1e-20
-        means, squares = weights @ self.factors.T / total, weights @ self.squares.T
+        means, squares = weights @ self.values.T / total, weights @ self.squares.T
         spreads = squares - total * means**2 + 1e-4 * squares + 1e-20  # the last terms outweigh rounding
         self.moments.update({stems[index]: pair for index, *pair in zip(new, means, spreads, strict=True)})
 
         means, spreads = map(np.array, zip(*(self.moments[stem] for stem in stems), strict=True))
         products *= residuals.astype(np.float32)
-        gains = (products @ self.factors.T - products.sum(axis=1, keepdims=True) * means) ** 2 / spreads
+        gains = (products @ self.values.T - products.sum(axis=1, keepdims=True) * means) ** 2 / spreads
 
-        # The constant stem and the treatment come first, and may offer many factors. Others offer their best.
-        found: list[Term] = []
+        # The first stems are the constant and the treatment. Each may offer many factors; the others, one.
         pairs = [(stem, factor) for stem in range(min(3, len(stems))) for factor in _top(gains[stem], 12)]
-        pairs += [(stem, gains[stem].argmax()) for stem in _top(gains.max(axis=1, initial=0), SHORT_LIST)]
-        for stem, factor in pairs:
-            found += [stems[stem] | {2 * int(factor)}, stems[stem] | {2 * int(factor) + 1}, stems[stem]]
+        pairs += [(stem, gains[stem].argmax()) for stem in _top(gains.max(axis=1), SHORT_LIST)]
+        found: list[Term] = []
+        for stem, factor in ((stems[stem], self.factors[factor]) for stem, factor in pairs):
+            found += [stem, _replaced(stem, None, factor), _replaced(stem, None, factor.mirrored())]
         return found
+
+    def moved(self, terms: list[Term], residuals: Vector) -> list[Term]:
+        """Each term with one step moved, so that the rows between its old and new knots are most amiss."""
+        steps = [(term, factor) for term in terms for factor in term if factor.shape == STEP]
+        stems = [tuple(other for other in term if other != factor) for term, factor in steps]
+        found = []
+        for (term, factor), stem in zip(steps, _products(self.columns, stems) * self.root, strict=True):
+            order, values = self.order[factor.column], self.sorted[factor.column]
+            sums, sizes = np.cumsum((stem * residuals)[order]), np.cumsum(stem[order] ** 2, dtype=float)
+            old = np.searchsorted(values, factor.knot) - 1
+            gains = (sums - sums[old]) ** 2 / (np.abs(sizes - sizes[old]) + 1e-9)
+            best = np.argmax(gains[:-1] * (np.diff(values) > 0))
+            found.append(_replaced(term, factor, factor._replace(knot=float(values[best : best + 2].mean()))))
+        return found
+
+
+def knots(ascending: Vector, count: int) -> list[float]:
+    """Points between neighbouring values, near evenly spaced quantiles. Two values need none."""
+    distinct = np.unique(ascending)
+    if len(distinct) <= 2:
+        return []
+    quantiles = ascending[len(ascending) * np.arange(1, count + 1) // (count + 1)]
+    places = np.unique(np.searchsorted(distinct[:-2], quantiles))
+    return ((distinct[places] + distinct[places + 1]) / 2).tolist()
 
 
 def _top(scores: np.ndarray, count: int) -> np.ndarray:

@@ -60,8 +60,16 @@ def effect(options: Namespace) -> None:
     if graph is None and adjust is None:
         searched = types | {name: "ignore" for name in design.values() if name is not None}
         with terminal.progress() as report:
-            settings = {"interventions": interventions, "progress": report}
-            graph = tscm.discover(frame, searched, knowledge, options.preset, options.seed, **settings).graph
+            found = tscm.discover(
+                frame,
+                searched,
+                knowledge,
+                options.preset,
+                options.seed,
+                interventions=interventions,
+                progress=report,
+            )
+        graph = found.graph
     result = tscm.estimate(
         frame,
         treatment,
@@ -96,10 +104,8 @@ def effect(options: Namespace) -> None:
 
 def impute(options: Namespace) -> None:
     from tscm.app.cli import arguments
-    from tscm.data.names import spelled
 
-    model = tscm.load(options.model)
-    frame = arguments.table(options).rename(columns=lambda name: spelled(str(name), model.names))
+    model, frame = arguments.model_and_table(options)
     filled = model.impute(frame, options.seed)
     tscm.write_table(filled, options.table_out or "-")
     terminal.notice(f"Filled {frame.isna().sum().sum() - filled.isna().sum().sum():,} missing cells.")
