@@ -87,7 +87,9 @@ def optimize(
                 f"No row holds {name!r} or a variable that depends on it, so it cannot be fitted. "
                 "Leave it out of `variables`."
             )
-        return _fit(model, name, {member: by_name[member][usable] for member in family}, plan, thresholds, seed)
+        return _fit(
+            model, name, {member: by_name[member][usable] for member in family}, plan, thresholds, seed
+        )
 
     fits = {name: fit for name, fit in zip(names, side_by_side(fit_alone, names), strict=True) if fit}
     final = {name: fit for name, fit in fits.items() if name not in joint.names}
@@ -95,7 +97,9 @@ def optimize(
     histories = [history for _, history in final.values()]
     if joint.names:
         starts = {name: fits[name][0] for name in joint.names if name in fits}
-        fitted, history = joint.run([fitted, fitted.with_mechanisms(starts)] if starts else [fitted], thresholds)
+        fitted, history = joint.run(
+            [fitted, fitted.with_mechanisms(starts)] if starts else [fitted], thresholds
+        )
         histories.append(history)
     losses = np.zeros(max(map(len, histories), default=0))
     for history in histories:
@@ -103,7 +107,9 @@ def optimize(
     return Optimized(fitted, losses)
 
 
-def _fit(model: TSCM, name: Name, values: Rows, plan: runs.Plan, cuts: bool, seed: int) -> tuple[Any, np.ndarray]:
+def _fit(
+    model: TSCM, name: Name, values: Rows, plan: runs.Plan, cuts: bool, seed: int
+) -> tuple[Any, np.ndarray]:
     """The better of a variable's written and fitted mechanisms, and the loss at each step."""
     written, columns = model[name], tuple(map(model.column, values))
     table, moments = typed(columns, values.values()), runs.moments_of([*values.values()])

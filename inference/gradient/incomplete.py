@@ -45,7 +45,9 @@ class _Sample(NamedTuple):
 class JointFit:
     """The fit of those mechanisms among `names` that read or give an unknown cell with a known descendant."""
 
-    def __init__(self, model: Network, cells: Cells, names: Collection[Name], plan: runs.Plan, seed: int) -> None:
+    def __init__(
+        self, model: Network, cells: Cells, names: Collection[Name], plan: runs.Plan, seed: int
+    ) -> None:
         variables = Variables(model)
         gaps = find_gaps(variables, cells)
         is_tied = (gaps.unknown | gaps.observed).any(1)
@@ -112,14 +114,22 @@ class JointFit:
             turns = keys, None if blurs is None else blurs[first : first + _ROUND]
             samples = whole, self._sample(start, rows, drawn.values, drawn.log_evidence)
             share = len(self.incomplete) / self.cells.shape[1]
-            state, fitted, history = _round(plan, self.names, self.tied, start, moments, samples, share, state, turns)
-            if not np.isfinite(history).all() or not all(np.isfinite(x).all() for x in jax.tree.leaves(state[0])):
+            state, fitted, history = _round(
+                plan, self.names, self.tied, start, moments, samples, share, state, turns
+            )
+            if not np.isfinite(history).all() or not all(
+                np.isfinite(x).all() for x in jax.tree.leaves(state[0])
+            ):
                 return None, np.concatenate(losses)
             losses.append(np.asarray(history))
-            model = start.with_mechanisms(dict(zip(self.names, runs.keeping_digits(written, fitted), strict=True)))
+            model = start.with_mechanisms(
+                dict(zip(self.names, runs.keeping_digits(written, fitted), strict=True))
+            )
         return model, np.concatenate(losses)
 
-    def _sample(self, model: Network, rows: np.ndarray, values: np.ndarray, log_evidence: np.ndarray) -> _Sample:
+    def _sample(
+        self, model: Network, rows: np.ndarray, values: np.ndarray, log_evidence: np.ndarray
+    ) -> _Sample:
         """Cells that are not scored hold any value of their column, which keeps the gradient finite."""
         filled = []
         for column, cells, completions in zip(model.columns, self.cells, values, strict=True):

@@ -42,7 +42,9 @@ def adam(steps: int) -> optax.GradientTransformation:
     return optax.adam(optax.cosine_decay_schedule(0.1, steps), b2=0.9)
 
 
-def descend(plan: Plan, loss: Callable[[Any, Any], Array], state: tuple[Any, Any], turns: Any) -> tuple[Any, Array]:
+def descend(
+    plan: Plan, loss: Callable[[Any, Any], Array], state: tuple[Any, Any], turns: Any
+) -> tuple[Any, Array]:
     """Take a step for each of `turns` on `loss(step, turn)`, from a step and the optimiser's memory."""
     optimizer = optax.with_extra_args_support(plan.optimizer)
 

@@ -212,8 +212,12 @@ def test_the_numpyro_model_integrates_out_holes_and_latent_variables():
     model = TSCM({"coin": COIN, "y": y, "x": X, "w": Continuous(Linear({"x": 1.0}))}, latent=["coin"])
     assert list(model.sample(1)) == ["y", "x", "w"] and "coin" in model.sample(1, latent=True)
     frame = pd.DataFrame({"y": [1.0, 2.0], "x": [0.5, np.nan], "w": [np.nan, 2.0]})
-    expected = np.log(stats.norm.pdf([[1], [2]], [0, 3]).mean(1)) + stats.norm.logpdf([0.5, 2], 0, [1, 2**0.5])
-    assert jax.jit(lambda: log_density(model, (frame,), {}, {})[0])() == pytest.approx(expected.sum(), abs=0.02)
+    expected = np.log(stats.norm.pdf([[1], [2]], [0, 3]).mean(1)) + stats.norm.logpdf(
+        [0.5, 2], 0, [1, 2**0.5]
+    )
+    assert jax.jit(lambda: log_density(model, (frame,), {}, {})[0])() == pytest.approx(
+        expected.sum(), abs=0.02
+    )
 
 
 def test_an_ordered_column_decodes_in_order():

@@ -21,7 +21,9 @@ def holes(rows=1, **cells):
 
 
 def test_a_rare_parent_is_summed_over_exactly():
-    model = TSCM({"c": Categorical(["no", "yes"], [0.9995, 0.0005]), "y": Continuous(Split("c", {"no"}, 0, 10))})
+    model = TSCM(
+        {"c": Categorical(["no", "yes"], [0.9995, 0.0005]), "y": Continuous(Split("c", {"no"}, 0, 10))}
+    )
     rows = holes(50, c=None, y=10.0)
     np.testing.assert_allclose(model.log_prob(rows), np.log(0.0005 * stats.norm.pdf(0)), atol=1e-4)
     assert (model.impute(rows)["c"] == "yes").all()
@@ -44,7 +46,9 @@ def test_both_of_two_sharp_modes_are_found():
 
 def test_several_numbers_under_sharp_and_far_evidence():
     total = Continuous(Linear({"a": 1.0, "b": 2.0, "c": {"on": 1.0}}), dist.Normal(0.0, 0.01))
-    model = TSCM({"a": Continuous(), "b": Continuous(), "c": Categorical(["off", "on"], [0.9, 0.1]), "y": total})
+    model = TSCM(
+        {"a": Continuous(), "b": Continuous(), "c": Categorical(["off", "on"], [0.9, 0.1]), "y": total}
+    )
     rows, joint = holes(20, a=None, b=None, c=None, y=12.0), [0.9, 0.1] * stats.norm.pdf(12, [0, 1], 5**0.5)
     assert model.log_prob(rows).mean() == pytest.approx(np.log(joint.sum()), abs=0.2)
     table, _ = model.sample_given({"y": 12.0}, 8000, draws=8000)
@@ -77,7 +81,9 @@ def test_an_effect_given_far_evidence_has_an_honest_error():
     found = model.effect("y", {"t": 1.0}, {"t": 0.0}, given={"w": 5.0}, draws=10_000)
     assert 1e-4 < found.monte_carlo_error < 0.01
     assert found.estimate == pytest.approx(5 / 1.01, abs=4 * found.monte_carlo_error)
-    assert np.isnan(jax.jit(lambda m: m.effect("y", {"t": 1.0}, {"t": 0.0}, given={"w": 5.0}))(model).estimate)
+    assert np.isnan(
+        jax.jit(lambda m: m.effect("y", {"t": 1.0}, {"t": 0.0}, given={"w": 5.0}))(model).estimate
+    )
 
 
 def test_ranges_and_sets_as_evidence(chain):
@@ -160,15 +166,27 @@ def test_predictions_use_causes_and_effects(chain):
     np.testing.assert_allclose(predicted, [1, 2, moment(1) / moment(0)], atol=0.01)
     assert predicted.equals(chain.predict(rows, "x"))
     rows = rows.assign(x=1.5, y=[1.0, 5.0, None])
-    joint = [0.7, 0.3] * stats.norm.pdf(1.5, [0, 2]) * np.vstack([stats.norm.pdf([[1], [5]], [1.5, 4.5]), [1, 1]])
-    np.testing.assert_allclose(chain.predict_proba(rows, "group"), joint / joint.sum(1, keepdims=True), atol=1e-5)
+    joint = (
+        [0.7, 0.3] * stats.norm.pdf(1.5, [0, 2]) * np.vstack([stats.norm.pdf([[1], [5]], [1.5, 4.5]), [1, 1]])
+    )
+    np.testing.assert_allclose(
+        chain.predict_proba(rows, "group"), joint / joint.sum(1, keepdims=True), atol=1e-5
+    )
     assert chain.predict(rows, "group").tolist() == ["a", "b", "b"]
     with pytest.raises(InputError, match="Use `predict`"):
         chain.predict_proba(rows, "x")
 
 
 @pytest.mark.parametrize(
-    "dtype", ["date32[pyarrow]", "timestamp[ms, tz=CET][pyarrow]", "duration[s][pyarrow]", "m8[ns]", "Int64", "float[pyarrow]"]
+    "dtype",
+    [
+        "date32[pyarrow]",
+        "timestamp[ms, tz=CET][pyarrow]",
+        "duration[s][pyarrow]",
+        "m8[ns]",
+        "Int64",
+        "float[pyarrow]",
+    ],
 )
 def test_imputed_cells_have_the_columns_own_type(dtype):
     pytest.importorskip("pyarrow")

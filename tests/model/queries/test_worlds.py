@@ -106,13 +106,19 @@ def test_a_query_beyond_the_fitted_range_says_so():
     curve = Smooth(["x"], [[0.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 1.0], [1.0, 0.0]])
     mechanisms = {"x": Continuous(noise=dist.Uniform(0.0, 1.0)), "y": Continuous(curve)}
     model = TSCM(mechanisms, columns=[Column("x", "continuous", observed=(0, 1))])
-    inside, across, beyond = (model.effect("y", {"x": a}, {"x": b}, draws=99) for a, b in [(1, 0), (3, 0), (3, 2)])
+    inside, across, beyond = (
+        model.effect("y", {"x": a}, {"x": b}, draws=99) for a, b in [(1, 0), (3, 0), (3, 2)]
+    )
     assert (inside.extrapolated, across.extrapolated, beyond.extrapolated) == ((), ("x",), ("x",))
     assert inside.estimate == across.estimate == pytest.approx(2)
     assert np.isnan(beyond.estimate) and "beyond the fitted range of x" in str(beyond)
     rows = model.sample(3)
     assert not rows.attrs and not model.counterfactual(rows, {"x": 0.5}).attrs
-    for result in model.do({"x": 2}).sample(3), model.counterfactual(rows, {"x": 2}), model.predict({"x": [2]}, "y"):
+    for result in (
+        model.do({"x": 2}).sample(3),
+        model.counterfactual(rows, {"x": 2}),
+        model.predict({"x": [2]}, "y"),
+    ):
         assert result.attrs == {"extrapolated": ["x"]}
 
 
@@ -124,7 +130,9 @@ def test_an_effect_with_no_path_points_to_an_estimate(chain):
 def test_a_shift_is_shared_by_shapley_values_whatever_the_encodings():
     before = TSCM({"w": Continuous(), "x": Continuous(1.0), "y": linear(w=1.0, x=2.0)})
     y = Continuous(Linear({"w": 1.0, "x": 5.0}, 500.0))  # it reads x - 100
-    after = TSCM({"w": Continuous(), "x": Continuous(-97.0), "y": y}, columns=[Column("x", "continuous", offset=100.0)])
+    after = TSCM(
+        {"w": Continuous(), "x": Continuous(-97.0), "y": y}, columns=[Column("x", "continuous", offset=100.0)]
+    )
     parts = tscm.attribute_shift(before, after, "y")
     assert parts.to_dict() == pytest.approx({"x": 2 * (2 + 5) / 2, "y": 3 * (1 + 3) / 2, "w": 0}, abs=0.05)
     with pytest.raises(InputError, match=r"tscm\.fit"):

@@ -5,7 +5,7 @@ independent. An unknown cell with no known descendant is in no gap, since its me
 A particle is one way to fill a gap.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -16,7 +16,8 @@ from scipy.sparse.csgraph import connected_components
 
 from tscm._util.parallel import side_by_side
 from tscm.data.columns import Name
-from tscm.model.mechanisms.protocol import finite_support
+from tscm.data.encoding import dtype_of
+from tscm.model.mechanisms.protocol import exact_values, finite_support
 from tscm.model.network import Network
 from tscm.model.queries.conditioning.evidence import Within
 from tscm.model.runtime.blocks import LocalModel, in_order
@@ -31,6 +32,7 @@ PerParticle = Annotated[np.ndarray, "gaps particles"]
 
 _BATCH = 2**19  # particles that are held at once
 _PENALTY = 1e12  # nats for each unit by which a particle misses; it outweighs any real log-likelihood
+_TIE_DRAWS = 128  # so few 32-bit draws from a density are almost never equal
 _NEAREST_MISS, _UNGUIDED_MISS = 1e-6, 1e3
 
 
@@ -50,6 +52,24 @@ class Variables:
         """Each variable's values, where they can be listed and scored."""
         pairs = zip(self.model.mechanisms.values(), self.simulated, strict=True)
         return [None if simulated else finite_support(mechanism) for mechanism, simulated in pairs]
+
+    def atoms(self, variable: int) -> np.ndarray:
+        """The values at which a continuous variable has a mass."""
+        column = self.model.columns[variable]
+        atoms = exact_values(self.model[column.name]) if column.is_continuous else ()
+        return np.unique(np.asarray(atoms, dtype_of(column))).astype(float)
+
+    def has_density(self, variable: int, draws: np.ndarray) -> np.ndarray:
+        """Whether draws, along the last axis, show no mass at a point that the mechanism did not declare.
+
+        An integer counts, as a density that is level within a half of each whole number.
+        """
+        column = self.model.columns[variable]
+        if not column.is_continuous:
+            return np.full(draws.shape[:-1], column.is_integer)
+        ordered = np.sort(draws[..., :_TIE_DRAWS])
+        ties = (np.diff(ordered) == 0) & ~np.isin(ordered[..., 1:], self.atoms(variable))
+        return ties.sum(-1) < 2
 
     def local(self, variable: int) -> LocalModel:
         if variable not in self._locals:
@@ -101,6 +121,13 @@ class Gaps:
     def __getitem__(self, chosen: np.ndarray | slice) -> "Gaps":
         marks = {name: getattr(self, name)[:, chosen] for name in ("unknown", "observed", "summed")}
         return replace(self, rows=self.rows[chosen], **marks)
+
+    @staticmethod
+    def joined(parts: Sequence["Gaps"]) -> "Gaps":
+        fields = "rows", "unknown", "observed", "summed"
+        return replace(
+            parts[0], **{name: np.hstack([getattr(part, name) for part in parts]) for name in fields}
+        )
 
     def batches(self, particles: int) -> Iterator["Gaps"]:
         step = max(1, _BATCH // particles)

@@ -1,7 +1,7 @@
 """Sequential Monte Carlo for gaps whose evidence is sharp or far out (Del Moral, Doucet and Jasra, 2006).
 
 Particles start from the mechanisms, with the summed cells uniform. The likelihood is then raised to a power
-that grows from 0 to 1. Each stage reweights the particles, resamples them, and moves them by Metropolis steps.
+that grows from 0 to 1. Each stage reweights and resamples the particles, and moves them by Metropolis steps.
 """
 
 from typing import Annotated
@@ -9,13 +9,11 @@ from typing import Annotated
 import numpy as np
 
 from tscm._util.parallel import side_by_side
-from tscm.model.mechanisms.protocol import exact_values
 from tscm.model.queries.conditioning.gaps import (
     Gaps,
     Particles,
     PerParticle,
     Values,
-    Variables,
     effective_size,
     marked,
     normalized,
@@ -26,24 +24,6 @@ _STAGES = 200  # each keeps about half the mass, so these reach evidence some 16
 _KEPT_SHARE = 0.5  # of the particles, as the effective size after a stage's reweighting
 _SHIFT_SHARE = 0.75  # of the moves; the others draw one cell again
 _FEWEST_MOVES, _MOST_MOVES = 3, 12  # in a stage; one more for each number in the gap
-_TIE_DRAWS = 128  # so few 32-bit draws from a density are almost never equal
-
-
-def atoms_of(variables: Variables, variable: int) -> np.ndarray:
-    """The values at which a continuous variable has a mass."""
-    model = variables.model
-    atoms = exact_values(model[model.names[variable]]) if model.columns[variable].is_continuous else ()
-    return np.unique(np.asarray(atoms, np.float32)).astype(float)
-
-
-def has_density(variables: Variables, variable: int, draws: np.ndarray) -> np.ndarray:
-    """Whether draws, along the last axis, show no mass at a point that the mechanism did not declare."""
-    column = variables.model.columns[variable]
-    if not column.is_continuous:
-        return np.full(draws.shape[:-1], column.is_integer)
-    ordered = np.sort(draws[..., :_TIE_DRAWS])
-    ties = (np.diff(ordered) == 0) & ~np.isin(ordered[..., 1:], atoms_of(variables, variable))
-    return ties.sum(-1) < 2
 
 
 def tempered(gaps: Gaps, count: int, rng: np.random.Generator) -> Particles:
@@ -98,7 +78,7 @@ class _Cloud:
         self.shiftable = np.zeros_like(gaps.unknown)
         for variable in self.log_priors:
             is_drawn = gaps.unknown[variable] & ~gaps.summed[variable]
-            self.shiftable[variable] = is_drawn & has_density(gaps.variables, variable, values[variable])
+            self.shiftable[variable] = is_drawn & gaps.variables.has_density(variable, values[variable])
 
     def _state(self) -> list[np.ndarray]:
         unknown = [self.values[variable] for variable in marked(self.gaps.unknown)]
@@ -176,7 +156,7 @@ def _proposal(
         if shiftable[variable].any():
             step = lengths * (values[:, first] - values[:, second])
             step = np.rint(step) if variables.model.columns[variable].is_integer else step
-            atoms = atoms_of(variables, variable)
+            atoms = variables.atoms(variable)
             avoids_atoms = ~np.isin(values, atoms) & ~np.isin((values + step).astype(np.float32), atoms)
             values += np.where(shifts & shiftable[variable, :, None] & avoids_atoms, step, 0)
         is_summed = gaps.summed[variable, :, None]

@@ -5,16 +5,15 @@
 | Few combinations of values | The exact sum |
 | One number, and perhaps a few levels | Adaptive quadrature, for each combination of the levels |
 | Any other | Likelihood weighting, still summing over a few levels |
-| Any for which these leave few effective draws | Sequential Monte Carlo |
+| Any for which these leave few effective draws | More draws, or sequential Monte Carlo |
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from tscm._util.errors import InputError, listing
-from tscm.model.queries.conditioning import grids
 from tscm.model.queries.conditioning.gaps import (
     Gaps,
     Marks,
@@ -23,14 +22,18 @@ from tscm.model.queries.conditioning.gaps import (
     marked,
     normalized,
 )
-from tscm.model.queries.conditioning.tempering import atoms_of, has_density, tempered
+from tscm.model.queries.conditioning.quadrature import first_grids, free_cells, integrated
+from tscm.model.queries.conditioning.tempering import tempered
 
 _MOST_SUMMED = 1024  # combinations in an exact sum; one category is summed whatever its levels
 _MOST_BESIDE = 16  # combinations beside cells that are not summed
 _FEWEST_EFFECTIVE = 16  # a likelihood from this many draws has a standard error of about a quarter
-_EFFECTIVE_SHARE = 1 / 32  # of `draws`; with fewer, likelihood weighting gives way to a sampler that adapts
-_PEAK_PASSES, _PASSES = 6, 12  # of quadrature; a pass narrows the strata around a peak about thirtyfold
-_TEMPERED_PARTICLES = 2**16  # are shared among the gaps that need them
+_FEWEST_PARTICLES = 2 * _MOST_BESIDE * _FEWEST_EFFECTIVE  # enough, even if one combination has all the weight
+_EFFECTIVE_SHARE = 1 / 64  # of `draws`; with fewer effective draws, the next method is tried
+_RETRY = (
+    8  # times the draws, for a gap that has an eighth of what it needs; tempering costs some thirty times
+)
+_TEMPERED_PARTICLES = 2**16  # divided by the gaps of the query, so that a small one is answered more closely
 
 
 def weigh(gaps: Gaps, draws: int, rng: np.random.Generator, least: int = 1) -> Iterator[Particles]:
@@ -46,23 +49,33 @@ def weigh(gaps: Gaps, draws: int, rng: np.random.Generator, least: int = 1) -> I
     for group, combinations in _by_size(gaps[is_exact]):
         yield from (_exact(batch, combinations) for batch in group.batches(combinations))
 
-    gaps = gaps[~is_exact]
-    enough = max(_FEWEST_EFFECTIVE, _EFFECTIVE_SHARE * draws)
-    unsound = []
-    for particles in _first_tries(gaps, draws, rng, least, enough):
-        is_sound = particles.effective_size >= enough
-        unsound.append(particles.gaps[~is_sound])
-        if is_sound.any():
-            yield particles.select(is_sound)
-    if not (remaining := sum(map(len, unsound))):
-        return
-    marks = {name: np.hstack([getattr(part, name) for part in unsound]) for name in _PER_GAP}
-    count = max(int(np.clip(_TEMPERED_PARTICLES // remaining, draws // 4, 8 * draws)), least, 256)
-    for batch in replace(gaps, **marks).batches(count):
+    # Many draws from one gap are averaged, which calls for more effective ones than a single draw does.
+    enough = max(_FEWEST_EFFECTIVE, _EFFECTIVE_SHARE * draws, 4 * _EFFECTIVE_SHARE * least)
+    first = _first_tries(gaps[~is_exact], draws, rng, least, enough)
+    left, sizes = yield from _sound(first, gaps, enough)
+    is_close = sizes >= enough / _RETRY
+    more = _RETRY * max(draws, least, _FEWEST_PARTICLES)
+    second = (_likelihood_weighted(batch, more, rng) for batch in left[is_close].batches(more))
+    still_left, _ = yield from _sound(second, gaps, enough)
+
+    count = int(np.clip(_TEMPERED_PARTICLES // max(len(gaps), 1), draws // 4, 8 * draws))
+    count = max(count, least, _FEWEST_PARTICLES // 2)
+    for batch in Gaps.joined([left[~is_close], still_left]).batches(count):
         yield _require_sound(tempered(batch, count, rng))
 
 
-_PER_GAP = ("rows", "unknown", "observed", "summed")
+def _sound(
+    tries: Iterable[Particles], gaps: Gaps, enough: float
+) -> Generator[Particles, None, tuple[Gaps, np.ndarray]]:
+    """Yield the particles that have enough effective draws. Return the other gaps, and what they have."""
+    left, sizes = [gaps[:0]], [np.zeros(0)]
+    for particles in tries:
+        is_sound = particles.effective_size >= enough
+        left.append(particles.gaps[~is_sound])
+        sizes.append(particles.effective_size[~is_sound])
+        if is_sound.any():
+            yield particles.select(is_sound)
+    return Gaps.joined(left), np.concatenate(sizes)
 
 
 def _summed(gaps: Gaps) -> Marks:
@@ -78,9 +91,9 @@ def _summed(gaps: Gaps) -> Marks:
 
 
 def _by_size(gaps: Gaps) -> Iterator[tuple[Gaps, int]]:
-    """Groups whose numbers of combinations are within a factor of two, and the largest in each."""
+    """Groups whose numbers of combinations are within a factor of four, and the largest in each."""
     combinations = gaps.combinations
-    classes = np.ceil(np.log2(combinations))
+    classes = np.ceil(np.log2(combinations) / 2)
     for size in np.unique(classes):
         yield gaps[classes == size], int(combinations[classes == size].max())
 
@@ -96,18 +109,17 @@ def _exact(gaps: Gaps, combinations: int) -> Particles:
 def _first_tries(
     gaps: Gaps, draws: int, rng: np.random.Generator, least: int, enough: float
 ) -> Iterator[Particles]:
-    variables = gaps.variables
-    free = gaps.unknown & ~gaps.summed & ~variables.simulated[:, None]
-    is_number = np.array([column.is_numeric for column in variables.model.columns])
+    free = free_cells(gaps)
+    is_number = np.array([column.is_numeric for column in gaps.variables.model.columns])
     has_one_number = (free.sum(0) == 1) & free[is_number].any(0)
-    for group, combinations in _by_size(gaps[~has_one_number]):
-        count = max(draws, least, 4 * _FEWEST_EFFECTIVE * combinations)
-        yield from (_likelihood_weighted(batch, count, rng) for batch in group.batches(count))
-    strata = max(draws // 8, least, 64)
-    for number in marked(free & has_one_number):
-        for group, combinations in _by_size(gaps[has_one_number & free[number]]):
-            for batch in group.batches(combinations * strata):
-                yield from _integrated(batch, number, (combinations, strata), enough, rng)
+    drawn, strata = [gaps[~has_one_number]], max(draws // 8, least, 64)
+    for group, combinations in _by_size(gaps[has_one_number]):
+        for batch in group.batches(combinations * strata):
+            edges, is_smooth = first_grids(batch, combinations, strata, rng)
+            drawn.append(batch[~is_smooth])
+            yield from integrated(batch[is_smooth], edges[is_smooth], enough, rng)
+    count = max(draws, least, _FEWEST_PARTICLES)
+    yield from (_likelihood_weighted(batch, count, rng) for batch in Gaps.joined(drawn).batches(count))
 
 
 def _likelihood_weighted(gaps: Gaps, count: int, rng: np.random.Generator) -> Particles:
@@ -121,53 +133,6 @@ def _likelihood_weighted(gaps: Gaps, count: int, rng: np.random.Generator) -> Pa
         possible & (numbers < repeats * combinations), log_weights - np.log(repeats), -np.inf
     )
     return Particles(gaps, values, log_weights, effective_size(normalized(log_weights)[0]))
-
-
-def _integrated(
-    gaps: Gaps, number: int, shape: tuple[int, int], enough: float, rng: np.random.Generator
-) -> Iterator[Particles]:
-    """Quadrature over the variable `number`, with a grid for each combination of the summed cells."""
-    (combinations, strata), variables = shape, gaps.variables
-    is_integer, atoms = variables.model.columns[number].is_integer, atoms_of(variables, number)
-
-    values = gaps.listed(np.arange(combinations).repeat(strata + 1 - 2 * len(grids.TAILS)))
-    gaps.draw(values, gaps.unknown & ~gaps.summed, rng)
-    draws = values[number].reshape(len(gaps), combinations, -1)
-    is_smooth = has_density(variables, number, draws).all(1)
-    if not is_smooth.all():
-        yield _likelihood_weighted(gaps[~is_smooth], 8 * strata, rng)
-    gaps, draws = gaps[is_smooth], draws[is_smooth]
-    edges = grids.around(draws + is_integer * rng.uniform(-0.5, 0.5, draws.shape))
-
-    numbers = np.arange(combinations).repeat(strata + len(atoms))
-    for passes in range(1, _PASSES + 1):
-        if not len(gaps):
-            return
-        points = edges[..., :-1] + np.diff(edges) * rng.random(edges[..., 1:].shape)
-        points = np.rint(points).clip(-(2**30), 2**30) if is_integer else points
-        each_atom = np.broadcast_to(atoms, (len(gaps), combinations, len(atoms)))
-        values = gaps.listed(numbers)
-        values[number] = np.concatenate([points, each_atom], -1).reshape(len(gaps), -1)
-        simulated = gaps.unknown & variables.simulated[:, None]
-        gaps.draw(values, simulated, rng)
-        log_density, possible = gaps.likelihood(values, (gaps.unknown & ~simulated) | gaps.observed, rng)
-
-        # An atom has a mass and not a density, so its width is one and its weight is exact.
-        log_widths = np.concatenate([grids.log_widths(edges), np.zeros(each_atom.shape)], -1)
-        possible &= numbers < gaps.combinations[:, None]
-        log_weights = np.where(possible, log_density + log_widths.reshape(len(gaps), -1), -np.inf)
-        weights, log_total = normalized(log_weights)
-        squares = np.square(weights.reshape(log_widths.shape)[..., :strata]).sum((1, 2))
-        size = np.where(log_total > -np.inf, 1 / np.maximum(squares, 1e-30), 0)
-
-        on_grid = log_density.reshape(log_widths.shape)[..., :strata]
-        is_coarse = grids.steep_peaks(on_grid).any((1, 2)) & (passes < _PEAK_PASSES)
-        is_done = (passes == _PASSES) | ((passes > 1) & (size >= enough) & ~is_coarse)
-        if is_done.any():
-            yield Particles(gaps, values, log_weights, size).select(is_done)
-        if is_done.all():
-            return
-        gaps, edges = gaps[~is_done], grids.refined(edges[~is_done], on_grid[~is_done])
 
 
 def _require_sound(particles: Particles) -> Particles:
