@@ -20,6 +20,7 @@ treated, untreated = (clinic.sample_given(seen, 20_000).table["pressure"] for se
 print(f"seen difference:       {treated.mean() - untreated.mean():.2f}")
 print("average effect:       ", clinic.effect("pressure", treat, withhold))
 print("effect at 70:         ", clinic.effect("pressure", treat, withhold, given={"age": 70}))
+print("effect from 65 to 80: ", clinic.effect("pressure", treat, withhold, given={"age": (65, 80)}))
 print("effect on the treated:", clinic.effect("pressure", treat, withhold, given=treat))
 print("ten years older:      ", clinic.effect("pressure", {"age": Shift(10)}))
 

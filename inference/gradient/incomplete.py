@@ -3,7 +3,7 @@
 Each round draws the unknown cells given the known ones under the present parameters. With those draws,
 importance sampling estimates the likelihood of the known cells for all nearby parameters (Geyer, 1994), and a
 few gradient steps climb it. At the start of a round its gradient is unbiased, so the rounds settle at the
-maximum of the observed-data likelihood. They get there faster than Monte Carlo EM, as the draws are reweighted.
+maximum of the observed-data likelihood. Reweighting the draws makes this faster than Monte Carlo EM.
 """
 
 from collections.abc import Collection

@@ -213,7 +213,7 @@ class TSCM(Network, Displayed):
         """Draw rows that agree with some evidence.
 
         Args:
-            given: For each variable a value, a range `(low, high)` with None for no limit, or a set of levels.
+            given: For each variable a value, a set of levels, or a range `(low, high)`. None is no limit.
             rows: How many.
             seed: It fixes the draws.
             draws: The number of weighted draws that the rows are resampled from.

@@ -30,10 +30,10 @@ def test_it_recovers_parameters_and_thresholds_in_any_units():
 
 
 @pytest.mark.parametrize("optimizer", [None, optax.lbfgs()])
-def test_it_finds_least_squares_on_the_complete_rows(optimizer):
+def test_it_finds_least_squares_where_only_the_outcome_is_missing(optimizer):
     rng = np.random.default_rng(0)
     x, y = rng.multivariate_normal([1, 2], [[1, 0.6], [0.6, 1]], 300).T
-    x[:50] = np.nan
+    y[:50] = np.nan
     start = TSCM({"x": Continuous(), "y": Continuous(Linear({"x": 0.0}))})
     model, _ = optimize(start, {"x": x, "y": y}, optimizer, 300, variables=["y"])
     assert (model["y"].mean.weights["x"], model["y"].mean.intercept) == pytest.approx(

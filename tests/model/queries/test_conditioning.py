@@ -69,6 +69,16 @@ def test_atoms_and_counts_as_unknown_parents():
     np.testing.assert_allclose(model.log_prob(holes(5, x=None, y=20.3)), np.log(expected), atol=0.1)
 
 
+def test_an_exact_function_of_an_unknown_number_has_a_density():
+    total = tscm.Deterministic(Linear({"a": 2.0, "b": 1.0}))
+    model, rows = TSCM({"a": Continuous(), "b": Continuous(), "c": total}), holes(20, a=None, b=1.0, c=2.0)
+    np.testing.assert_allclose(
+        model.log_prob(rows), stats.norm.logpdf(1) + stats.norm.logpdf(1, 0, 2), atol=0.15
+    )
+    filled = model.impute(rows.assign(b=[1.0] * 17 + [None] * 3))
+    np.testing.assert_allclose(2 * filled["a"] + filled["b"], 2, atol=1e-4)
+
+
 def test_an_effect_given_far_evidence_has_an_honest_error():
     model = TSCM(
         {

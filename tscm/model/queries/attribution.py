@@ -112,7 +112,7 @@ def _recoded(source: Column, values: np.ndarray, target: Column) -> np.ndarray:
         return np.rint(numbers) if target.is_integer else numbers
     for level in (level for level in source.levels if level not in target.levels):
         raise InputError(
-            f"Only one model knows the level {level!r} of {source.name!r}, so their mechanisms cannot be mixed. "
+            f"Only one model knows the level {level!r} of {source.name!r}, so they cannot be mixed. "
             "Keep the rows whose levels both tables have."
         )
     return np.array([target.levels.index(level) for level in source.levels])[values]

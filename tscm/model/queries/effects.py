@@ -57,8 +57,8 @@ class Effect:
             return repr(self)
         if not self.has_path:
             notes = [
-                "0 in this model, which has no path from the intervention to the outcome. That is no evidence "
-                "of no effect: use tscm.estimate for an estimate from the rows, with an interval"
+                "0 in this model, which has no path from the intervention to the outcome. That is no "
+                "evidence of no effect: use tscm.estimate for an estimate from the rows, with an interval"
             ]
         elif np.isnan(self.estimate):
             notes = ["not known"]
@@ -137,7 +137,7 @@ class Question:
 
     @property
     def joins_worlds(self) -> bool:
-        """Whether an outcome depends on values from two worlds, so that it matters how their noise is tied."""
+        """Whether an outcome reads values from two worlds, so that it matters how their noise is tied."""
         affected, causes = self.affected, self.causes
         return bool(self.mediators) or any(a in affected and b in causes for a, b in self.model.confounded)
 
@@ -273,7 +273,7 @@ def _contrasts_in_jax(question: Question, key: Array, draws: int) -> list[tuple[
 def _weighted(
     question: Question, model: Network, simulation: InJax, by_score: bool
 ) -> tuple[Values, Array, Any]:
-    """Units drawn from `model` with the evidence filled in, their weights, and a refusal of lost gradients."""
+    """Units from `model` with the evidence filled in, their weights, and a refusal of lost gradients."""
     evidence = question.evidence
     names = question.causes | model.with_ancestors(evidence.names)
     jumps = gradients.jumping(model, names) | gradients.cut_on(model, names) | set(evidence.sets)

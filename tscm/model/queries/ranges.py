@@ -10,7 +10,7 @@ from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers
 
 NOTABLE = 0.05
-"""The share of simulated units beyond the range from which a result names it. A model's own tails hold less."""
+"""A result names a variable if this share of units is beyond its range. A model's own tails hold less."""
 
 
 def is_beyond(column: Column, values: Numbers) -> Numbers:

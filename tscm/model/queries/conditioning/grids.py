@@ -51,7 +51,7 @@ def steep_peaks(log_density: PerStratum) -> PerStratum:
     return (xp.minimum(left, right) > _STEEP) & matters
 
 
-def refined(edges: Edges, log_density: PerStratum) -> Edges:
+def refined(edges: Edges, log_density: PerStratum, follows_peaks: Numbers = True) -> Edges:
     """A grid of as many strata, which are narrow where the mass is and around steep peaks."""
     xp = _library(edges)
     log_width, log_height = log_widths(edges), log_density - log_density.max(-1, keepdims=True)
@@ -62,7 +62,7 @@ def refined(edges: Edges, log_density: PerStratum) -> Edges:
 
     # Strata that follow the density suit sampling. Its cube root is best for the midpoint rule, in the tails.
     shares = _BY_MASS * by_density(1) + _BY_ROOT * by_density(1 / 3)
-    shares += _BY_PEAK * _spread(steep_peaks(log_density) * 1.0) + _EVENLY * _spread(
+    shares += _BY_PEAK * _spread((steep_peaks(log_density) & follows_peaks) * 1.0) + _EVENLY * _spread(
         (log_width > -np.inf) * 1.0
     )
     return divided(edges, shares, shares.shape[-1])

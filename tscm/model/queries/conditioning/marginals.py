@@ -6,7 +6,7 @@ their mechanisms. The points are held fixed under differentiation, so the gradie
 the complete row's gradient (Fisher's identity).
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from numpyro.distributions import constraints
 
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
-from tscm.model.mechanisms.protocol import exact_values, finite_support
+from tscm.model.mechanisms.protocol import exact_values, finite_support, is_deterministic
 from tscm.model.network import Network
 from tscm.model.parts.nodes import traced
 from tscm.model.queries.conditioning import grids
@@ -167,27 +167,38 @@ def _by_pattern(
 @partial(jax.jit, static_argnums=1)
 def _integrate(model: Network, group: _Group, arrays: list[Array], key: Array) -> tuple[Array, list[Array]]:
     combinations, points, _ = _layout(model, group)
-    keys = jax.random.split(typed_key(key), len(arrays[0]))
+    rows, at_once = len(arrays[0]), max(1, _POINTS_AT_ONCE // (combinations * points))
 
-    def one(row: tuple[list[Array], Array]) -> tuple[Array, list[Array]]:
-        return _Row(model, group, dict(zip(group.read, row[0], strict=True)), row[1]).integral()
+    def each(method: Callable[[_Row], Any], batch: Array) -> tuple[Array, list[Array]]:
+        def one(row: Array) -> tuple[Array, list[Array]]:
+            cells = {name: array[row] for name, array in zip(group.read, arrays, strict=True)}
+            return method(_Row(model, group, cells, jax.random.fold_in(typed_key(key), row)))
 
-    at_once = max(1, _POINTS_AT_ONCE // (combinations * points))
-    if len(keys) <= 4 * at_once:
-        return jax.vmap(one)((arrays, keys))
-    # Whole batches, so that the program is compiled for one size only.
-    rows = np.resize(np.arange(len(keys)), -(-len(keys) // at_once) * at_once)
-    results = jax.lax.map(one, ([x[rows] for x in arrays], keys[rows]), batch_size=at_once)
-    return jax.tree.map(lambda x: x[: len(keys)], results)
+        return jax.vmap(one)(batch)
+
+    if rows <= at_once:
+        return each(_Row.integral, jnp.arange(rows))
+
+    # Rows with holes come first, so that the later batches need no integral.
+    has_hole = sum(jnp.isnan(arrays[group.read.index(name)]) for name in group.unknown) > 0
+    order = jnp.argsort(~has_hole)
+
+    @jax.checkpoint  # a gradient then holds the points of one batch at a time
+    def integrate(batch: Array) -> tuple[Array, list[Array]]:
+        branches = partial(each, _Row.integral), partial(each, _Row.known)
+        return jax.lax.cond(has_hole[batch].any(), *branches, batch)
+
+    results = jax.lax.map(integrate, jnp.resize(order, (-(-rows // at_once), at_once)))
+    return jax.tree.map(lambda x: x.ravel()[jnp.argsort(order)], results)
 
 
 def _layout(model: Network, group: _Group) -> tuple[int, int, int]:
     """The number of combinations of the summed variables, of points for each, and of strata in a grid."""
     combinations = prod(len(finite_support(model[name])) for name in group.summed)  # type: ignore[arg-type]
     points = 2 ** max(group.draws.bit_length() - 1, 8)
-    is_random = any(not getattr(model[name], "deterministic", False) for name in group.drawn)
+    is_random = any(not is_deterministic(model[name]) for name in group.drawn)
     if is_random or len(group.gridded) > 1:
-        return combinations, points, 32
+        return combinations, max(points // 4, 256) if combinations > 4 else points, 32
     return (combinations, points // 8, points // 8) if group.gridded else (combinations, 1, 1)
 
 
@@ -199,14 +210,17 @@ class _Row(NamedTuple):
     cells: dict[Name, Array]
     key: Array
 
+    def known(self) -> tuple[Array, list[Array]]:
+        """`integral`, for a row with no hole."""
+        values, log_density, is_possible = self._evaluate([], 1)
+        total = jnp.where(is_possible[0, 0], log_density[0, 0], -jnp.inf)
+        return total, [values[name][0, 0] for name in self.group.unknown]
+
     def integral(self) -> tuple[Array, list[Array]]:
         combinations, points, _ = _layout(self.model, self.group)
-        fixed = self._replace(
-            model=stop_gradient(self.model),
-            cells=dict(zip(self.cells, stop_gradient([*self.cells.values()]), strict=True)),
-        )
         if self.group.gridded:
-            numbers, log_volumes = fixed._adapted()
+            cells = {name: stop_gradient(cell) for name, cell in self.cells.items()}
+            numbers, log_volumes = _Row(stop_gradient(self.model), self.group, cells, self.key)._adapted()
         else:
             numbers, log_volumes = [], jnp.zeros((combinations, points))
         values, log_density, is_possible = self._evaluate(numbers, points)
@@ -221,13 +235,15 @@ class _Row(NamedTuple):
     def _adapted(self) -> tuple[list[Array], Array]:
         """Points for the gridded variables, and the log volume that each stands for."""
         combinations, points, strata = _layout(self.model, self.group)
-        names, places = self.group.gridded, strata * _unit_points(points, len(self.group.gridded))
+        names = self.group.gridded
+        all_places = strata * np.stack([_unit_points(points, len(names), seed) for seed in range(_PASSES)])
         pilot = self._evaluate(None, _PILOT)[0]
         first = grids.around(jnp.stack([pilot[name].astype(float) for name in names]))
         first = grids.divided(first, (jnp.diff(first) > 0) * 1.0, strata)
         is_missing = jnp.isnan(jnp.stack([self.cells[name] for name in names]))[:, None, None]
 
-        def refine(state: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], None]:
+        def refine(state: tuple[Array, ...], turn: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+            places, ascending = turn
             edges, stratum = state[0], places.astype(int)[:, None, :]
             starts, widths = (jnp.take_along_axis(x, stratum, -1) for x in (edges, jnp.diff(edges)))
             numbers = starts + widths * (places % 1)[:, None, :]
@@ -236,7 +252,7 @@ class _Row(NamedTuple):
 
             # Each variable's marginal density in its strata, which hold equally many points.
             others = log_density + (log_widths.sum(0) - log_widths)
-            in_order = jnp.take_along_axis(others, places.argsort(-1)[:, None, :], -1)
+            in_order = jnp.take_along_axis(others, ascending[:, None, :], -1)
             marginals = jax.nn.logsumexp(in_order.reshape(len(names), combinations, strata, -1), -1)
 
             # A hopeless point gives way to the best one, or an overflow there would reach the gradient.
@@ -244,10 +260,15 @@ class _Row(NamedTuple):
             matters = is_possible & (log_weights > log_weights.max() - 50)
             best = numbers.reshape(len(names), -1)[:, log_weights.argmax(), None, None]
             result = jnp.where(matters, numbers, best), jnp.where(matters, log_widths.sum(0), -jnp.inf)
-            return (grids.refined(edges, marginals), *result), None
+
+            # With several numbers, or with draws, a peak of a marginal is noise unless it holds all the weight.
+            follows_peaks = points == strata or jax.nn.softmax(log_weights.ravel()).max() > 0.5
+            return (grids.refined(edges, marginals, follows_peaks), *result), None
 
         blank = jnp.zeros((len(names), combinations, points))
-        (_, numbers, log_volumes), _ = jax.lax.scan(refine, (first, blank, blank[0]), length=_PASSES)
+        (_, numbers, log_volumes), _ = jax.lax.scan(
+            refine, (first, blank, blank[0]), (all_places, all_places.argsort(-1))
+        )
         return list(numbers), log_volumes
 
     def _evaluate(
@@ -280,7 +301,7 @@ class _Row(NamedTuple):
             guess = proposed.get(name, draw if simulated else stop_gradient(draw))
             guess = jnp.round(guess) if column.is_integer else guess
             values[name] = jnp.broadcast_to(jnp.where(is_missing, guess, cell), shape)
-            if simulated and not getattr(model[name], "deterministic", False):
+            if simulated and not is_deterministic(model[name]):
                 continue
             term = law.log_prob(values[name].astype(dtype_of(column)))
             fits = term > -jnp.inf
@@ -298,9 +319,9 @@ class _Row(NamedTuple):
         return values, log_density, is_possible
 
 
-def _unit_points(points: int, dimensions: int) -> np.ndarray:
+def _unit_points(points: int, dimensions: int, seed: int) -> np.ndarray:
     """`[dimensions, points]` in the unit cube, at the middles of equal steps along each axis."""
     from scipy.stats import qmc  # it is slow to import
 
-    ranks = qmc.Sobol(dimensions, seed=0).random(points).argsort(0).argsort(0)
+    ranks = qmc.Sobol(dimensions, seed=seed).random(points).argsort(0).argsort(0)
     return ((ranks.T + 0.5) / points).astype(np.float32)

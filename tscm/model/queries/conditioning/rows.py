@@ -20,6 +20,7 @@ from tscm.model.queries.conditioning.gaps import (
     normalized,
     resampled,
 )
+from tscm.model.queries.conditioning.quadrature import free_cells
 from tscm.model.queries.conditioning.weighting import describe, weigh
 from tscm.model.runtime.blocks import LocalModel, Seed
 from tscm.model.runtime.keys import EVIDENCE, stream
@@ -53,7 +54,31 @@ def log_prob(model: Network, cells: Cells, draws: int, seed: Seed) -> Annotated[
     result = known_terms(model, cells)
     if np.isnan(cells).any():
         for particles in weigh(find_gaps(Variables(model), cells), draws, generator(seed)):
-            np.add.at(result, particles.gaps.rows, normalized(particles.log_weights)[1])
+            log_total = normalized(particles.log_weights)[1]
+            np.add.at(result, particles.gaps.rows, log_total - _log_windows(particles))
+    return result
+
+
+def _log_windows(particles: Particles) -> Annotated[np.ndarray, "gaps"]:
+    """What turns the mass of each gap's evidence into a density, where an exact function of it is known.
+
+    A continuous function of a continuous unknown meets its known value only within a window of rounding
+    error. The mass of that window over its width is the density. Each unknown number explains one function.
+    """
+    gaps, is_possible = particles.gaps, particles.log_weights > -np.inf
+    variables, model = gaps.variables, gaps.variables.model
+    is_continuous = np.array([column.is_continuous for column in model.columns])
+    numbers, result = free_cells(gaps)[is_continuous].sum(0), np.zeros(len(gaps))
+    for variable in marked(gaps.observed & (variables.simulated & is_continuous)[:, None] & (numbers > 0)):
+        column, chosen = model.columns[variable], gaps.observed[variable] & (numbers > 0)
+        if getattr(model[column.name], "tolerance", 0):  # then it is the mass of the recorded value
+            continue
+        values = variables.draw(variable, gaps.blank(is_possible.shape[1]) | particles.values, chosen, 0)
+        high = values.max(1, where=is_possible[chosen], initial=-np.inf)
+        low = values.min(1, where=is_possible[chosen], initial=np.inf)
+        varies = np.flatnonzero(chosen)[high > low]
+        result[varies] += np.log((high - low)[high > low].astype(float) * column.unit)
+        numbers[varies] -= 1
     return result
 
 
