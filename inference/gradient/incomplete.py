@@ -26,6 +26,7 @@ from tscm.model.queries.conditioning.gaps import Cells, Variables, find_gaps, ne
 from tscm.model.runtime import programs
 from tscm.model.runtime.blocks import small_program
 from tscm.model.runtime.keys import COMPLETE, key_for, typed_key
+from tscm.model.tscm import TSCM
 from tscm.model.twins import is_simulated
 
 _ROUND = 20  # steps between draws, over which the parameters move too little for the draws to go stale
@@ -57,7 +58,7 @@ class JointFit:
         self.is_scored, self.incomplete = needed(variables, cells), np.unique(gaps.rows)
         self.rng = conditioning.generator((seed, COMPLETE))
 
-    def run(self, starts: list[Network], thresholds: bool) -> tuple[Network, np.ndarray]:
+    def run(self, starts: list[TSCM], thresholds: bool) -> tuple[TSCM, np.ndarray]:
         """The fit from the likeliest of `starts`, or that start if it is no better, and the losses."""
         scores = [self._likelihood(start) for start in starts]
         model, best = starts[int(np.argmax(scores))], max(scores)
@@ -90,7 +91,7 @@ class JointFit:
             "finite. Check that the mechanisms can give every value in the table."
         )
 
-    def _descend(self, start: Network, blurs: np.ndarray | None) -> tuple[Network | None, np.ndarray]:
+    def _descend(self, start: TSCM, blurs: np.ndarray | None) -> tuple[TSCM | None, np.ndarray]:
         """One run of rounds. There is no model if the likelihood ceases to be finite."""
         plan, written = self.plan, [start[name] for name in self.names]
         complete = np.setdiff1d(np.arange(self.cells.shape[1]), self.incomplete)

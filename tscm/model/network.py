@@ -165,7 +165,7 @@ class Network:
         }
         kept = [(a, b) for a, b in self.edges if b not in new or isinstance(changes[b], Shift)]
         added = [(parent, name) for name, mechanism in new.items() for parent in mechanism.parents]
-        marks = {
+        marks: dict[str, Any] = {
             "graph": [edge for edge in kept + added if edge[0] in columns],
             "uncertain": [edge for edge in self.uncertain if edge in kept],
             "confounded": [edge for edge in self.confounded if edge in kept],
@@ -186,7 +186,8 @@ class Network:
         """`world`, in which the head of each blocked edge reads a twin of its tail."""
         twinned = affected & self.with_ancestors(tail for tail, _ in blocked)
         twins = {name: self._twin_name(name) for name in self.names if name in twinned}
-        mechanisms, columns = world.mechanisms, list(self.columns)
+        mechanisms: dict[Name, Any] = world.mechanisms
+        columns = list(self.columns)
         for head in dict.fromkeys(head for _, head in blocked):
             instead = {tail: twins[tail] for tail, other in blocked if other == head}
             mechanisms[head] = Reading.of(world[head], self.column(head), instead)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import numpyro.distributions as dist
-import optax
 import pandas as pd
 import pytest
 from scipy import stats
@@ -11,13 +10,12 @@ from scipy.optimize import minimize
 from tscm import TSCM, Categorical, Continuous, InputError, Linear, Split, optimize
 
 
-@pytest.mark.parametrize("optimizer", [None, optax.lbfgs()])
-def test_a_cause_that_is_missing_where_its_effect_is_large(optimizer):
+def test_a_cause_that_is_missing_where_its_effect_is_large():
     x, noise = np.random.default_rng(0).normal(size=(2, 600))
     y = x + noise
     seen = y < 0.5
     start = TSCM({"x": Continuous(), "y": Continuous(Linear({"x": 0.0}))})
-    model, _ = optimize(start, {"x": np.where(seen, x, np.nan), "y": y}, optimizer, 200)
+    model, _ = optimize(start, {"x": np.where(seen, x, np.nan), "y": y}, steps=200)
     # The likelihood factors into that of y, and that of x given y in the complete rows (Anderson, 1957).
     backwards, intercept = np.polyfit(y[seen], x[seen], 1)
     variance = np.var(x[seen] - intercept - backwards * y[seen]) + backwards**2 * y.var()

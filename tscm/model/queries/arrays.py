@@ -20,6 +20,7 @@ from tscm.model.queries import gradients
 from tscm.model.queries.conditioning.marginals import marginal
 from tscm.model.queries.counterfactuals import InJax, Intervention, rerun
 from tscm.model.runtime import programs
+from tscm.model.runtime.blocks import require_rows, rows_of
 from tscm.model.runtime.keys import COMPLETE, stream
 
 _SITE_DRAWS = 512  # a sampler evaluates the likelihood thousands of times
@@ -27,9 +28,15 @@ _SITE_DRAWS = 512  # a sampler evaluates the likelihood thousands of times
 
 @partial(jax.jit, static_argnames="rows")
 def draw(model: Network, key: Array, rows: int) -> Encoded:
+    _require_rows(model, rows)
     values = dict(zip(model.names, programs.draw(model, key, rows), strict=True))
     zeros = gradients.refusals(model, values, gradients.jumping(model, model.names))
     return Encoded(gradients.guarded(values, zeros))
+
+
+def _require_rows(model: Network, rows: int) -> None:
+    for name, mechanism in model.mechanisms.items():
+        require_rows(name, rows_of(mechanism), rows)
 
 
 def log_prob(model: Network, arrays: Encoded, draws: int, seed: int) -> Array:
@@ -54,7 +61,8 @@ def counterfactual(
 ) -> Encoded:
     """Every variable of `arrays` under the intervention. Unknown cells are drawn first."""
     shape = jnp.broadcast_shapes(*map(jnp.shape, arrays.values()))
-    facts, refusal = dict(arrays), 0
+    _require_rows(intervention.world, shape[-1] if shape else 1)
+    facts, refusal = dict(arrays), jnp.zeros(())
     if len(arrays) < len(model.names) or arrays.incomplete:
         total, filled = _marginal(model, arrays, draws, key)
         facts |= jax.lax.stop_gradient(filled)

@@ -19,7 +19,7 @@ from tscm.model.network import Network
 from tscm.model.parts.nodes import static
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import Block, LocalModel, in_order, small_program
+from tscm.model.runtime.blocks import Block, LocalModel, in_order, require_rows, rows_of, small_program
 from tscm.model.runtime.keys import EVIDENCE, RERUN, key_for, typed_key
 from tscm.model.twins import require_noise
 
@@ -59,7 +59,7 @@ class InBlocks:
         self, model: Network, world: Network, name: Name, facts: Values, parents: Values
     ) -> np.ndarray:
         old, new = LocalModel(model, name), LocalModel(world, name)
-        old.require_rows(self.rows)
+        require_rows(name, rows_of(old.mechanism), self.rows)
 
         def run(at: int) -> Array:
             blocks = old.block(facts, at), new.block(parents, at)

@@ -278,7 +278,7 @@ def _weighted(
     names = question.causes | model.with_ancestors(evidence.names)
     jumps = gradients.jumping(model, names) | gradients.cut_on(model, names) | set(evidence.sets)
     values: dict[Name, Array] = {}
-    log_weights, refusal = jnp.zeros(simulation.shape), 0
+    log_weights, refusal = jnp.zeros(simulation.shape), jnp.zeros(())
     for name in (name for name in model.order if name in names):
         law = programs.law(model, name, programs.parents_for(model, name, values, simulation.shape))
         if name in evidence.values:

@@ -151,7 +151,7 @@ class LocalModel:
 
     def by_blocks(self, run: Callable[[int], Any], rows: int, dtype: Any = None) -> np.ndarray:
         """Join `run(at)` over the numbers of the blocks. By default it gives values of the variable."""
-        self.require_rows(rows)
+        require_rows(self.name, self._rows, rows)
         result, blocks = np.empty(0, dtype or dtype_of(self.column)), range(-(-rows // BLOCK))
         for first in blocks[::_AHEAD]:
             with about(self.name):
@@ -159,13 +159,6 @@ class LocalModel:
             result = result if first else np.empty((rows, *part.shape[1:]), result.dtype)
             result[first * BLOCK :][: len(part)] = part[: rows - first * BLOCK]
         return result
-
-    def require_rows(self, rows: int) -> None:
-        if self._rows is not None and rows not in (0, self._rows):
-            raise InputError(
-                f"The intervention on {self.name!r} has a value for each of {self._rows:,} rows, but this "
-                f"query works on {rows:,}. Use it to sample that many, or on a complete table of that length."
-            )
 
     def _given(self, values: Rows, at: int) -> _Ready | Block:
         block = self.block(values, at)
@@ -218,6 +211,14 @@ def rows_of(mechanism: Any) -> int | None:
     """The number of rows, if an intervention gave the mechanism a value for each."""
     settings = [getattr(x, _SETTING[type(x)]) for x in layers(mechanism) if type(x) in _SETTING]
     return next((len(setting) for setting in settings if np.ndim(setting)), None)
+
+
+def require_rows(name: Name, length: int | None, rows: int) -> None:
+    if length is not None and rows not in (0, length):
+        raise InputError(
+            f"The intervention on {name!r} has a value for each of {length:,} rows, but this query works on "
+            f"{rows:,}. Use it to sample that many, or on a complete table of that length."
+        )
 
 
 def _in_block(mechanism: Any, at: int) -> Any:

@@ -125,9 +125,8 @@ class Gaps:
     @staticmethod
     def joined(parts: Sequence["Gaps"]) -> "Gaps":
         fields = "rows", "unknown", "observed", "summed"
-        return replace(
-            parts[0], **{name: np.hstack([getattr(part, name) for part in parts]) for name in fields}
-        )
+        joined = [np.hstack([getattr(part, name) for part in parts]) for name in fields]
+        return Gaps(parts[0].variables, parts[0].cells, *joined)
 
     def batches(self, particles: int) -> Iterator["Gaps"]:
         step = max(1, _BATCH // particles)

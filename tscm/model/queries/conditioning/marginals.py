@@ -80,7 +80,7 @@ def marginal(
     groups = _groups(model, inner, [name for name in scored if name in bearing], draws)
     for group in groups:
         terms, cells = _by_pattern(model, group, values, unknown, key_for(key, group.unknown))
-        total, filled = total + terms, filled | cells
+        total, filled = total + terms, {**filled, **cells}
     for name in scored:
         if name in bearing and not any(name in group.scored for group in groups):
             total += _term(model, name, values, name in unknown)
@@ -123,7 +123,7 @@ def _groups(model: Network, inner: set[Name], scored: list[Name], draws: int) ->
         drawn = [name for name in names if name not in (*summed, *gridded)]
         touched = [name for name in scored if members & {name, *model[name].parents}]
         read = dict.fromkeys(member for name in touched for member in (name, *model[name].parents))
-        groups.append(_Group(*map(tuple, (summed, gridded, drawn, touched, read)), draws))  # type: ignore[call-arg]
+        groups.append(_Group(tuple(summed), tuple(gridded), tuple(drawn), tuple(touched), tuple(read), draws))
     return groups
 
 
@@ -180,7 +180,7 @@ def _integrate(model: Network, group: _Group, arrays: list[Array], key: Array) -
         return each(_Row.integral, jnp.arange(rows))
 
     # Rows with holes come first, so that the later batches need no integral.
-    has_hole = sum(jnp.isnan(arrays[group.read.index(name)]) for name in group.unknown) > 0
+    has_hole = jnp.stack([jnp.isnan(arrays[group.read.index(name)]) for name in group.unknown]).any(0)
     order = jnp.argsort(~has_hole)
 
     @jax.checkpoint  # a gradient then holds the points of one batch at a time
@@ -194,7 +194,7 @@ def _integrate(model: Network, group: _Group, arrays: list[Array], key: Array) -
 
 def _layout(model: Network, group: _Group) -> tuple[int, int, int]:
     """The number of combinations of the summed variables, of points for each, and of strata in a grid."""
-    combinations = prod(len(finite_support(model[name])) for name in group.summed)  # type: ignore[arg-type]
+    combinations = prod(jnp.shape(finite_support(model[name]))[0] for name in group.summed)
     points = 2 ** max(group.draws.bit_length() - 1, 8)
     is_random = any(not is_deterministic(model[name]) for name in group.drawn)
     if is_random or len(group.gridded) > 1:
@@ -242,7 +242,7 @@ class _Row(NamedTuple):
         first = grids.divided(first, (jnp.diff(first) > 0) * 1.0, strata)
         is_missing = jnp.isnan(jnp.stack([self.cells[name] for name in names]))[:, None, None]
 
-        def refine(state: tuple[Array, ...], turn: tuple[Array, Array]) -> tuple[tuple[Array, ...], None]:
+        def refine(state: Any, turn: tuple[Array, Array]) -> tuple[Any, None]:
             places, ascending = turn
             edges, stratum = state[0], places.astype(int)[:, None, :]
             starts, widths = (jnp.take_along_axis(x, stratum, -1) for x in (edges, jnp.diff(edges)))
@@ -261,7 +261,7 @@ class _Row(NamedTuple):
             best = numbers.reshape(len(names), -1)[:, log_weights.argmax(), None, None]
             result = jnp.where(matters, numbers, best), jnp.where(matters, log_widths.sum(0), -jnp.inf)
 
-            # With several numbers, or with draws, a peak of a marginal is noise unless it holds all the weight.
+            # With several numbers or with draws, a marginal's peak is noise unless it has all the weight.
             follows_peaks = points == strata or jax.nn.softmax(log_weights.ravel()).max() > 0.5
             return (grids.refined(edges, marginals, follows_peaks), *result), None
 
@@ -281,15 +281,11 @@ class _Row(NamedTuple):
         """
         model, group = self.model, self.group
         supports = [jnp.asarray(finite_support(model[name])) for name in group.summed]
-        indices = (
-            np.indices([len(support) for support in supports]).reshape(len(supports), -1, 1)
-            if supports
-            else []
-        )
-        shape = prod(map(len, supports)), points
+        combinations = np.array(list(np.ndindex(*map(len, supports))), int)
+        shape = len(combinations), points
         proposed = dict(zip(group.gridded, numbers or [], strict=False))
         is_possible = jnp.ones(shape, bool)
-        for name, support, index in zip(group.summed, supports, indices, strict=True):
+        for name, support, index in zip(group.summed, supports, combinations.T[..., None], strict=True):
             proposed[name] = support[index]
             is_possible &= jnp.isnan(self.cells[name]) | (index == 0)  # a known cell is counted once
 

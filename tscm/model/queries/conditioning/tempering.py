@@ -115,7 +115,7 @@ class _Cloud:
 
         # A shift by nothing is what is left when all particles are copies, so it makes no new one.
         is_new = np.any([redrawn[v] | (new[v] != old[v]) for v in marked(gaps.unknown)], axis=0)
-        is_new |= ~self.shiftable[:, active].any(0)[:, None]
+        is_new |= ~np.any(self.shiftable[:, active, None], axis=0)
         self.labels[active] = np.where(accepted & is_new, rng.random(accepted.shape), self.labels[active])
 
 
