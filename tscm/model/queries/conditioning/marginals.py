@@ -194,7 +194,8 @@ def _integrate(model: Network, group: _Group, arrays: list[Array], key: Array) -
 
 def _layout(model: Network, group: _Group) -> tuple[int, int, int]:
     """The number of combinations of the summed variables, of points for each, and of strata in a grid."""
-    combinations = prod(jnp.shape(finite_support(model[name]))[0] for name in group.summed)
+    supports: list[Any] = [finite_support(model[name]) for name in group.summed]
+    combinations = prod(map(len, supports))
     points = 2 ** max(group.draws.bit_length() - 1, 8)
     is_random = any(not is_deterministic(model[name]) for name in group.drawn)
     if is_random or len(group.gridded) > 1:
