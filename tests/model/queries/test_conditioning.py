@@ -72,9 +72,8 @@ def test_atoms_and_counts_as_unknown_parents():
 def test_an_exact_function_of_an_unknown_number_has_a_density():
     total = tscm.Deterministic(Linear({"a": 2.0, "b": 1.0}))
     model, rows = TSCM({"a": Continuous(), "b": Continuous(), "c": total}), holes(20, a=None, b=1.0, c=2.0)
-    np.testing.assert_allclose(
-        model.log_prob(rows), stats.norm.logpdf(1) + stats.norm.logpdf(1, 0, 2), atol=0.15
-    )
+    expected = stats.norm.logpdf(1) + stats.norm.logpdf(1, 0, 2)
+    assert model.log_prob(rows).mean() == pytest.approx(expected, abs=0.06)
     filled = model.impute(rows.assign(b=[1.0] * 17 + [None] * 3))
     np.testing.assert_allclose(2 * filled["a"] + filled["b"], 2, atol=1e-4)
 

@@ -149,7 +149,16 @@ def units_given(model: Network, evidence: Evidence, count: int, draws: int, seed
     pairs = zip(model.columns, found.values, bearing[:, 0], strict=True)
     values = {c.name: x.T.ravel()[:count].astype(dtype_of(c)) for c, x, bears in pairs if bears}
     size = min(float(found.effective_size.sum()), max(draws, count))
-    return Units(values, size, not (bearing & np.isnan(row)).any())
+    unknown = (bearing & np.isnan(row))[:, 0]
+    by_spread = min(map(_size_by_spread, found.values[unknown]), default=size)
+    # That estimate is noisy, so it counts only where it is clearly lower.
+    return Units(values, by_spread if by_spread < size / 2 else size, not unknown.any())
+
+
+def _size_by_spread(values: Annotated[np.ndarray, "replicates draws"]) -> float:
+    """The number of independent draws whose mean would vary as much as that of the replicates does."""
+    between = values.mean(1).var(ddof=1)
+    return float(len(values) * values.var() / between) if between > 1e-9 * values.var() > 0 else np.inf
 
 
 def generator(seed: Seed) -> np.random.Generator:
