@@ -16,12 +16,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fit:
-    """A mechanism fitted to one family, with the evidence for it."""
+    """A mechanism fitted to one family, with what a search needs to score it.
 
-    rows: Annotated[np.ndarray, "rows"]  # each row's log-likelihood; read only where `Table.usable`
-    cost: float  # nats charged for choices that `rows` does not pay for, such as the place of a cut
-    mechanism: Callable[[], Mechanism]  # builds the mechanism; a search calls few of these
-    residuals: Annotated[np.ndarray, "kinds rows"] | None = None  # a search skips parents unrelated to these
+    Args:
+        rows: Each row's log-likelihood, best with that row left out. From a `Learner` it has an entry for
+            each row of the table, read only where `Table.usable`; from a `Rung`, one for each of `family.y`.
+        cost: Nats charged for choices that `rows` does not pay for, such as the place of a cut.
+        mechanism: Builds the mechanism. A search calls few of these.
+        residuals: `[kinds, rows]`. A search skips further parents that are unrelated to them.
+        rung: The name of the rung that won, which the ladder fills in.
+
+    Examples:
+        >>> from scipy.stats import norm
+        >>> fit = tscm.Fit(rows=norm.logpdf([0.3, -1.2]), cost=0.0, mechanism=tscm.Continuous)
+        >>> fit.mechanism().kind
+        'continuous'
+    """
+
+    rows: Annotated[np.ndarray, "rows"]
+    cost: float
+    mechanism: Callable[[], Mechanism]
+    residuals: Annotated[np.ndarray, "kinds rows"] | None = None
+    rung: str = ""
 
 
 class Learner(Protocol):

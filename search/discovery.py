@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 
@@ -23,6 +23,9 @@ from tscm.search.knowledge import Knowledge
 from tscm.search.presets import PRESETS, Search
 from tscm.search.result import Discovery, empty_graph
 
+if TYPE_CHECKING:
+    from tscm.inference.ladder.family import Rung
+
 MIN_ROWS = 10
 
 
@@ -35,6 +38,7 @@ def discover(
     *,
     interventions: Interventions = None,
     time_budget: float | None = None,
+    rungs: Sequence[Rung] = (),
     learner: Callable[[Table], Learner] | None = None,
     score: Score | None = None,
     progress: Callable[[str], None] | None = None,
@@ -50,6 +54,7 @@ def discover(
         interventions: `{name: mask}` of the rows in which an experiment set each variable, or the name of
             a column that holds each row's targets.
         time_budget: Seconds after which the best graph so far is returned.
+        rungs: Further kinds of mechanism, each a `tscm.Rung`, for the ladder to try beside its own.
         learner: Builds a `Learner` from the typed table, in place of the preset's.
         score: Turns a family's log-likelihood into its score, in place of the preset's.
         progress: Called with a line of text as the search goes on.
@@ -62,21 +67,22 @@ def discover(
     if len(typed.all_names) < 2:
         raise InputError("The table has only one column, which is too few. A graph needs two or more.")
 
-    kind = PRESETS[preset]
-    sample = canonical(typed, seed, kind.max_rows)
+    sample = canonical(typed, seed, typed.rows)
     constraints = (knowledge or Knowledge()).constraints(sample)
     with one_blas_thread():
-        search = kind(sample, constraints, seed, learner, score, deadline, progress)
+        search = PRESETS[preset](sample, constraints, seed, learner, rungs, score, deadline, progress)
         search.run()
         graph = _graph(search, typed)
 
     notices = sample.notices
-    if typed.rows > sample.rows == kind.max_rows:
-        notices += (Notice("rows", f"The search used a random {sample.rows:,} of the {typed.rows:,} rows."),)
+    if search.rows_used < sample.rows:
+        notices += (
+            Notice("rows", f"The search used a random {search.rows_used:,} of the {typed.rows:,} rows."),
+        )
     if search.stopped_early:
         text = f"The search stopped early, after {time_budget:g} s. This is the best graph so far."
         notices += (Notice("stopped early", text),)
-    settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": sample.rows}
+    settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": search.rows_used}
     given = {"knowledge": knowledge, "time budget": time_budget}
     settings |= {name: value for name, value in given.items() if value is not None}
     return Discovery(graph, typed, notices, settings, search.stopped_early, search.learner)

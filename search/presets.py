@@ -3,128 +3,189 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import Any
 
 from tscm._util.errors import InputError
 from tscm.data.canonical import FIT_ROWS
 from tscm.data.table import Family, Table
+from tscm.inference.missing.patterns import drivers, with_skips_filled
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
-from tscm.inference.scoring.scores import Scores, Totals, default_score
+from tscm.inference.scoring.scores import DefaultScore, ScoreCache, Scores
 from tscm.search.arrows import support
 from tscm.search.knowledge import Constraints
-from tscm.search.structure.dag import Edge, Parents, parents_in
+from tscm.search.settings import PRUNING, SIZES
+from tscm.search.structure.dag import Edge, Parents, order_of, parents_in
+from tscm.search.structure.exact import exact_search
 from tscm.search.structure.refinement import Refinement, rough_search
 from tscm.search.structure.tracer import tracer
-
-ROUGH_MISFIT = 0.015  # nats a row for each parent: rough fits leave much that another column can explain
+from tscm.search.structure.weak_edges import weak_edges
 
 
 class OutOfTime(Exception):
     pass
 
 
-def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
-    return score(table, family, log_likelihood - ROUGH_MISFIT * table.rows * len(family[1]))
-
-
 @dataclass
 class Search(ABC):
-    """What the presets share. A rough graph comes first, so that there is always one to return."""
+    """What the presets share. `parents` always holds the best graph so far, so that a search can be stopped."""
 
-    table: Table
+    table: Table  # in its canonical order, so that any first rows are a random sample
     constraints: Constraints
     seed: int
     learner: Callable[[Table], Learner] | None = None
+    rungs: Sequence[Any] = ()
     score: Score | None = None
     deadline: float = math.inf
     progress: Callable[[str], None] | None = None
-    max_rows: ClassVar[int] = 8192
+
+    sample: Table = field(init=False)  # the rows that mechanisms are fitted to
+    moments: Moments = field(init=False)  # of the sample
+    parents: Parents = field(init=False)
+    rows_used: int = field(init=False)
+    strengths: dict[Edge, float] = field(init=False, default_factory=dict)
+    evidence: dict[Edge, float] = field(init=False, default_factory=dict)
+    phase: str = field(init=False, default="Finding a rough graph")
+    stopped_early: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
-        self.moments = Moments(self.table)
-        self.rough = RoughScores(self.moments, partial(_wary, self.score or default_score))
-        self.parents: Parents = parents_in(self.constraints.required)
-        self.strengths: dict[Edge, float] = {}
-        self.evidence: dict[Edge, float] = {}
-        self.stopped_early, self.phase = False, "Finding a rough graph"
+        self.sample = with_skips_filled(self.table.head(SIZES.confirming_rows), self.seed)
+        self.moments = Moments(self.sample)
+        self.parents = parents_in(self.constraints.required)
+        self.rows_used = self.sample.rows
 
-    def check_in(self, scores: Totals) -> None:
+    def run(self) -> None:
+        try:
+            self.search()
+        except OutOfTime:
+            self.stopped_early = True
+            self.strengths = support.strengths(RoughScores(self.moments, DefaultScore()), self.parents)
+
+    @abstractmethod
+    def search(self) -> None: ...
+
+    def check_in(self, scores: ScoreCache) -> None:
         if time.monotonic() > self.deadline:
             raise OutOfTime
         if self.progress:
             self.progress(f"{self.phase}: {len(scores.totals):,} parent sets scored")
 
-    def run(self) -> None:
-        self.rough.before_batch = self.check_in
+    def sketch(self, moments: Moments) -> None:
+        """Find the rough graph."""
+        rough = RoughScores(moments, partial(_wary, self.score or DefaultScore()))
+        rough.before_batch = self.check_in
+        search = rough_search(rough, self.constraints)
         try:
-            self.search()
-        except OutOfTime:
-            self.stopped_early, self.rough.before_batch = True, None
-            self.strengths = support.strengths(self.rough, self.parents)
+            search.reached = search.state(order_of(self.parents))
+            search.descend(search.reached, search.reached.order)
+        finally:
+            self.parents = search.reached.parents if search.reached else self.parents
 
-    @abstractmethod
-    def search(self) -> None: ...
-
-    def sketch(self) -> None:
-        for parents in rough_search(self.rough, self.constraints):
-            self.parents = parents
-
-    def scores(self, learner: Callable[[Table], Learner], score: Score) -> Scores:
-        self.learner = self.learner or learner
-        scores = Scores(self.table, self.learner(self.table), self.score or score)
+    def scores(self, moments: Moments, learner: Callable[[Table], Learner], score: Score) -> Scores:
+        selective = [column for column, own in drivers(moments).items() if own]
+        scores = Scores(moments.table, learner, score, selective)
         scores.before_batch = self.check_in
         return scores
+
+
+def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
+    return score(table, family, log_likelihood - PRUNING.rough_misfit * table.rows * len(family[1]))
 
 
 class Fast(Search):
     """The rough graph alone. It tests no direction."""
 
     def search(self) -> None:
-        if self.learner:
-            raise InputError('The preset "fast" fits no mechanisms, so it takes no learner.')
-        self.sketch()
-        self.strengths = support.strengths(self.rough, self.parents)
+        if self.learner or self.rungs:
+            raise InputError('The preset "fast" fits no mechanisms, so it takes no learner and no rungs.')
+        self.sketch(self.moments)
+        self.strengths = support.strengths(RoughScores(self.moments, DefaultScore()), self.parents)
 
 
 class Default(Search):
-    """TRACER with the ladder of mechanisms, then a search over orders."""
+    """TRACER with the ladder of mechanisms, then a search over orders, each stage on more rows than the last."""
 
     def search(self) -> None:
-        from tscm.inference.ladder.learner import Ladder
+        from tscm.inference.ladder.learner import (
+            learner_for,  # imports JAX, which the fast preset does without
+        )
 
-        self.sketch()
-        scores = self.scores(Ladder, default_score)
-        refinement = Refinement(scores, self.constraints, self.moments, self.parents)
+        learner = learner_for(self.learner, self.rungs, screened=True)
+        self.sketch(self.moments)
+        score = self.score or DefaultScore()
+        scores, rough = self.scores(self.moments, learner, score), RoughScores(self.moments, score)
+        if len(self.parents) <= SIZES.exact_columns:
+            self.phase = "Trying every order"
+            self.parents, rivals = exact_search(scores, self.constraints)
+        elif self.sample.rows <= SIZES.explored_whole:
+            rivals = self.explore(scores, rough, PRUNING.rounds)
+        else:
+            few = Moments(self.sample.head(SIZES.exploring_rows))
+            self.explore(self.scores(few, learner, score), RoughScores(few, score), EXPLORE_ROUNDS)
+            rivals = self.confirm(scores, rough)
+
+        self.strengths = support.strengths(scores, self.parents)
+        evidence = support.evidence(scores, rough, self.parents, rivals)
+        if self.table.rows > self.sample.rows and not (self.learner or self.score):
+            self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
+            self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
+        self.evidence = evidence
+
+    def explore(self, scores: Scores, rough: RoughScores, rounds: int) -> dict[Edge, Parents]:
+        """The whole search, from the rough graph. It gives each arrow's rival."""
+        self.phase = "Running TRACER's phases"
+        refinement = Refinement(scores, rough, self.constraints, self.parents)
+        rivals: dict[Edge, Parents] = {}
         try:
-            for phase, parents in refinement:
-                self.phase, self.parents = phase, parents
+            parents = refinement.run_tracer()
+            self.phase = "Searching over orders"
+            state = refinement.search_orders(parents)
+            self.phase = "Trying each arrow in reverse"
+            if rounds:
+                state, rivals = refinement.reverse_each(state, rounds)
         except OutOfTime:
             self.parents = refinement.best_so_far()
             raise
-        self.strengths = support.strengths(scores, self.parents)
-        second_opinion = RoughScores(self.moments, scores.score)
-        self.evidence = support.evidence(scores, second_opinion, self.parents, refinement.rivals)
+        self.parents = state.parents
+        return rivals
+
+    def confirm(self, scores: Scores, rough: RoughScores) -> dict[Edge, Parents]:
+        """Choose the parents and try the arrows again, on more rows. It gives each arrow's rival."""
+        self.phase = "Confirming on more rows"
+        refinement = Refinement(scores, rough, self.constraints, self.parents)
+        state = refinement.adopt(self.parents)
+        self.parents = state.parents
+        self.phase = "Reversing on more rows"
+        state, rivals = refinement.reverse_each(state, CONFIRM_ROUNDS)
+        self.parents = state.parents
+        return rivals
+
+
+EXPLORE_ROUNDS = 0
+CONFIRM_ROUNDS = 1
 
 
 class Paper(Search):
     """TRACER's three phases with the paper's parts. It tests no direction."""
 
-    max_rows = FIT_ROWS
-
     def search(self) -> None:
         from tscm.inference.paper import PaperLearner, paper_score, tree_selector
 
+        if self.rungs:
+            raise InputError('The preset "paper" has its own learner, so it takes no rungs.')
         if self.deadline < math.inf:
-            self.sketch()
+            self.sketch(self.moments)
         self.phase = "Running TRACER's phases"
-        scores = self.scores(partial(PaperLearner, seed=self.seed), paper_score)
+        self.learner = self.learner or partial(PaperLearner, seed=self.seed)
+        rows = with_skips_filled(self.table.head(FIT_ROWS), self.seed)
+        scores = self.scores(Moments(rows), self.learner, self.score or paper_score)
         self.parents = tracer(scores, self.constraints, tree_selector)
         self.strengths = support.strengths(scores, self.parents)
+        self.rows_used = rows.rows
 
 
 PRESETS: dict[str, type[Search]] = {"default": Default, "fast": Fast, "paper": Paper}

@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from tscm.inference.ladder.kernels.whitening import Groups
 from tscm.inference.ladder.variables import Category, Number
 
 TERMS = 60
@@ -18,8 +19,7 @@ class Design(NamedTuple):
 
     left: Annotated[np.ndarray, "terms"]
     right: Annotated[np.ndarray, "terms"]
-    group: Annotated[np.ndarray, "TERMS"]
-    linear: int  # the first terms, which a mean always keeps
+    groups: Groups
 
     def features(
         self, parents: Sequence[Category | Number], size: int
@@ -50,7 +50,8 @@ def _design(shapes: tuple[tuple[bool, int], ...], budget: int) -> Design:
             used += len(group)
     left, right = np.array([term for group in groups for term in group]).T
     ids = np.repeat(np.arange(len(groups)), list(map(len, groups)))
-    return Design(left, right, np.pad(ids, (0, TERMS - used), constant_values=-1).astype(np.int32), linear)
+    numbers = np.pad(ids, (0, TERMS - used), constant_values=-1).astype(np.int32)
+    return Design(left, right, Groups(numbers, linear))
 
 
 def _nonlinear(bases: list[tuple[bool, range]]) -> Iterator[list[Term]]:

@@ -20,10 +20,24 @@ class Regions:
         while math.prod(self.sides) > room:
             self.sides[self.sides.index(max(self.sides))] -= 1 + max(self.sides) // 16
 
-    def axes(self, size: int) -> Axes:
+    def combinations(self, size: int) -> np.ndarray:
+        """Each row's combination of the categorical parents' levels."""
         base = np.zeros(size, np.int32)
         for parent, sides in zip(self.categories, self.sides, strict=True):
             base = base * sides + np.minimum(parent.classes.codes, sides - 1)
+        return base
+
+    def cells(self, size: int, count: float) -> np.ndarray:
+        """Each row's cell, among about `count` that combine the levels with quantile bins of the numbers."""
+        cells = self.combinations(size)
+        left = count / math.prod(self.sides)
+        for place, number in enumerate(self.numbers):
+            bins = max(round(left ** (1 / (len(self.numbers) - place))), 2)
+            cells = cells * bins + (number.share_below * bins).astype(np.int32)[number.rank]
+            left /= min(bins, len(number.distinct))
+        return cells
+
+    def axes(self, size: int) -> Axes:
         ranks, orders = np.zeros((2, AXES, size), np.int32)
         orders[0], middle = np.arange(size), np.zeros((AXES, 2), np.int32)
         start, combinations = np.full(CUTS, NO_CUT, np.int32), math.prod(self.sides)
@@ -31,7 +45,7 @@ class Regions:
             ranks[axis], orders[axis], middle[axis] = number.rank, number.order, number.quantiles[::2]
             if combinations << (axis + 1) <= REGIONS:
                 start[axis] = number.quantiles[1]
-        return Axes(base, combinations, ranks, orders, start, middle, len(self.numbers))
+        return Axes(self.combinations(size), combinations, ranks, orders, start, middle, len(self.numbers))
 
     def boundaries(self, cuts: np.ndarray) -> tuple[dict, int]:
         """Each parent's groups of levels or thresholds, in the regions' order, and the number of regions."""

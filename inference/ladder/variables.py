@@ -1,4 +1,4 @@
-"""What the ladder works out once about each column: its part as a parent and its part as a child."""
+"""What is worked out once about each column, for its part as a parent and its part as a child."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,19 +6,16 @@ from typing import Annotated
 
 import numpy as np
 
+from tscm._util.padding import padded_rows
 from tscm.data.columns import Column
 from tscm.data.counting import beside
+from tscm.data.table import Table
+from tscm.inference.settings import SHAPES
 
 JOINTS = np.array([8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15]) / 16
-HEAVY = 4.5  # standard deviations: splines of a column that reaches further are on an arcsinh scale
 CONTRASTS = 23  # the most levels of a category that have their own term in a basis
 KNOTS = 65
-FEW_VALUES = 12  # up to here, a number is also fitted as a choice among its values
-SKEWED = 0.15  # nats a row that a warp must gain before it is tried
-LOPSIDED = 0.3  # the skewness from which a count is tried on a log scale
-COUNT_WIDTH = 2.0  # arcsinh(count / 2) is the logarithm of all but the smallest counts
-FENCE = 3.0  # widths of the bulk of a column, beyond which a value is wild and fits see it clipped
-FAR = 1e6  # standard deviations at which a wild value is held, so that float32 can square it
+FAR = 1e6  # standard deviations at which an outlier is held, so that float32 can square it
 
 
 @dataclass(frozen=True)
@@ -30,10 +27,12 @@ class Classes:
     source: Annotated[np.ndarray, "classes"]  # what each class was before it was renumbered
 
     @classmethod
-    def of(cls, labels: np.ndarray, seen: np.ndarray, size: int) -> "Classes":
+    def of(cls, labels: np.ndarray, weights: np.ndarray, size: int) -> "Classes":
+        """From each row's label, which is below `size`. Ties go to the class that appears first."""
+        seen = weights > 0
         first = np.full(size, len(labels))
         first[labels[seen][::-1]] = np.flatnonzero(seen)[::-1]
-        counts = np.bincount(labels[seen], minlength=size)
+        counts = np.bincount(labels, weights, minlength=size)
         source = np.lexsort((first, -counts))
         return cls(np.argsort(source)[labels].astype(np.int32), counts[source], source)
 
@@ -50,10 +49,13 @@ class Classes:
 class Variable:
     """One column, padded to `size` rows. Missing and padded cells are harmless, and not `seen`."""
 
-    def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
+    def __init__(
+        self, column: Column, values: np.ndarray, size: int, weights: np.ndarray | None = None
+    ) -> None:
         self.column = column
         padded = np.concatenate([values, np.full(size - len(values), np.nan)])
         self.seen = ~np.isnan(padded)
+        self.weights = self.seen if weights is None else self.seen * np.resize(weights, size)
         self.distinct, self.counts = np.unique(padded[self.seen], return_counts=True)
         if not len(self.distinct):
             self.distinct, self.counts = np.zeros(1), np.ones(1, int)
@@ -63,12 +65,12 @@ class Variable:
 class Category(Variable):
     @cached_property
     def classes(self) -> Classes:
-        return Classes.of(self.values.astype(int), self.seen, len(self.column.levels))
+        return Classes.of(self.values.astype(int), self.weights, len(self.column.levels))
 
     @cached_property
     def curves(self) -> tuple[Annotated[np.ndarray, "levels"], Annotated[np.ndarray, "levels terms"]]:
         """An indicator of each common level but the commonest, at about unit variance."""
-        source, share = self.classes.source, self.classes.counts / self.counts.sum()
+        source, share = self.classes.source, self.classes.counts / self.classes.counts.sum().clip(1)
         kept = np.arange(1, min(len(self.distinct), CONTRASTS + 1))
         indicators = np.arange(len(source))[:, None] == source[kept]
         return np.arange(len(source), dtype=float), 2.0 * (indicators - share[kept])
@@ -83,20 +85,24 @@ class Category(Variable):
 
 
 class Number(Variable):
-    def __init__(self, column: Column, values: np.ndarray, size: int) -> None:
-        super().__init__(column, values, size)
+    def __init__(
+        self, column: Column, values: np.ndarray, size: int, weights: np.ndarray | None = None
+    ) -> None:
+        super().__init__(column, values, size, weights)
         self.rank = np.searchsorted(self.distinct, self.values).astype(np.int32)
         self.order = np.argsort(self.rank, kind="stable").astype(np.int32)
         self.share_below = (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
         self.quantiles = np.searchsorted(self.share_below[1:], [0.15, 0.5, 0.85])  # as ranks
 
         trim = max(len(self.distinct) // 100, 1)
-        bulk = self.distinct[slice(trim, -trim) if len(self.distinct) > FEW_VALUES else self.counts > 2]
+        bulk = self.distinct[
+            slice(trim, -trim) if len(self.distinct) > SHAPES.few_values else self.counts > 2
+        ]
         low, high = (bulk if len(bulk) > 1 else self.distinct)[[0, -1]]
-        self.low = max(low - FENCE * (high - low), self.distinct[0])
-        self.high = min(high + FENCE * (high - low), self.distinct[-1])
+        self.low = max(low - SHAPES.fence * (high - low), self.distinct[0])
+        self.high = min(high + SHAPES.fence * (high - low), self.distinct[-1])
         clipped = self.values.clip(self.low, self.high)
-        self.wild = clipped != self.values
+        self.outlying = clipped != self.values
         self.mean = float(np.average(self.distinct.clip(self.low, self.high), weights=self.counts))
         variance = np.mean((clipped[self.seen] - self.mean) ** 2) if self.high > self.low else 1.0
         self.sd = float(np.sqrt(variance))
@@ -126,7 +132,7 @@ class Number(Variable):
         u = (knots - self.mean) / self.sd
         if self.warp:
             u = np.arcsinh((knots - self.warp[0]) / self.warp[1])
-        elif np.abs(u).max() > HEAVY:
+        elif np.abs(u).max() > SHAPES.heavy_tail:
             u = np.arcsinh(u / 1.5)
         joints = np.interp(JOINTS * (len(u) - 1), np.arange(len(u)), u)
         beyond = ((u[:, None] - joints) * np.where(JOINTS < 0.5, -1, 1)).clip(0) ** 3
@@ -169,7 +175,7 @@ class Number(Variable):
         """A count never falls below zero, nor below one where its zeros are a spike that is fitted apart."""
         if not self.column.is_count:
             return None
-        spiked = 0 in self.distinct[self.atoms] and len(self.atoms) < len(self.distinct)
+        spiked = 0 in self.distinct[self.atoms] and self.has_spikes
         return 1.0 if spiked else 0.0
 
     @cached_property
@@ -181,38 +187,52 @@ class Number(Variable):
     def warped(self) -> "WarpedNumber | None":
         """The column on a nearly logarithmic scale, if that is worth a fit. Causes multiply most counts."""
         counted = self.floor is not None and len(self.distinct) > 5
-        if counted and np.mean(self.clipped[self.seen] ** 3) > LOPSIDED:
-            return WarpedNumber(self, 0.0, COUNT_WIDTH)
+        if counted and np.mean(self.clipped[self.seen] ** 3) > SHAPES.count_skewness:
+            return WarpedNumber(self, 0.0, SHAPES.count_width)
         return WarpedNumber(self, *self.warp) if self.warp else None
 
     @cached_property
     def warp(self) -> tuple[float, float] | None:
         """The centre and width of an arcsinh that makes a long tail far more Gaussian, if one does."""
-        if len(self.distinct) <= 2 * FEW_VALUES:
+        if len(self.distinct) <= 2 * SHAPES.few_values:
             return None
         values = np.interp(np.linspace(0.005, 0.995, 100), self.share_below, self.distinct)
-        centre = values[0] if values.mean() > values[50] else values[-1]
-        widths = max(abs(values[50] - centre), 0.01 * np.ptp(values)) * np.array([[0.1], [0.3], [1.0]])
-        spreads = np.log(np.arcsinh((values - centre) / widths).std(axis=1))
-        spreads += np.log(np.hypot(values - centre, widths)).mean(axis=1)
-        if np.log(values.std()) - spreads.min() < SKEWED:
-            return None
-        return float(centre), float(widths[spreads.argmin(), 0])
+        short_end = values[0] if values.mean() > values[50] else values[-1]
+        reach = max(abs(values[50] - short_end), 0.01 * np.ptp(values))
+        warps = [(float(short_end), float(share * reach)) for share in (0.1, 0.3, 1.0)]
+        smallest = np.abs(values[values != 0]).min(initial=np.inf)
+        if smallest < 0.01 * reach:  # over many decades, only the logarithm itself will do
+            warps.append((0.0, float(smallest)))
+
+        def entropy(warp: tuple[float, float]) -> float:
+            """Of the column if it is Gaussian on that scale, up to a constant: Box and Cox's criterion."""
+            centre, width = warp
+            log_slope = -np.log(np.hypot(values - centre, width))
+            return float(np.log(np.arcsinh((values - centre) / width).std()) - log_slope.mean())
+
+        best = min(warps, key=entropy)
+        return best if np.log(values.std()) - entropy(best) >= SHAPES.warp_gain else None
 
     @cached_property
     def atoms(self) -> Annotated[np.ndarray, "atoms"]:
         """The ranks of the values that no density describes: all of a few, or the spikes among many."""
-        if len(self.distinct) <= FEW_VALUES and self.counts.sum() >= 4 * len(self.distinct):
+        if len(self.distinct) <= SHAPES.few_values and self.counts.sum() >= 4 * len(self.distinct):
             return np.arange(len(self.distinct))
-        spikes = self.counts >= np.maximum(4 * beside(self.counts) + 20, 0.03 * self.counts.sum())
-        return np.flatnonzero(spikes)
+        stands_out = self.counts >= SHAPES.spike_ratio * beside(self.counts) + SHAPES.spike_rows
+        return np.flatnonzero(stands_out & (self.counts >= SHAPES.spike_share * self.counts.sum()))
+
+    @property
+    def has_spikes(self) -> bool:
+        """Whether some of its values are atoms, and the others have a density."""
+        return 0 < len(self.atoms) < len(self.distinct)
 
     @cached_property
-    def classes(self) -> Classes:
-        """Which atom each cell is, with a last class for every other value."""
+    def which_atom(self) -> Category:
+        """Which atom each cell is, with a last level for every other value."""
         atom = np.full(len(self.distinct), len(self.atoms))
         atom[self.atoms] = np.arange(len(self.atoms))
-        return Classes.of(atom[self.rank], self.seen, len(self.atoms) + 1)
+        column = Column(self.column.name, "categorical", tuple(range(len(self.atoms) + 1)))
+        return Category(column, np.where(self.seen, atom[self.rank], np.nan), len(self.rank), self.weights)
 
 
 class WarpedNumber(Number):
@@ -222,7 +242,8 @@ class WarpedNumber(Number):
     """
 
     def __init__(self, plain: Number, centre: float, width: float) -> None:
-        self.centre, self.width, whole = centre, width, plain.column.is_integer
+        self.plain, self.centre, self.width = plain, centre, width
+        whole = plain.column.is_integer
         gaps = plain.gaps[plain.rank] * whole
         low, high = np.arcsinh((plain.values + np.array([-gaps, gaps]) / 2 - centre) / width)
         super().__init__(plain.column, np.where(plain.seen, (low + high) / 2, np.nan), len(gaps))
@@ -239,5 +260,12 @@ def _interval(half: np.ndarray, open_below: np.ndarray) -> Annotated[np.ndarray,
     return np.array([np.where(open_below, FAR, half), half], np.float32)
 
 
-def variable(column: Column, values: np.ndarray, size: int) -> Category | Number:
-    return (Category if column.is_categorical else Number)(column, values, size)
+def variables_of(table: Table) -> list[Category | Number]:
+    """The summary of each column, which is made once for a table."""
+    if not table.summaries:
+        size = padded_rows(table.rows)
+        table.summaries[:] = [
+            (Category if column.is_categorical else Number)(column, values, size, table.weights)
+            for column, values in zip(table.columns, table.values, strict=True)
+        ]
+    return table.summaries

@@ -1,12 +1,13 @@
 """What the second moments of a few curves in each column can tell, in milliseconds."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
 from tscm.data.table import Family, Table
-from tscm.inference.ladder.variables import Category, variable
+from tscm.inference.ladder.variables import Category, variables_of
 
 CURVES = 4  # a number's line and first cosines
 INDICATORS = 6
@@ -17,10 +18,9 @@ class Moments:
     """Each column as a few orthonormal terms, which are zero where its cell is missing, and as a few bins."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.observed = table, (~np.isnan(table.values)).astype(np.float32)
+        self.table, self.observed = table, table.observed.astype(np.float32)
         blocks, bins = [], []
-        for column, values in zip(table.columns, table.values, strict=True):
-            own = variable(column, values, table.rows)
+        for own in variables_of(table):
             terms = own.rough_basis(INDICATORS if isinstance(own, Category) else CURVES)
             terms = (terms - terms.mean(axis=1, where=own.seen, keepdims=True)) * own.seen
             gram = terms @ terms.T / max(own.seen.sum(), 1) + 1e-6 * np.eye(len(terms))
@@ -30,10 +30,32 @@ class Moments:
             else:
                 bins.append((own.share_below * BINS).astype(np.int32)[own.rank])
         self.sizes = np.array([len(block) for block in blocks])
-        self.bins = np.array(bins, np.int32)
+        self.bins = np.array(bins, np.int32)[:, : table.rows]
         self.sides = self.bins.max(axis=1) + 1
         self.starts = self.sizes.cumsum() - self.sizes
-        self.terms = np.concatenate(blocks, dtype=np.float32)
+        self.terms = np.concatenate([block[:, : table.rows] for block in blocks], dtype=np.float32)
+
+    def terms_of(self, columns: Sequence[int]) -> Annotated[np.ndarray, "terms"]:
+        """The positions of some columns' terms."""
+        return np.array([self.starts[c] + k for c in columns for k in range(self.sizes[c])], int)
+
+    def terms_at(self, values: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "terms rows"]:
+        """The terms of further rows. Each cell takes those of the nearest value that the table holds."""
+        blocks = []
+        for (borders, terms), cells in zip(self._by_value, values, strict=True):
+            blocks.append(terms.take(np.searchsorted(borders, cells), axis=1) * ~np.isnan(cells))
+        return np.concatenate(blocks)
+
+    @cached_property
+    def _by_value(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each column, the midpoints between its distinct values, and the terms of each value."""
+        tables = []
+        for column, values in enumerate(self.table.values):
+            distinct, rows = np.unique(values, return_index=True)  # a missing cell comes last
+            count = max(np.count_nonzero(~np.isnan(distinct)), 1)
+            borders = (distinct[1:count] + distinct[: count - 1]) / 2
+            tables.append((borders, self.terms[np.ix_(self.terms_of([column]), rows[:count])]))
+        return tables
 
     @cached_property
     def shared(self) -> Annotated[np.ndarray, "columns columns"]:
@@ -68,7 +90,7 @@ class Moments:
             triples += [(abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in found]
         return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
-    def leads(
+    def score_tests(
         self, family: Family, residuals: Annotated[np.ndarray, "kinds rows"]
     ) -> Annotated[np.ndarray, "columns"]:
         """How strongly each column is related to what a family leaves unexplained, in standard errors.
@@ -81,7 +103,7 @@ class Moments:
         left /= np.sqrt((left * left).sum(axis=1, keepdims=True)) + 1e-6
         squares = (self.terms @ left.T.astype(np.float32)) ** 2
         if parents:  # only what the parents do not already tell of a column can show
-            given = np.concatenate([np.arange(self.sizes[p]) + self.starts[p] for p in parents])
+            given = self.terms_of(parents)
             links = self.correlations[given]
             told = (links * np.linalg.solve(links[:, given] + 0.01 * np.eye(len(given)), links)).sum(axis=0)
             squares[:, : len(residuals)] /= (1 - told).clip(0.01)[:, None]

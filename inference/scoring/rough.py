@@ -9,14 +9,14 @@ import numpy as np
 from tscm.data.table import Family
 from tscm.inference.protocols import Score
 from tscm.inference.scoring.moments import Moments
-from tscm.inference.scoring.scores import Totals
+from tscm.inference.scoring.scores import ScoreCache
 
 TERM_COST = 1.5
 CELL_COST = 1.25
 CELLS = 512
 
 
-class RoughScores(Totals):
+class RoughScores(ScoreCache):
     """A number is its parents' curves plus Gaussian noise, and a category is a linear discriminant.
 
     A table of the parents' bins corrects the first and competes with the second.

@@ -2,36 +2,46 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tscm.data.table import Family, Table
-from tscm.inference.protocols import Learner, Score
+from tscm.inference.protocols import Fit, Learner, Score
+from tscm.inference.settings import COSTS, EDGE_PRICE
 
 BATCH = 64
 KEPT_CELLS = 25_000_000  # rows times fits. Beyond it, the oldest fits are dropped, and redone if need be
-FAILED_COST = 1e12  # nats for a fit that is not finite
-EDGE_COST = 2.5  # nats, beyond the log of the number of pairs that could have been chosen
-MISFIT_COST = 2.0  # nats at 1,000 rows. It grows with them, or small misfits would buy edges in a long table
 
 
-def default_score(table: Table, family: Family, log_likelihood: float) -> float:
-    """The log-likelihood, less a price for each parent that chance seldom pays."""
-    columns = len(table.columns)
-    chance = math.log(max(columns * (columns - 1) / 2, 10)) + EDGE_COST
-    price = chance + MISFIT_COST * (table.rows / 1000) ** 0.75
-    return log_likelihood - price * len(family[1])
+@dataclass(frozen=True)
+class DefaultScore:
+    """The log-likelihood, less a price for each parent that neither chance nor misfit often pays.
+
+    `density` is the share of the pairs of columns that are expected to be linked.
+    """
+
+    density: float = 0.0
+
+    def __call__(self, table: Table, family: Family, log_likelihood: float) -> float:
+        misfit = EDGE_PRICE.misfit * (table.rows / 1000) ** EDGE_PRICE.misfit_growth
+        return log_likelihood - (self.chance(table) + misfit) * len(family[1])
+
+    def chance(self, table: Table) -> float:
+        """The prior log odds against an edge, and a margin. At the least, one edge is expected in all."""
+        pairs = max(math.comb(len(table.columns), 2), 10)
+        return -math.log(max(self.density, 1 / pairs)) + EDGE_PRICE.chance
 
 
-class Totals(ABC):
+class ScoreCache(ABC):
     """The scores of one table's families, by child and sorted parents."""
 
     def __init__(self, table: Table, score: Score) -> None:
         self.table, self.score = table, score
-        self.before_batch: Callable[[Totals], None] | None = None  # may report progress, or raise to stop
+        self.before_batch: Callable[[ScoreCache], None] | None = None  # may report progress, or raise to stop
         self.totals: dict[Family, float] = {}
         self.families: list[list[Family]] = [[] for _ in table.columns]  # of each child, as they were scored
 
@@ -54,52 +64,76 @@ class Totals(ABC):
         """How much better the `new` families score than the `old` ones of the same children, once fetched."""
         return sum(map(self.totals.__getitem__, new)) - sum(map(self.totals.__getitem__, old))
 
+    def price(self, old: Family, new: Family) -> float:
+        """What the score charges for the parents of `new`, beyond those of `old`."""
+        return self.score(self.table, old, 0.0) - self.score(self.table, new, 0.0)
+
     def gain_a_row(self, old: Family, new: Family) -> float:
-        """The gain in log-likelihood alone, without what the score charges for parents."""
-        price = self.score(self.table, old, 0.0) - self.score(self.table, new, 0.0)
-        return (self.gain([old], [new]) + price) / max(int(self.table.usable(new).sum()), 1)
+        """The gain in log-likelihood alone, without the price."""
+        rows = self.table.effective_weights @ self.table.usable(new)
+        return (self.gain([old], [new]) + self.price(old, new)) / max(float(rows), 1)
 
 
 class Scored(NamedTuple):
-    """What a search keeps of a `Fit`. `rows` is zero in those that do not inform it."""
+    """What a search keeps of a `Fit`. `rows` is weighted, and zero in those that do not inform the fit."""
 
     rows: np.ndarray
     cost: float
     residuals: np.ndarray | None
+    rung: str
 
 
-class Scores(Totals):
+class Scores(ScoreCache):
     """Scores from a learner's fits.
 
     Where cells are missing, families are observed on different rows. `totals` then only ranks them
-    roughly, and `gain` compares them on the rows that they share.
+    roughly, and `gain` compares them on the rows that they share. The rows that hold a `selective` column,
+    one whose holes depend on others, differ from the rest. So both sides are then fitted to the shared rows
+    alone, or a cell's presence would pass for its value.
     """
 
-    def __init__(self, table: Table, learner: Learner, score: Score = default_score) -> None:
+    def __init__(
+        self, table: Table, learner: Callable[[Table], Learner], score: Score, selective: Collection[int] = ()
+    ) -> None:
         super().__init__(table, score)
-        self.learner, self.observed = learner, ~np.isnan(table.values)
-        self.incomplete = set(np.flatnonzero(~self.observed.all(axis=1)).tolist())
-        self._fits: OrderedDict[Family, Scored] = OrderedDict()
+        self.incomplete = frozenset(np.flatnonzero(~table.observed.all(axis=1)).tolist())
+        self.selective = frozenset(selective)
+        self._make_learner = learner
+        self._learners = {frozenset[int](): learner(table)}  # by the further columns that their rows hold
+        self._fits: OrderedDict[tuple[Family, frozenset[int]], Scored] = OrderedDict()
         self._gains: dict[tuple[tuple[Family, ...], tuple[Family, ...]], float] = {}
 
-    def fits(self, families: Sequence[Family]) -> list[Scored]:
-        new = [family for family in dict.fromkeys(families) if family not in self._fits]
-        for family, fit in zip(new, self.learner.fit(new) if new else (), strict=True):
-            rows = np.where(self.table.usable(family), fit.rows, 0.0)
-            if np.isfinite(rows).all() and np.isfinite(fit.cost):
-                self._fits[family] = Scored(rows, fit.cost, fit.residuals)
-            else:
-                self._fits[family] = Scored(np.where(np.isfinite(rows), rows, 0.0), FAILED_COST, None)
-        for family in families:
-            self._fits.move_to_end(family)
-        while len(self._fits) > len(families) + KEPT_CELLS // self.table.rows:
+    def fits(self, families: Sequence[Family], present: frozenset[int] = frozenset()) -> list[Scored]:
+        """Each family's fit, to the rows that also hold the columns in `present`."""
+        keys = [(family, present.difference(_members(family))) for family in families]
+        new: dict[frozenset[int], list[Family]] = defaultdict(list)
+        for family, further in dict.fromkeys(keys):
+            if (family, further) not in self._fits:
+                new[further].append(family)
+        for further, batch in new.items():
+            rows = self.table.observed[list(further)].all(axis=0)
+            if further not in self._learners:
+                self._learners[further] = self._make_learner(self.table.only_where(rows))
+            for family, fit in zip(batch, self._learners[further].fit(batch), strict=True):
+                self._fits[family, further] = self._scored(fit, self.table.usable(family) & rows)
+
+        for key in keys:
+            self._fits.move_to_end(key)
+        while len(self._fits) > len(keys) + KEPT_CELLS // self.table.rows:
             self._fits.popitem(last=False)
-        return [self._fits[family] for family in families]
+        return [self._fits[key] for key in keys]
+
+    def _scored(self, fit: Fit, usable: np.ndarray) -> Scored:
+        rows = np.where(usable, fit.rows, 0.0) * self.table.effective_weights
+        if np.isfinite(rows).all() and np.isfinite(fit.cost):
+            return Scored(rows, fit.cost, fit.residuals, fit.rung)
+        return Scored(np.where(np.isfinite(rows), rows, 0.0), COSTS.failed, None, fit.rung)
 
     def likelihoods(self, families: list[Family]) -> list[float]:
         fits = self.fits(families)
         if not self.incomplete:
             return [float(fit.rows.sum()) - fit.cost for fit in fits]
+        # The gain over no parents, on the rows that hold them, stands for the gain on all the child's rows.
         roots = [(child, ()) for child, _ in families]
         likelihoods = []
         for family, fit, root, alone in zip(families, fits, roots, self.fits(roots), strict=True):
@@ -110,20 +144,26 @@ class Scores(Totals):
         return likelihoods
 
     def gain(self, old: Sequence[Family], new: Sequence[Family]) -> float:
-        if not self.incomplete:
+        if all(self.incomplete.isdisjoint(_members(family)) for family in (*old, *new)):
             return super().gain(old, new)
-        if (key := (tuple(old), tuple(new))) not in self._gains:
+        key = tuple(old), tuple(new)
+        if key not in self._gains:
             self._gains[key] = self.contrast(old, new)[0]
         return self._gains[key]
 
     def contrast(self, old: Sequence[Family], new: Sequence[Family]) -> tuple[float, np.ndarray]:
         """The gain, and each shared row's part in it."""
         signs = dict.fromkeys(sorted({*new} - {*old}), 1) | dict.fromkeys(sorted({*old} - {*new}), -1)
-        involved = self.incomplete & {column for child, parents in signs for column in (child, *parents)}
-        shared = self.observed[list(involved)].all(axis=0)
+        involved = self.incomplete.intersection(column for family in signs for column in _members(family))
+        shared = self.table.observed[list(involved)].all(axis=0)
+        fits = self.fits(list(signs), involved & self.selective)
         gain, parts = 0.0, np.zeros(shared.sum())
-        for (family, sign), fit in zip(signs.items(), self.fits(list(signs)), strict=True):
+        for (family, sign), fit in zip(signs.items(), fits, strict=True):
             rows = fit.rows[shared]
             parts += sign * rows
             gain += sign * self.score(self.table, family, float(rows.sum()) - fit.cost)
         return gain, parts
+
+
+def _members(family: Family) -> tuple[int, ...]:
+    return family[0], *family[1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tscm.data.table import Family, Table, without_parent
 from tscm.inference.scoring.rough import RoughScores
-from tscm.inference.scoring.scores import Scores, Totals
+from tscm.inference.scoring.scores import ScoreCache, Scores
 from tscm.search.knowledge import Constraints
 from tscm.search.structure.dag import Edge, Parents
 
@@ -17,7 +17,7 @@ CHANCE = 2.0  # nats by which the choices within two equally good fits make them
 MISFIT = 0.002  # nats a row by which a mechanism can flatter a direction, for each standard error of misfit
 
 
-def strengths(scores: Totals, parents: Parents) -> dict[Edge, float]:
+def strengths(scores: ScoreCache, parents: Parents) -> dict[Edge, float]:
     """The nats a row that each edge adds to the log-likelihood of its effect, given the other parents."""
     changes = {
         (cause, effect): (without_parent((effect, own), cause), (effect, own))
@@ -43,7 +43,7 @@ def evidence(
         residuals = scores.fits([family])[0].residuals
         if residuals is None:
             return 0.0
-        return float(rough.moments.leads((family[0], ()), residuals)[list(family[1])].max(initial=0.0))
+        return float(rough.moments.score_tests((family[0], ()), residuals)[list(family[1])].max(initial=0.0))
 
     found: dict[Edge, float] = {}
     for edge, rival in rivals.items():

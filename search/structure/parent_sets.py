@@ -1,38 +1,32 @@
-"""The best parents of a child among those on offer, by growing and shrinking on cached scores."""
+"""The best parents of a child among those on offer, by stepwise selection on cached scores."""
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tscm.data.table import Family, with_parent, without_parent
-from tscm.inference.scoring.scores import Totals
+from tscm.inference.scoring.scores import ScoreCache
 from tscm.search.knowledge import Constraints
+from tscm.search.settings import PRUNING, SIZES
 from tscm.search.structure.dag import parents_in
+from tscm.search.structure.screening import Screen
 
-MAX_PARENTS = 16
-AHEAD = 4  # the further parents that are tried together
-LIKELY = -1.0  # nats that one of them must gain alone, before the price of an edge
 Offer = tuple[int, frozenset[int]]
 """A child, and the columns that may be its parents."""
-Shortlist = Callable[[Family, frozenset[int]], Sequence[int]]
-"""Those of some columns that are worth trying as a further parent of a family."""
-
-
-def everyone(family: Family, offered: frozenset[int]) -> Sequence[int]:
-    return sorted(offered)
 
 
 class ParentSets:
-    def __init__(self, scores: Totals, constraints: Constraints, shortlist: Shortlist = everyone) -> None:
-        self.shortlist = shortlist
-        self.scores, self.limit = scores, min(constraints.max_parents, MAX_PARENTS)
+    def __init__(self, scores: ScoreCache, constraints: Constraints, screen: Screen | None = None) -> None:
+        self.scores = scores
+        self.screen = screen or Screen()
+        self.limit = min(constraints.max_parents, SIZES.parents)
         self.allowed = list(map(frozenset, parents_in(constraints.allowed)))
         self.required = list(map(frozenset, parents_in(constraints.required)))
         self._ranked: list[list[tuple[float, Family, frozenset[int]]]] = [[] for _ in self.allowed]
         self._climbed: dict[tuple[Family, frozenset[int]], Family] = {}
-        scores.fetch((child, tuple(sorted(required))) for child, required in enumerate(self.required))
+        self.suggest((child, ()) for child in range(len(self.required)))
 
     def best(self, offers: Sequence[Offer]) -> list[Family]:
         """For each offer, a family that no added or dropped parent improves. All climb in one batch."""
@@ -49,7 +43,8 @@ class ParentSets:
                 if gain > 0:
                     path.append(step)
                 else:
-                    self._climbed[start] = self._climbed[path[-1], start[1]] = paths.pop(start)[-1]
+                    self._climbed[start] = self._climbed[path[-1], start[1]] = path[-1]
+                    del paths[start]
         return [self._climbed[start] for start in starts]
 
     def suggest(self, families: Iterable[tuple[int, Iterable[int]]]) -> None:
@@ -57,32 +52,45 @@ class ParentSets:
         legal = [
             (child, self.allowed[child].intersection(own) | self.required[child]) for child, own in families
         ]
-        self.scores.fetch((child, tuple(sorted(own))) for child, own in legal if len(own) <= self.limit)
+        self.scores.fetch((child, tuple(sorted(own))) for child, own in legal if self._fits_limit(child, own))
 
     def look_ahead(self, offers: Sequence[Offer]) -> list[Family]:
         """As `best`, but also tries the likeliest further parents together: some only pay in company."""
         suggestions = []
         for (child, offered), family in zip(offers, self.best(offers), strict=True):
-            steps = self._steps(family, offered & self.allowed[child])
-            steps = [step for step in steps if len(step[1]) > len(family[1])]
-            gains = sorted(((self.scores.gain_a_row(family, step), step[1]) for step in steps), reverse=True)
-            likely = [parents for gain, parents in gains[:AHEAD] if gain * self.scores.table.rows > LIKELY]
-            groups = [*itertools.combinations(likely, 2), *(likely[:count] for count in range(3, AHEAD + 1))]
+            steps = self._additions(family, offered & self.allowed[child])
+            self.scores.fetch(steps)
+            gains = [
+                (self.scores.gain_a_row(family, step) * self.scores.table.rows, step[1]) for step in steps
+            ]
+            best = sorted(gains, reverse=True)[: PRUNING.together]
+            likely = [parents for gain, parents in best if gain > PRUNING.least_alone]
+            groups = [*itertools.combinations(likely, 2), *(likely[:n] for n in range(3, len(likely) + 1))]
             suggestions += [(child, frozenset().union(*group)) for group in groups]
         self.suggest(suggestions)
         return self.best(offers)
 
     def _steps(self, family: Family, offered: frozenset[int]) -> list[Family]:
-        """The family with one parent fewer, or with one more of the likeliest on offer."""
-        child, parents = family
-        fewer = [without_parent(family, gone) for gone in parents if gone not in self.required[child]]
-        fresh = offered.difference(parents) if len(parents) < self.limit else frozenset()
-        return fewer + [with_parent(family, new) for new in (self.shortlist(family, fresh) if fresh else ())]
+        """The family with one parent fewer or one more, as far as the screen passes them."""
+        droppable = [
+            parent for parent in self.screen.removals(family) if parent not in self.required[family[0]]
+        ]
+        return [without_parent(family, parent) for parent in droppable] + self._additions(family, offered)
+
+    def _additions(self, family: Family, offered: frozenset[int]) -> list[Family]:
+        fresh = offered.difference(family[1])
+        if not fresh or len(family[1]) >= self.limit:
+            return []
+        return [with_parent(family, parent) for parent in self.screen.additions(family, fresh)]
+
+    def _fits_limit(self, child: int, parents: frozenset[int]) -> bool:
+        return len(parents) <= max(self.limit, len(self.required[child]))
 
     def _best_known(self, child: int, offered: frozenset[int]) -> Family:
-        ranked, required = self._ranked[child], self.required[child]
+        """The best family scored so far whose parents are all on offer."""
+        ranked = self._ranked[child]
         for family in self.scores.families[child][len(ranked) :]:
-            valid = len(family[1]) <= max(self.limit, len(required)) and required.issubset(family[1])
-            loss = -self.scores.totals[family] if valid else np.inf
-            bisect.insort(ranked, (loss, family, frozenset(family[1])))
+            parents = frozenset(family[1])
+            valid = self._fits_limit(child, parents) and self.required[child] <= parents
+            bisect.insort(ranked, (-self.scores.totals[family] if valid else np.inf, family, parents))
         return next(family for _, family, parents in ranked if parents <= offered)

@@ -7,13 +7,13 @@ import numpy as np
 
 from tscm.data.table import without_parent
 from tscm.inference.protocols import Selector
-from tscm.inference.scoring.scores import Totals
+from tscm.inference.scoring.scores import ScoreCache
 from tscm.search.knowledge import Constraints
 from tscm.search.structure.dag import Edge, Parents, as_graph, edges_of, parents_in
 
 
-def tracer(scores: Totals, constraints: Constraints, select: Selector) -> Parents:
-    """An acyclic graph. With two columns there is nothing to select, and the score alone decides."""
+def tracer(scores: ScoreCache, constraints: Constraints, select: Selector) -> Parents:
+    """An acyclic graph. With two columns, section 6 of the paper skips the first phase and the last."""
     table = scores.table
     parents = parents_in(constraints.allowed)
     if len(parents) > 2:
@@ -21,11 +21,11 @@ def tracer(scores: Totals, constraints: Constraints, select: Selector) -> Parent
         both = zip(selected, parents_in(constraints.required), strict=True)
         parents = [tuple(sorted({*chosen, *required})) for chosen, required in both]
     parents = break_cycles(scores, constraints, parents)
-    selected = select(table, list(enumerate(parents))) if len(parents) > 2 else [(), ()]
+    selected = select(table, list(enumerate(parents))) if len(parents) > 2 else parents
     return prune(scores, constraints, parents, selected)
 
 
-def break_cycles(scores: Totals, constraints: Constraints, parents: Parents) -> Parents:
+def break_cycles(scores: ScoreCache, constraints: Constraints, parents: Parents) -> Parents:
     """Algorithm 1: of the edges on a cycle, remove the one that costs least, until none is left."""
 
     def on_cycles(parents: Parents) -> list[Edge]:
@@ -37,7 +37,7 @@ def break_cycles(scores: Totals, constraints: Constraints, parents: Parents) -> 
 
 
 def prune(
-    scores: Totals, constraints: Constraints, parents: Parents, selected: Sequence[tuple[int, ...]]
+    scores: ScoreCache, constraints: Constraints, parents: Parents, selected: Sequence[tuple[int, ...]]
 ) -> Parents:
     """Remove parents that were not `selected` while the score rises, and any beyond the limit."""
 
@@ -52,7 +52,7 @@ def prune(
 
 
 def _remove(
-    scores: Totals,
+    scores: ScoreCache,
     constraints: Constraints,
     parents: Parents,
     offer: Callable[[Parents], list[Edge]],

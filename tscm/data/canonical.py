@@ -18,38 +18,50 @@ RICH = 50  # distinct values, from which a column can show that a repeated row i
 MAX_COPIES = 20
 
 
-def canonical(table: Table, seed: int, max_rows: int) -> Table:
-    """`table` in its canonical order, without copied rows, and sampled down to `max_rows`."""
+def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True) -> Table:
+    """`table` in its canonical order, sampled down to `max_rows`. Any first rows of it are a random sample.
+
+    Copies of a row become one row with a greater weight, so that none can vouch for its twin.
+    """
     ranks = list(map(_ranks, table.columns, table.values))
     columns = sorted(range(len(ranks)), key=lambda i: _signature(table, i, ranks[i]))
-    weights = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
+    multipliers = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
     keys = np.zeros(table.rows, np.uint64)
-    for weight, index in zip(weights, columns, strict=True):
-        keys += weight * (2 * ranks[index] + table.intervened[index]).astype(np.uint64)
-
+    for multiplier, index in zip(multipliers, columns, strict=True):
+        keys += multiplier * (2 * ranks[index] + table.intervened[index]).astype(np.uint64)
     rows = np.argsort(keys, kind="stable")
-    rows = rows[~_copies(table, ranks)[rows]]
-    notices = table.notices
-    if copied := table.rows - len(rows):
-        notices += (
-            Notice(
-                "copies", f"{copied:,} of the rows are copies of other rows. Each distinct row counts once."
-            ),
+
+    weights, notices = table.weights, table.notices
+    original = _originals(table, ranks) if merge_copies else np.arange(table.rows)
+    if copies := np.count_nonzero(original != np.arange(table.rows)):
+        weights = np.bincount(original, weights, table.rows).astype(float)
+        rows = rows[original[rows] == rows]
+        text = (
+            f"{copies:,} of the rows are copies of other rows. They count in the model, but add no evidence."
         )
+        notices += (Notice("copies", text),)
+
     rows = np.random.default_rng(seed).permutation(rows)
-    if len(rows) > max_rows:  # experiments are often few and tell the most, so they get up to half
-        experimental = table.intervened[:, rows].sum(axis=0) > 0
-        first = experimental & (experimental.cumsum() <= max_rows // 2)
-        rows = rows[np.argsort(~first, kind="stable")[:max_rows]]
+    rows = _experiments_early(table, rows)[:max_rows]
     cells = np.ix_(np.array(columns), rows)
     return replace(
         table,
         columns=tuple(table.columns[index] for index in columns),
         values=table.values[cells],
         intervened=table.intervened[cells],
+        weights=None if weights is None else weights[rows],
         notices=notices,
         order=tuple(table.all_names),
     )
+
+
+def _experiments_early(table: Table, rows: np.ndarray) -> np.ndarray:
+    """Experiments are often few and tell the most, so they take every other place for as long as they last."""
+    experimental = table.intervened.any(axis=0)[rows]
+    if not 0 < experimental.mean() < 0.5:
+        return rows
+    turn = np.where(experimental, experimental.cumsum(), (~experimental).cumsum())
+    return rows[np.argsort(turn, kind="stable")]
 
 
 def _ranks(column: Column, values: np.ndarray) -> Annotated[np.ndarray, "rows"]:
@@ -67,8 +79,8 @@ def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, f
     return column.kind, int(ranks.sum()), skew
 
 
-def _copies(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "rows"]:
-    """The rows that repeat an earlier one, if chance cannot explain that.
+def _originals(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "rows"]:
+    """The first row that each row is a copy of, if chance cannot explain the repeats, and else itself.
 
     A copy would vouch for its original in a leave-one-out score. Were the repeats chance, most pairs of
     rows that agree in the other columns would differ in the one with the most values.
@@ -78,15 +90,16 @@ def _copies(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "row
     ]
     richest = int(np.argmax(distinct))
     if len(ranks) == 1 or not RICH <= distinct[richest] < table.rows:
-        return np.zeros(table.rows, bool)
+        return np.arange(table.rows)
     others = _patterns(np.delete(table.values, richest, axis=0))
-    whole = _patterns(np.array([others, table.values[richest]]))
+    whole = _patterns(np.array([others, table.values[richest], _patterns(table.intervened)]))
     repeats = np.bincount(whole)[whole]
     few = repeats <= MAX_COPIES  # a very common row, such as all zeros, is real
     alike = np.bincount(others, few)[others]
     if (repeats - 1)[few].sum() <= 0.8 * (alike - 1)[few].sum():
-        return np.zeros(table.rows, bool)
-    return few & pd.Series(whole).duplicated().to_numpy()
+        return np.arange(table.rows)
+    first = np.unique(whole, return_index=True)[1]
+    return np.where(few, first[whole], np.arange(table.rows))
 
 
 def _patterns(cells: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "rows"]:

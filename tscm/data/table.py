@@ -1,8 +1,9 @@
 """A typed table, as learners and searches read it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -48,6 +49,7 @@ class Table:
     dependent: tuple[frozenset[Name], ...] = ()  # groups in which each column follows from the rest
     order: tuple[Name, ...] = ()  # the names as the user's table has them, set aside or not
     weights: Annotated[np.ndarray, "rows"] | None = None
+    summaries: list[Any] = field(default_factory=list, init=False, repr=False)  # a cache, for the learners
 
     @property
     def names(self) -> list[Name]:
@@ -62,7 +64,35 @@ class Table:
     def rows(self) -> int:
         return int(self.values.shape[1])
 
+    def head(self, rows: int) -> "Table":
+        """The first `rows` rows, which in the canonical order are a random sample."""
+        return self if rows >= self.rows else self.take(np.arange(rows))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The table on the rows at some positions."""
+        weights = None if self.weights is None else self.weights[rows]
+        values, intervened = self.values.take(rows, axis=1), self.intervened.take(rows, axis=1)
+        return replace(self, values=values, intervened=intervened, weights=weights)
+
+    def only_where(self, rows: Annotated[np.ndarray, "rows"]) -> "Table":
+        """The table with the same shape and values, in which only the marked rows are `usable`."""
+        table = replace(self, intervened=self.intervened | ~rows)
+        object.__setattr__(table, "summaries", self.summaries)
+        return table
+
+    @cached_property
+    def effective_weights(self) -> Annotated[np.ndarray, "rows"]:
+        """The weights, scaled to add up to Kish's effective number of rows so that they add no evidence."""
+        if self.weights is None:
+            return np.ones(self.rows)
+        return self.weights * self.weights.sum() / (self.weights @ self.weights)
+
+    @cached_property
+    def observed(self) -> Annotated[np.ndarray, "columns rows"]:
+        """True where a cell is not missing."""
+        return ~np.isnan(self.values)
+
     def usable(self, family: Family) -> Annotated[np.ndarray, "rows"]:
         """The rows that inform a mechanism: the family is observed and no experiment set the child."""
         child, parents = family
-        return ~(np.isnan(self.values[[child, *parents]]).any(axis=0) | self.intervened[child])
+        return self.observed[[child, *parents]].all(axis=0) & ~self.intervened[child]

@@ -17,17 +17,18 @@ OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 1
 
 
 def kernel(function: Function) -> Function:
-    """Jit a fit whose second argument has one weight a row, and return its results as NumPy arrays.
+    """Jit a fit, and return its results as NumPy arrays. Its second argument must fix all its shapes.
 
     It runs on the CPU and in float32 whatever the user's settings: one fit is too small for a GPU.
     """
     jitted = jax.jit(function, compiler_options=OPTIONS)
-    compiled: dict[int, threading.Event] = {}
+    compiled: dict[tuple[int, ...], threading.Event] = {}
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         mine = threading.Event()
-        if (first := compiled.setdefault(len(arguments[1]), mine)) is not mine:
+        first = compiled.setdefault(arguments[1].shape, mine)
+        if first is not mine:
             first.wait()  # or each thread would compile its own copy
         try:
             with jax.default_device(_cpu()), jax.enable_x64(False):

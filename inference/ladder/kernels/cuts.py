@@ -52,8 +52,9 @@ def place_cuts(
 ) -> tuple[Array, Array, Array, Any]:
     """The cuts, their cost, each row's region and the regions' statistics.
 
-    `sweep(regions, order, statistics)` passes over the rows and back. It gives the evidence for a cut after
-    each row, and the new statistics without that cut. Rows on the way back have regions of their own.
+    `sweep(regions, order, statistics)` passes over the rows and back. It gives the log marginal likelihood
+    with a cut after each row, and the new statistics without that cut. Rows on the way back have regions
+    of their own.
     """
     count = jnp.maximum(axes.numbers, 1)
     axis_of = jnp.arange(CUTS + 1) % count
@@ -76,14 +77,14 @@ def place_cuts(
         order = axes.orders[axis]
         ordered, rank = region[order], axes.ranks[axis][order]
         there_and_back = jnp.append(ordered, ordered[::-1] + REGIONS), jnp.append(order, order[::-1])
-        evidence, leaves = sweep(*there_and_back, state.leaves)
+        likelihood, leaves = sweep(*there_and_back, state.leaves)
 
         between = rank < jnp.roll(rank, -1)
         central = (axes.middle[axis, 0] <= rank) & (rank <= axes.middle[axis, 1])
-        best = jnp.where(between & (central | ~rough), evidence, -jnp.inf).argmax()
+        best = jnp.where(between & (central | ~rough), likelihood, -jnp.inf).argmax()
         cost = jnp.log(between.sum() + 1.0)
         room = axes.combinations * sides.prod() // sides[axis] * (sides[axis] + 1) <= REGIONS
-        made = (rough | (evidence[best] - evidence[-1] > cost / 2)) & between[best] & room & (cut < CUTS)
+        made = (rough | (likelihood[best] - likelihood[-1] > cost / 2)) & between[best] & room & (cut < CUTS)
         made &= ~(on_axis[axis] & (cuts == rank[best])).any()
         cuts = cuts.at[cut].set(jnp.where(made, rank[best], NO_CUT))
 

@@ -1,7 +1,7 @@
 """The jitted fits of regions: linear leaves for a number, and constant probabilities for a class."""
 
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,10 @@ from jax import lax
 
 from tscm.inference.ladder.kernels.compiling import Array, kernel
 from tscm.inference.ladder.kernels.cuts import REGIONS, Axes, both_sides, place_cuts
-from tscm.inference.ladder.kernels.whitening import TERM_COST
+from tscm.inference.settings import COSTS, FITTING
 
 SLOPES = 6  # the most numeric parents of a linear leaf
 CLASSES = 32  # the rarer classes are pooled into the last
-RIDGE = 2.0  # the prior precision of a leaf's coefficients, in standard units
 STRENGTHS = np.array([0.05, 0.2, 0.7, 2.0, 6.0, 20.0])  # rows a class that a Dirichlet prior may be worth
 
 
@@ -24,6 +23,13 @@ class GridFit(NamedTuple):
     cuts: Annotated[Array, "CUTS"]
     leaves: Annotated[Array, "REGIONS coefficients"]
     region: Annotated[Array, "rows"]
+    shrinkage: Annotated[Array, "REGIONS coefficients coefficients"] = None  # the prior's part in each leaf
+
+
+class _Leaves(NamedTuple):
+    matrices: Annotated[Array, "REGIONS 1+coefficients coefficients"]  # as `_absorb` holds them
+    ridge: Array  # that they were fitted under
+    next_ridge: Array  # it follows the variance of the noise
 
 
 @kernel
@@ -35,27 +41,29 @@ def fit_linear_grid(
 ) -> GridFit:
     """A ridge regression of `y` on `x` in each region."""
     data, size = jnp.concatenate([y[None], jnp.ones_like(y)[None], x]).T, SLOPES + 1
-    weighted = data * weight[:, None]
+    weighted = data * jnp.sqrt(weight)[:, None]
 
-    def sweep(used: int, regions: Array, order: Array, last: tuple[Array, Array]) -> tuple[Array, Any]:
-        prior = np.eye(used + 1, used, k=-1, dtype=np.float32) / last[1]
+    def sweep(used: int, regions: Array, order: Array, last: _Leaves) -> tuple[Array, _Leaves]:
+        prior = np.eye(used + 1, used, k=-1, dtype=np.float32) / last.next_ridge
         start = jnp.broadcast_to(prior, (2 * REGIONS, *prior.shape))
         state, steps = lax.scan(_absorb, start, (regions, weighted[order, : used + 1]))
         error, spread = steps[:, 0], steps[:, 1].clip(1)
         squares, log_spread = both_sides(jnp.stack([error**2 / spread, jnp.log(spread)]))
         state = jnp.pad(state[:REGIONS], [(0, 0), (0, size - used), (0, size - used)])
-        ridge = (RIDGE * squares.min() / weight.sum().clip(1)).clip(0.01)
-        return -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread), (state, ridge)
+        ridge = (FITTING.leaf_ridge * squares.min() / weight.sum().clip(1)).clip(0.01)
+        marginal_likelihood = -0.5 * (weight.sum() * jnp.log(squares + 1e-9) + log_spread)
+        return marginal_likelihood, _Leaves(state, last.next_ridge, ridge)
 
     # XLA turns a loop into native code only if a step touches few bytes, so few slopes get their own.
     either = partial(lax.cond, axes.numbers <= 3, partial(sweep, 4), partial(sweep, size))
-    blank = jnp.zeros((REGIONS, size + 1, size)), RIDGE / 3  # the second is the ridge: it follows the noise
-    cuts, cost, region, (state, _) = place_cuts(axes, either, blank)
+    blank = _Leaves(jnp.zeros((REGIONS, size + 1, size)), 0.0, FITTING.leaf_ridge / 3)
+    cuts, cost, region, (state, ridge, _) = place_cuts(axes, either, blank)
     own = state[region]
     projected: Array = sum(own[:, :, k] * data[:, k + 1, None] for k in range(size))  # beats a reduction
     leverage = (weight * (projected[:, 1:] * data[:, 1:]).sum(axis=1)).clip(0, 0.999)
     residual = (y - projected[:, 0]) / (1 - leverage)
-    return GridFit(residual, cost + TERM_COST * leverage.sum(), cuts, state[:, 0], region)
+    cost += COSTS.parameter * leverage.sum()
+    return GridFit(residual, cost, cuts, state[:, 0], region, ridge * state[:, 1:])
 
 
 def _absorb(state: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -106,12 +114,12 @@ def fit_class_grid(axes: Axes, weight: Annotated[Array, "rows"], codes: Annotate
     belief = jax.nn.softmax(counts * jnp.log(odds), axis=1, where=present)
     own = belief[region, codes].clip(1e-30, 1)
     fitted = jnp.vstack([fitted, swap + (keep - swap) * own])
-    left_out = jnp.vstack([left_out, swap + (keep - swap) * own / (own + odds * (1 - own))])
+    left_out = jnp.vstack([left_out, swap + (keep - swap) * own / (own + odds**weight * (1 - own))])
 
     rows = jnp.log(left_out + 1e-12) - np.append(0 * STRENGTHS, 1)[:, None] / weight.sum().clip(1)
     numbers = (jnp.log(fitted + 1e-12) - rows) @ weight
-    best = (rows @ weight - TERM_COST * numbers).argmax()
+    best = (rows @ weight - COSTS.parameter * numbers).argmax()
     prior = strength[best.clip(max=len(STRENGTHS) - 1)]
     dirichlet = (counts + prior * shares) / (sizes + prior)
     leaves = jnp.where(best < len(STRENGTHS), dirichlet, present * (swap + (keep - swap) * belief))
-    return GridFit(rows[best], cost + TERM_COST * numbers[best], cuts, leaves, region)
+    return GridFit(rows[best], cost + COSTS.parameter * numbers[best], cuts, leaves, region)

@@ -7,15 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from tscm.inference.ladder.kernels.compiling import Array
+from tscm.inference.settings import COSTS, FITTING
 
 BINS = 256
 REACH = 5.0  # the bins cover this much of the arcsinh scale on each side of zero
 STEP = 2 * REACH / BINS
 CENTRES = (np.arange(BINS) + 0.5) * STEP - REACH
 BANDWIDTHS = np.array([0.2, 0.38, 0.7, 1.1])  # times rows ** -0.2
-FLOOR = 2.0  # rows' worth of Cauchy density, which keeps one outlier from deciding a score
-EXACT = 0.002  # standard deviations: less noise is the fit's own error, which no parent should explain
-KDE_COST = 1.0  # nats for choosing a KDE and its bandwidth
 
 
 class Noise(NamedTuple):
@@ -34,16 +32,17 @@ def fit_noise(
     weight: Annotated[Array, "rows"],
     min_bandwidth: float,
 ) -> Noise:
-    """Score `residual + excess`, where `excess` is what clipping took from wild values.
+    """Score `residual + excess`, where `excess` is what clipping took from outliers.
 
     A row stands for the `interval` below and above it, since a density on tied values has no bound.
     """
     rows, value = weight.sum().clip(1), residual + excess
     width = 2 * interval[1]
-    stretch = 1.5 * weight @ (jnp.abs(residual) + width / 8) / rows + EXACT
-    narrowest = jnp.maximum(min_bandwidth, EXACT / 2) / stretch
+    stretch = 1.5 * weight @ (jnp.abs(residual) + width / 8) / rows + FITTING.least_noise
+    narrowest = jnp.maximum(min_bandwidth, FITTING.least_noise / 2) / stretch
     bandwidths = jnp.maximum(BANDWIDTHS * rows**-0.2, narrowest).clip(STEP, 0.6)
 
+    # Each row is shared between its two nearest bins, and the kernel is applied by a Fourier transform.
     centre, low, high = jnp.arcsinh(jnp.stack([value, value - interval[0], value + interval[1]]) / stretch)
     inside = weight * (jnp.abs(centre) < REACH - 1)
     left, fraction = _locate(centre - STEP / 2)
@@ -60,19 +59,23 @@ def fit_noise(
     below = np.tri(BINS, k=-1, dtype=np.float32) @ masses
     cell, part = _locate(ends)
     cumulative = below[cell] + part[..., None] * masses[cell]
+
+    # Leaving a row out takes its own kernel away again.
     own = jax.lax.erf((ends - centre)[..., None] / jnp.sqrt(2 * bandwidths**2 + STEP**2 / 2)) / 2
     others = jnp.maximum(cumulative[1] - cumulative[0] - inside[:, None] * (own[1] - own[0]), 0)
     cauchy = stretch / (np.pi * (stretch**2 + value**2))
     cauchy = jnp.minimum(cauchy, 1 / jnp.maximum(width, 1e-12))
-    kde = jnp.log((others * per_unit[:, None] + FLOOR * cauchy[:, None]) / (inside.sum() - 1 + FLOOR))
+    density = others * per_unit[:, None] + FITTING.cauchy_rows * cauchy[:, None]
+    kde = jnp.log(density / (inside.sum() - weight + FITTING.cauchy_rows).clip(1)[:, None])
     totals = weight @ kde
     best = totals.argmax()
 
-    variance = weight @ value**2 / rows + EXACT**2
-    others_variance = (variance * rows - value**2).clip(EXACT**2) / jnp.maximum(rows - 1, 1)
+    variance = weight @ value**2 / rows + FITTING.least_noise**2
+    others_squares = (variance * rows - weight * value**2).clip(FITTING.least_noise**2)
+    others_variance = others_squares / jnp.maximum(rows - weight, 1)
     normal = -0.5 * (value**2 / others_variance + jnp.log(2 * np.pi * others_variance))
-    gaussian = (weight @ normal > totals[best] - KDE_COST) & (weight @ width**2 / rows < variance)
-    scores = jnp.where(gaussian, normal, kde[:, best] - KDE_COST / rows)
+    gaussian = (weight @ normal > totals[best] - COSTS.kde) & (weight @ width**2 / rows < variance)
+    scores = jnp.where(gaussian, normal, kde[:, best] - COSTS.kde / rows)
     return Noise(scores, gaussian, jnp.sqrt(variance), stretch, bandwidths[best], counts)
 
 

@@ -1,127 +1,116 @@
-"""The jitted fit of a number: a smooth mean, a smooth scale and a noise density."""
+"""The jitted fits of a number: a smooth mean, then a smooth scale and a noise density for any mean."""
 
-from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from tscm.inference.ladder.kernels.compiling import Array, kernel
-from tscm.inference.ladder.kernels.noise import BINS, EXACT, Noise, fit_noise
-from tscm.inference.ladder.kernels.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
-
-SCALE_COST = 3.0  # nats for each group of a scale's terms, which also pick up the misfit of a mean
-PLAIN = 2.5  # nats for choosing any group at all, so that a line or one scale is seldom missed
-TAILS = 5.0  # degrees of freedom of the Student's t that a scale is fitted under
-CLOSE = 0.04  # nats a row, within which only the noise density can tell which of two means is better
-FIRST, SMOOTH, REWEIGHTED, DONE = range(4)
+from tscm.inference.ladder.kernels.noise import Noise, fit_noise
+from tscm.inference.ladder.kernels.whitening import Groups, Whitened, left_out_factor, whiten
+from tscm.inference.settings import COSTS, FITTING
 
 
-class NumberFit(NamedTuple):
-    noise: Noise
-    residual: Annotated[Array, "rows"]  # leave-one-out
+class MeanFit(NamedTuple):
+    rows: Annotated[Array, "rows"]  # leave-one-out residuals
     cost: Array
-    rival_won: Array
-    mean: Annotated[Array, "terms"]
-    log_scale: Annotated[Array, "terms"]
+    coefficients: Annotated[Array, "terms"]
+    terms: Whitened
+
+
+class SpreadFit(NamedTuple):
+    noise: Noise
+    cost: Array
+    log_scale: Annotated[Array, "terms"]  # its coefficients
+    precision: Annotated[Array, "rows"]  # the weights under which a mean would be fitted best
 
 
 @kernel
-def fit_number(
-    terms: Terms,
+def fit_mean(
+    features: Annotated[Array, "terms rows"],
     weight: Annotated[Array, "rows"],
-    y: Annotated[Array, "2 rows"],
-    interval: Annotated[Array, "2 rows"],
-    min_bandwidth: float,
-    rival: Annotated[Array, "rows"],
-    rival_cost: float,
-) -> NumberFit:
-    """Fit `y` (clipped, then raw) with a smooth mean or with the `rival`'s residuals, a scale and a noise.
-
-    The first attempt takes the rival if it is close. Where they can pay, further attempts take the smooth
-    mean, and then fit it again with less weight on the noisier rows.
-    """
-    rows = weight.sum().clip(1)
-
-    def loss(residual: Array) -> Array:
-        return rows / 1.5 * jnp.log(weight @ jnp.abs(residual) ** 1.5 + 1e-12)
-
-    def attempt(state: tuple) -> tuple:
-        number, root, unweighted, best = state
-        basis, unwhiten, _ = whiten(terms, root)
-        unweighted = jax.tree.map(partial(jnp.where, number == FIRST), (basis, unwhiten), unweighted)
-        theta, residual, cost = _fit_mean(terms, basis, root, y[0])
-        behind = loss(residual) + cost - loss(rival) - rival_cost
-        use_rival = (number == FIRST) & (behind > -CLOSE * rows)
-        residual = jnp.where(use_rival, rival * weight, residual)
-        cost = jnp.where(use_rival, rival_cost, cost)
-
-        gamma, log_scale, scale_cost = _fit_scale(terms, unweighted[0], weight, residual, interval[1])
-        scale = jnp.exp(log_scale)
-        noise = fit_noise(residual / scale, (y[1] - y[0]) / scale, interval / scale, weight, min_bandwidth)
-        noise = noise._replace(rows=noise.rows - log_scale)
-        coefficients = theta @ unwhiten, gamma @ unweighted[1]
-        fit = NumberFit(noise, residual, cost + scale_cost, use_rival, *coefficients)
-        better = (number == FIRST) | (weight @ noise.rows - fit.cost > weight @ best.noise.rows - best.cost)
-        best = jax.tree.map(partial(jnp.where, better), fit, best)
-
-        # Weights from the rival's residuals would pull the smooth mean towards the rival's shape.
-        tails = ~(noise.gaussian | use_rival) * (residual / scale / noise.stretch) ** 2 / 2
-        root = weight / (scale * jnp.sqrt(1 + tails))
-        uneven = (~noise.gaussian | gamma.any()) & (terms.linear > 1) & better & (number < REWEIGHTED)
-        after_rival = jnp.where(behind < 3 * CLOSE * rows, SMOOTH, DONE)
-        following = jnp.where(use_rival, after_rival, jnp.where(uneven, REWEIGHTED, DONE))
-        return following, root * jnp.sqrt(rows / (root @ root + 1e-12)), unweighted, best
-
-    vector, flag = jnp.zeros(len(terms.group)), jnp.zeros((), bool)
-    blank = NumberFit(Noise(weight, flag, 0.0, 0.0, 0.0, jnp.zeros(BINS)), weight, 0.0, flag, vector, vector)
-    start = (FIRST, weight, (terms.features, jnp.eye(len(vector))), blank)
-    return jax.lax.while_loop(lambda state: state[0] < DONE, attempt, start)[-1]
-
-
-def _fit_mean(terms: Terms, basis: Array, root: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Least squares with weights `root ** 2`: its coefficients, its leave-one-out residuals and its cost."""
-    squares, theta = basis * basis, basis @ (root * y)
+    groups: Groups,
+    y: Annotated[Array, "rows"],
+) -> MeanFit:
+    """Weighted least squares on the linear terms, and on each other group that passes its Wald test."""
+    terms = whiten(features, weight)
+    basis = terms.basis
+    squares = basis * basis
+    theta = basis @ (weight * y)
 
     def left_out(kept: Array) -> Array:
-        return (root * y - (theta * kept) @ basis) * left_out_factor(kept @ squares)
+        leverage = weight * (kept @ squares)
+        return (y - (theta * kept) @ basis) * left_out_factor(leverage) * (weight > 0)
 
-    errors = left_out(jnp.ones_like(theta)) ** 2
-    # A term that few rows touch cannot tell its own variance.
-    typical = errors.sum() / (root > 0).sum().clip(1)
-    variance = jnp.maximum(squares @ errors, typical * squares.sum(axis=1))
-    kept, cost = _choose(terms, theta**2 / (2 * (variance + EXACT**2)), terms.always, GROUP_COST)
-    return theta * kept, left_out(kept) / root.clip(1e-9), cost
+    # White's sandwich variance, but at least the usual one: a term that few rows touch cannot tell its own.
+    errors = weight * left_out(jnp.ones_like(theta)) ** 2
+    typical = errors.sum() / (weight > 0).sum().clip(1)
+    variance = jnp.maximum(squares @ (weight * errors), typical * (squares @ weight))
+    gain = theta**2 / (2 * (variance + FITTING.least_noise**2))
+    kept, cost = _choose(groups, gain, groups.always, COSTS.group)
+    return MeanFit(left_out(kept), cost, (theta * kept) @ terms.transform, terms)
 
 
-def _fit_scale(terms: Terms, basis: Array, weight: Array, residual: Array, half: Array) -> tuple[Array, ...]:
-    """The log of the residuals' relative scale: its coefficients, its leave-one-out values and its cost."""
-    rows, information = weight.sum().clip(1), 2 * TAILS / (TAILS + 3)
-    squared = residual**2 + half**2 / 3 + EXACT**2
+@kernel
+def fit_spread(
+    terms: Whitened,
+    weight: Annotated[Array, "rows"],
+    groups: Groups,
+    residual: Annotated[Array, "rows"],
+    excess: Annotated[Array, "rows"],
+    interval: Annotated[Array, "2 rows"],
+    min_bandwidth: float,
+) -> SpreadFit:
+    """A scale and a noise density for the residuals of a mean. `fit_noise` explains the last arguments."""
+    gamma, log_scale, cost = _fit_scale(terms.basis, weight, groups, residual, interval[1])
+    scale = jnp.exp(log_scale)
+    noise = fit_noise(residual / scale, excess / scale, interval / scale, weight, min_bandwidth)
+    noise = noise._replace(rows=noise.rows - log_scale)
+
+    # As in a regression with Student's t errors, a row far out in the tails counts for less.
+    tails = ~noise.gaussian * (residual / scale / noise.stretch) ** 2 / 2
+    precision = weight / (scale**2 * (1 + tails))
+    precision *= weight.sum() / (precision.sum() + 1e-12)
+    return SpreadFit(noise, cost, gamma @ terms.transform, precision)
+
+
+def _fit_scale(
+    basis: Array, weight: Array, groups: Groups, residual: Array, half_width: Array
+) -> tuple[Array, Array, Array]:
+    """The log of the residuals' relative scale: its coefficients, its leave-one-out values and its cost.
+
+    Groups are chosen by score tests, and fitted by Fisher scoring under a Student's t.
+    """
+    rows, freedom = weight.sum().clip(1), FITTING.scale_freedom
+    information = 2 * freedom / (freedom + 3)
+    squared = residual**2 + half_width**2 / 3 + FITTING.least_noise**2
     squared /= (weight @ jnp.sqrt(squared) / rows + 1e-9) ** 2
 
-    def pull(log_scale: Array) -> Array:
+    def score(log_scale: Array) -> Array:
+        """The slope of each row's log-likelihood in its log scale, with the overall scale profiled out."""
         z = squared * jnp.exp(-2 * log_scale)
-        score = (TAILS + 1) * z / (TAILS + z)
-        return weight * (score * rows / (weight @ score + 1e-9) - 1)
+        influence = (freedom + 1) * z / (freedom + z)
+        return influence * rows / (weight @ influence + 1e-9) - 1
 
-    first = pull(jnp.zeros_like(residual))
-    gain = (basis @ first) ** 2 / (2 * jnp.maximum(first @ first / rows, 0.5))
-    kept, cost = _choose(terms, gain, jnp.zeros(len(basis), bool), SCALE_COST)
+    first = score(jnp.zeros_like(residual))
+    variance = jnp.maximum(weight @ first**2 / rows, 0.5)
+    gain = (basis @ (weight * first)) ** 2 / (2 * variance)
+    kept, cost = _choose(groups, gain, jnp.zeros(len(basis), bool), COSTS.scale_group)
 
     def step(_: int, gamma: Array) -> Array:
-        return gamma + kept * (basis @ pull(gamma @ basis)) / information
+        return gamma + kept * (basis @ (weight * score(gamma @ basis))) / information
 
     gamma = jax.lax.fori_loop(0, 5 * kept.any(), step, jnp.zeros(len(basis)))
-    log_scale, leverage = gamma @ basis, kept @ (basis * basis)
-    own_pull = leverage * left_out_factor(leverage) * pull(log_scale) / information
-    return gamma, log_scale - own_pull.clip(-3, 3), cost
+    log_scale = gamma @ basis
+    leverage = weight * (kept @ (basis * basis))
+    own_influence = leverage * left_out_factor(leverage) * score(log_scale) / information
+    return gamma, log_scale - own_influence.clip(-3, 3), cost
 
 
-def _choose(terms: Terms, gain: Array, always: Array, price: float) -> tuple[Array, Array]:
-    """The terms whose group gains more nats than it costs, and the cost."""
-    surplus = (terms.together @ (gain - 1 - TERM_COST) - price).clip(0) * ~always
-    share = 1 / terms.together.sum(axis=1).clip(1)
-    chosen = (surplus > 0) & (surplus @ share > PLAIN)
+def _choose(groups: Groups, gain: Array, always: Array, price: float) -> tuple[Array, Array]:
+    """The terms whose group gains more than it costs, and the cost. Overfitting gives a term one nat."""
+    surplus = (groups.together @ (gain - 1 - COSTS.parameter) - price).clip(0) * ~always
+    share = 1 / groups.together.sum(axis=1).clip(1)  # of its group, for each term
+    chosen = (surplus > 0) & (surplus @ share > COSTS.any_group)
     kept = (chosen | always) * 1.0
-    return kept, TERM_COST * kept.sum() + price * (chosen @ share) + PLAIN * chosen.any()
+    return kept, COSTS.parameter * kept.sum() + price * (chosen @ share) + COSTS.any_group * chosen.any()

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from tscm.inference.ladder.kernels.compiling import Array, kernel
-from tscm.inference.ladder.kernels.whitening import GROUP_COST, TERM_COST, Terms, left_out_factor, whiten
+from tscm.inference.ladder.kernels.whitening import Groups, left_out_factor, whiten
+from tscm.inference.settings import COSTS
 
-CLASSES = 8  # the rarer classes are pooled into the last
+WIDTHS = (3, 8)  # the numbers of classes that it is compiled for. Any rarer ones are pooled into the last
 STAGES = 3
 STEPS = 12
 TOLERANCE = 0.5  # a stage ends once a step gains about half this many nats
@@ -21,6 +22,13 @@ class SoftmaxFit(NamedTuple):
     cost: Array
     logits: Annotated[Array, "terms classes"]
     probabilities: Annotated[Array, "classes rows"]
+
+
+class _Stage(NamedTuple):
+    theta: Annotated[Array, "classes terms"]
+    logits: Annotated[Array, "classes rows"]
+    kept: Annotated[Array, "terms"]  # from 0 for a dropped term to 1 for one that is not shrunk
+    cost: Array
 
 
 class _Ascent(NamedTuple):
@@ -39,57 +47,65 @@ def _shares(logits: Annotated[Array, "classes rows"]) -> Array:
 
 @kernel
 def fit_softmax(
-    terms: Terms, weight: Annotated[Array, "rows"], codes: Annotated[Array, "rows"]
+    features: Annotated[Array, "terms rows"],
+    observed: Annotated[Array, "classes rows"],
+    groups: Groups,
 ) -> SoftmaxFit:
     """Fit the linear terms, then twice test the other groups and fit again with those that pass.
 
-    A group is shrunk by the share of its test statistic that chance would give (James and Stein).
+    `observed` holds each row's weight at its class. A group is shrunk by the share of its test statistic
+    that chance would give (James and Stein).
     """
-    basis, unwhiten, ridge = whiten(terms, weight)
-    penalty = TYPICAL_VARIANCE * (unwhiten * ridge) @ unwhiten.T
-    chosen = (codes == jnp.arange(CLASSES)[:, None]) * weight
-    counts = chosen.sum(axis=1)
-    free = jnp.maximum((counts > 0).sum() - 1, 0)
-    base = jnp.log((counts + 0.5 * (counts > 0) + 1e-6) / weight.sum().clip(1))
-    members, squares = terms.together.sum(axis=1).clip(1), basis * basis
+    weight, counts = sum(observed), observed.sum(axis=1)
+    basis, transform, ridge = whiten(features, weight)
+    squares = basis * basis
+    penalty = TYPICAL_VARIANCE * (transform * ridge) @ transform.T
+    free = jnp.maximum((counts > 0).sum() - 1, 0)  # the logits that are free to vary
+    base = jnp.log((counts + 0.5 * (counts > 0) + 1e-6) / counts.sum().clip(1))
+    members = groups.together.sum(axis=1).clip(1)
 
     def slope(theta: Array, logits: Array) -> tuple[Array, Array]:
-        p = _shares(logits) * weight
-        return p, (basis @ (chosen - p).T).T - theta @ penalty
+        """The probabilities, and the gradient of the penalised log-likelihood."""
+        p = _shares(logits)
+        return p, (basis @ (observed - p * weight).T).T - theta @ penalty
 
-    def stage(number: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        theta, logits, _, _ = state
-        p, gradient = slope(theta, logits)
-        variance = (squares @ (p * (1 - p)).T).T + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
-        statistic = ((gradient + theta * variance) ** 2 / variance).sum(axis=0) * free / (free + 1)
-        statistic, freedom = terms.together @ statistic * (number > 0) + 1e-9, members * free
-        passed = (statistic > freedom + jnp.sqrt(2 * freedom) + 2) & ~terms.always
-        kept = jnp.where(terms.always, 1.0, passed * (1 - freedom / statistic))
-        cost = TERM_COST * free * kept.sum() + (passed * (GROUP_COST + 2 * (1 - kept)) / members).sum()
-        precision = variance * (free + 1) / free.clip(1) * (1 - kept) / kept.clip(1e-3)
+    def stage(number: int, last: _Stage) -> _Stage:
+        p, gradient = slope(last.theta, last.logits)
+        information = (squares @ (weight * p * (1 - p)).T).T + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
+        wald = ((gradient + last.theta * information) ** 2 / information).sum(axis=0) * free / (free + 1)
+        statistic = groups.together @ wald * (number > 0) + 1e-9
+        freedom = members * free
+        passed = (statistic > freedom + jnp.sqrt(2 * freedom) + 2) & ~groups.always
+        kept = jnp.where(groups.always, 1.0, passed * (1 - freedom / statistic))
+        cost = COSTS.parameter * free * kept.sum() + (passed * (COSTS.group + 2 * (1 - kept)) / members).sum()
+        precision = information * (free + 1) / free.clip(1) * (1 - kept) / kept.clip(1e-3)
 
         def step(at: _Ascent) -> _Ascent:
             """One step of conjugate gradients, of Newton's length."""
             p, gradient = slope(at.theta, at.logits)
             gradient -= precision * at.theta
-            scaled = gradient * kept / variance.clip(0.01)
+            scaled = gradient * kept / information.clip(0.01)
             size = (scaled * gradient).sum() + 1e-9
             direction = scaled + jnp.minimum(size / at.size, 2) * at.direction
             change = direction @ basis
-            bend = (p * change**2).sum() - jnp.sum(sum(p * change) ** 2)
-            bend += ((direction @ penalty + precision * direction) * direction).sum()
+            curvature = weight @ (sum(p * change**2) - sum(p * change) ** 2)
+            curvature += ((direction @ penalty + precision * direction) * direction).sum()
             rise = (gradient * direction).sum()
-            length = (rise / (bend + 1e-9)).clip(0, 8 / (jnp.abs(change).max() + 1e-9))
+            length = (rise / (curvature + 1e-9)).clip(0, 8 / (jnp.abs(change).max() + 1e-9))
             left = jnp.where(rise * length > TOLERANCE, at.steps_left - 1, 0)
             return _Ascent(left, at.theta + length * direction, at.logits + length * change, direction, size)
 
-        theta, steps = theta * (kept > 0), STEPS * ((number == 0) | passed.any())
+        theta = last.theta * (kept > 0)
+        steps = STEPS * ((number == 0) | passed.any())
         start = _Ascent(steps, theta, base[:, None] + theta @ basis, 0 * theta, jnp.inf)
         end = jax.lax.while_loop(lambda at: at.steps_left > 0, step, start)
-        return end.theta, end.logits, kept, cost
+        return _Stage(end.theta, end.logits, kept, cost)
 
-    start = jnp.zeros((CLASSES, len(basis))), base[:, None] + 0 * chosen, jnp.zeros(len(basis)), jnp.zeros(())
-    theta, logits, kept, cost = jax.lax.fori_loop(0, STAGES, stage, start)
-    leverage, log_p = kept @ squares, jax.nn.log_softmax(logits, axis=0)
-    rows = (chosen * log_p).sum(axis=0) - free * leverage * left_out_factor(leverage)
-    return SoftmaxFit(rows, cost, (theta @ unwhiten).T.at[0].add(base), jnp.exp(log_p))
+    zeros = jnp.zeros((len(observed), len(basis)))
+    fit = jax.lax.fori_loop(
+        0, STAGES, stage, _Stage(zeros, base[:, None] + 0 * observed, zeros[0], zeros[0, 0])
+    )
+    leverage = weight * (fit.kept @ squares)
+    log_p = jax.nn.log_softmax(fit.logits, axis=0)
+    rows = sum((observed > 0) * log_p) - free * leverage * left_out_factor(leverage)
+    return SoftmaxFit(rows, fit.cost, (fit.theta @ transform).T.at[0].add(base), jnp.exp(log_p))

@@ -1,22 +1,24 @@
 """The mechanisms that the ladder's kernels fitted, in the columns' own units."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import numpyro.distributions as dist
 from scipy.special import ndtr
 
 from tscm.inference.ladder.design import Design
-from tscm.inference.ladder.kernels import grids, noise, regression
-from tscm.inference.ladder.kernels.softmax import SoftmaxFit
+from tscm.inference.ladder.family import FamilyData
+from tscm.inference.ladder.kernels import noise
+from tscm.inference.ladder.kernels.grids import GridFit
+from tscm.inference.ladder.kernels.regression import MeanFit, SpreadFit
 from tscm.inference.ladder.regions import Regions
 from tscm.inference.ladder.variables import Category, Classes, Number, WarpedNumber
+from tscm.inference.settings import FITTING, SHAPES
 from tscm.model.distributions.kde import KDE
 from tscm.model.mechanisms.additive import Continuous, Discrete
-from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.folded import Folded
 from tscm.model.mechanisms.warped import Warped
@@ -26,21 +28,12 @@ from tscm.model.parts.smooth import Smooth
 
 FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
 STRAY = 1.5  # the gap on a warped scale, a factor of 4.5, that sets the outermost values apart
-ABSENT = 5  # the negative cells that a column must lack before their absence counts as a rule
 Variables = Sequence[Category | Number]
 
 
-def categorical(child: Category, probabilities: Callable[[], Any]) -> Categorical:
-    return Categorical(child.column.levels, probabilities())
-
-
-def atoms(child: Number, probabilities: Callable[[], Any], otherwise: Callable[[], Any]) -> Atoms:
-    return Atoms(child.distinct[child.atoms], probabilities(), otherwise())
-
-
-def warped(child: WarpedNumber, inner: Callable[[], Continuous]) -> Warped:
+def warped(child: WarpedNumber, inner: Continuous) -> Warped:
     bounds = (child.floor, None) if child.column.is_integer else None
-    return Warped(inner(), child.centre, child.width, _ends(child.distinct), bounds)
+    return Warped(inner, child.centre, child.width, _ends(child.distinct), bounds)
 
 
 def _ends(distinct: np.ndarray) -> np.ndarray:
@@ -51,63 +44,82 @@ def _ends(distinct: np.ndarray) -> np.ndarray:
     return distinct[[first, last]] + [-0.5, 0.5]
 
 
-def keeping_sign(child: Number, build: Callable[[], Any]) -> Any:
+def keeping_sign(child: Number, mechanism: Any) -> Any:
     """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
-    mechanism, seen = build(), child.values[child.seen]
-    if not child.column.is_continuous or child.column.bounds.low != 0:
+    if not child.column.is_continuous or child.column.bounds.low != 0 or len(child.distinct) < 2:
         return mechanism
-    if len(child.distinct) < 2 or len(seen) * ndtr(-seen.mean() / seen.std()) < ABSENT:
-        return mechanism
-    if isinstance(mechanism, Atoms):
-        return replace(mechanism, otherwise=Folded(mechanism.otherwise))
-    return Folded(mechanism)
+    seen = child.values[child.seen]
+    expected_negative = len(seen) * ndtr(-seen.mean() / seen.std())
+    return Folded(mechanism) if expected_negative >= SHAPES.sign_rows else mechanism
 
 
-def numeric(
-    child: Number,
-    parents: Variables,
-    design: Design,
-    regions: Regions,
-    fit: regression.NumberFit,
-    grid: grids.GridFit | None,
-) -> Continuous | Discrete:
+def additive(family: FamilyData, mean: MeanFit | GridFit, spread: SpreadFit) -> Any:
+    """`mean + scale * noise`, rounded if the child is an integer on its own scale."""
+    child, parents, design = family.target, family.predictors.variables, family.predictors.design
+
     def in_units(coefficients: np.ndarray) -> np.ndarray:
-        return child.sd * coefficients.astype(float) + child.mean * (np.arange(len(coefficients)) == 0)
+        scaled = child.sd * coefficients.astype(float)
+        scaled[0] += child.mean
+        return scaled
 
     def limited(leaf: Any, coefficients: np.ndarray, tail: float, margin: float) -> Any:
         """A smooth leaf held near the range that it takes on the rows, or samples can run away."""
         if not isinstance(leaf, Smooth):
             return leaf
         seen = np.all([variable.seen for variable in (child, *parents)], axis=0)
-        low, high = np.quantile((coefficients @ design.features(parents, len(seen)))[seen], [tail, 1 - tail])
+        low, high = np.quantile((coefficients @ family.predictors.features)[seen], [tail, 1 - tail])
         return replace(leaf, limits=[low - margin * (high - low), high + margin * (high - low)])
 
-    if grid and fit.rival_won:
-        slopes = 1 + len(regions.numbers)
-        mean = _grid(regions, grid, lambda leaf: _linear(regions.numbers, in_units(leaf[:slopes])))
+    if isinstance(mean, GridFit):
+        regions = family.predictors.regions
+        lines = [_linear(regions.numbers, in_units(line)) for line in _borrowing(family, mean)]
+        location = _grid(regions, mean, lines)
     else:
-        mean = limited(_function(parents, design, in_units(fit.mean)), in_units(fit.mean), 0.0, 0.1)
+        coefficients = in_units(mean.coefficients)
+        location = limited(_function(parents, design, coefficients), coefficients, 0.0, 0.1)
     scale = None
-    if fit.log_scale.any():
-        scale = Exp(limited(_smooth(parents, design, fit.log_scale), fit.log_scale, 0.002, 0.0))
+    if spread.log_scale.any():
+        scale = Exp(limited(_smooth(parents, design, spread.log_scale), spread.log_scale, 0.002, 0.0))
     if child.column.is_continuous:
-        return Continuous(mean, _noise(fit.noise, child.sd, rounding=0.0), scale)
+        return Continuous(location, _noise(spread.noise, child.sd, rounding=0.0), scale)
     if isinstance(child, WarpedNumber):
         rounding = np.median(2 * child.sd * child.interval[1, child.seen]) ** 2 / 12
-        return Continuous(mean, _noise(fit.noise, child.sd, rounding), scale)
-    return Discrete(mean, _noise(fit.noise, child.sd, rounding=1 / 12), scale, (child.floor, None))
+        return Continuous(location, _noise(spread.noise, child.sd, rounding), scale)
+    return Discrete(location, _noise(spread.noise, child.sd, rounding=1 / 12), scale, (child.floor, None))
 
 
-def class_grid(classes: Classes, regions: Regions, fit: grids.GridFit) -> Any:
-    def probabilities(pools: np.ndarray) -> np.ndarray:
-        shares = np.exp(_by_class(classes, np.log(pools + 1e-9), intercept=...))
-        return shares / shares.sum()
+def _borrowing(family: FamilyData, fit: GridFit) -> Annotated[np.ndarray, "regions coefficients"]:
+    """Each region's line, shrunk towards the pooled fit where the kernel shrank it towards zero.
 
-    return _grid(regions, fit, probabilities)
+    The pooled fit has one slope for each number and one effect for each level. An empty region gets that.
+    """
+    regions, count = family.predictors.regions, family.predictors.regions.boundaries(fit.cuts)[1]
+    sides = np.indices([*regions.sides, count // math.prod(regions.sides)]).reshape(-1, count)
+    indicators = [np.eye(size)[side] for size, side in zip(regions.sides, sides, strict=False)]
+    levels = np.column_stack([np.ones(count), *indicators])  # of each region
+    x = np.column_stack([levels[fit.region], *(number.clipped for number in regions.numbers)])
+    weighted = x.T * family.padded_weights
+    ridge = 1e-3 * np.eye(x.shape[1])
+    pooled = np.linalg.solve(weighted @ x + ridge, weighted @ family.target.clipped)
+    effects, slopes = np.split(pooled, [levels.shape[1]])
+
+    prior = np.column_stack([levels @ effects, np.tile(slopes, (count, 1))])
+    size = prior.shape[1]
+    return fit.leaves[:count, :size] + np.einsum("rab,rb->ra", fit.shrinkage[:count, :size, :size], prior)
 
 
-def softmax(classes: Classes, parents: Variables, design: Design, fit: SoftmaxFit) -> Softmax:
-    return Softmax(_function(parents, design, _by_class(classes, fit.logits, intercept=0)))
+def class_regions(family: FamilyData, fit: GridFit) -> Categorical:
+    regions = family.predictors.regions
+    pools = fit.leaves[: regions.boundaries(fit.cuts)[1]]
+    shares = np.exp(_by_class(family.target.classes, np.log(pools + 1e-9), intercept=...))
+    shares /= shares.sum(axis=1, keepdims=True)
+    return Categorical(family.child.levels, _grid(regions, fit, list(shares)))
+
+
+def softmax(family: FamilyData, logits: np.ndarray) -> Categorical:
+    coefficients = _by_class(family.target.classes, logits, intercept=0)
+    leaf = _function(family.predictors.variables, family.predictors.design, coefficients)
+    return Categorical(family.child.levels, Softmax(leaf))
 
 
 def _by_class(classes: Classes, logits: np.ndarray, intercept: Any) -> np.ndarray:
@@ -126,23 +138,24 @@ def _noise(fit: noise.Noise, unit: float, rounding: float) -> dist.Distribution:
     # The score's Cauchy floor is kept only near the residuals. Whole, it would leave samples with no mean.
     seen = noise.CENTRES[fit.counts > 0]
     near = (seen.min(initial=0) - 0.3 < noise.CENTRES) & (seen.max(initial=0) + 0.3 > noise.CENTRES)
-    counts = fit.counts + near * noise.FLOOR * noise.STEP / (np.pi * np.cosh(noise.CENTRES))
+    counts = fit.counts + near * FITTING.cauchy_rows * noise.STEP / (np.pi * np.cosh(noise.CENTRES))
     stretch = float(fit.stretch * unit)
     points = stretch * np.sinh(noise.CENTRES)
     return KDE(points, float(fit.bandwidth), counts, stretch=stretch, floor=FAR_FLOOR)
 
 
-def _grid(regions: Regions, fit: grids.GridFit, leaf: Callable[[np.ndarray], Any]) -> Any:
-    boundaries, count = regions.boundaries(fit.cuts)
-    leaves = [leaf(row) for row in fit.leaves[:count]]
+def _grid(regions: Regions, fit: GridFit, leaves: list[Any]) -> Any:
+    boundaries, _ = regions.boundaries(fit.cuts)
     return Grid(boundaries, leaves) if boundaries else leaves[0]
 
 
 def _function(parents: Variables, design: Design, coefficients: np.ndarray) -> Any:
     """A `Linear` leaf where one is exact, since it is easier to read."""
-    whole = design.linear == 1 + sum(p.curves[1].shape[1] if isinstance(p, Category) else 1 for p in parents)
-    clipped = any(isinstance(parent, Number) and parent.wild.any() for parent in parents)
-    if coefficients[design.linear :].any() or clipped or not whole:
+    whole = design.groups.linear == 1 + sum(
+        p.curves[1].shape[1] if isinstance(p, Category) else 1 for p in parents
+    )
+    clipped = any(isinstance(parent, Number) and parent.outlying.any() for parent in parents)
+    if coefficients[design.groups.linear :].any() or clipped or not whole:
         return _smooth(parents, design, coefficients)
     return _linear(parents, coefficients)
 

@@ -1,0 +1,1 @@
+"""The built-in rungs, and how each builds its mechanism."""

@@ -1,0 +1,56 @@
+"""A number with spikes, or with few values, in two parts: which of those atoms it is, and else its value.
+
+A mass and a density cannot be compared, so the split comes before the rungs, which then compete in each part.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tscm.inference.ladder.climbing import best_rung, total
+from tscm.inference.ladder.family import FamilyData, Rung
+from tscm.inference.ladder.rungs.categories import ClassRegions, SmoothSoftmax
+from tscm.inference.protocols import Fit
+
+CHOICES = (ClassRegions(), SmoothSoftmax())
+
+
+def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
+    """The two-part fit. For an integer, whose every value is a mass, a fit of the whole competes with it."""
+    child = family.target
+    choice = best_rung(CHOICES, replace(family, target=child.which_atom))
+    whole = best_rung(rungs, family) if child.column.is_integer or not child.has_spikes else None
+    ordinary = child.which_atom.values == len(child.atoms)
+    others = replace(family, padded_weights=family.padded_weights * ordinary)
+    rest = best_rung(rungs, others) if child.has_spikes else whole
+    assert choice and rest
+
+    rows, cost = choice.rows.copy(), choice.cost
+    residuals = [part for part in (rest.residuals, choice.residuals) if part is not None]
+    if child.has_spikes:
+        inside = family.unpadded(ordinary)
+        rows[inside] += rest.rows
+        cost += rest.cost
+        residuals[0] = spread_over(inside, residuals[0])
+
+    def mechanism() -> Any:
+        from tscm.model.mechanisms.atoms import Atoms  # imports NumPyro, which a search does without
+
+        return Atoms(child.distinct[child.atoms], choice.mechanism().probabilities, rest.mechanism())
+
+    name = f"atoms by {choice.rung}" + (f", else {rest.rung}" if child.has_spikes else "")
+    two_part = Fit(rows, cost, mechanism, np.vstack(residuals), name)
+    if whole and child.column.is_integer and total(whole, family) > total(two_part, family):
+        return whole if whole.residuals is not None else replace(whole, residuals=two_part.residuals)
+    return two_part
+
+
+def spread_over(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Values that belong to the marked rows, with zeros in the others."""
+    if rows.all():
+        return values
+    spread = np.zeros((*values.shape[:-1], len(rows)), values.dtype)
+    spread[..., rows] = values
+    return spread

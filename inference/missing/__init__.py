@@ -1,0 +1,1 @@
+"""Missing cells: why they are missing, and how a fit allows for them."""

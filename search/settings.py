@@ -1,0 +1,48 @@
+"""The constants of the searches, each with its reason. docs/method.md has the method."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How many rows and columns each stage of a search takes."""
+
+    exploring_rows: int = 1024  # enough to find the strong edges and their order, at a millisecond a fit
+    explored_whole: int = 1536  # up to here, a second stage would cost more than it saves
+    confirming_rows: int = 8192  # more would seldom change a direction. Weak edges are sought in all rows
+    exact_columns: int = 5  # up to here, every family is fitted and every order tried
+    nearest_columns: int = 40  # in a wider table, the rough search pairs a column with this many
+    parents: int = 16  # beyond this a smooth fit has no terms left for curves
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Which families are not worth a fit."""
+
+    joint_test: float = 4.0  # standard errors, from which three columns may be an XOR
+    weak_test: float = 1.5  # standard errors, from which a column is tried as a further parent
+    strong_test: float = 2.5  # and from which it is followed even though the score falls
+    tried: int = 6  # the most further parents that are tried on a family of the best graph
+    tried_in_passing: int = 2  # and on a family that a move only passes through
+    followed_parents: int = 8  # up to which strong tests are followed
+    together: int = 4  # further parents that are also tried in company, since some pay only so
+    least_alone: float = -1.0  # nats that each of those must gain alone, before the price of an edge
+    rough_misfit: float = 0.015  # nats a row for each parent: rough fits leave much for others to explain
+    needed_prices: float = 2.0  # a parent is plainly needed if rough fits value it at this many prices,
+    needed_misfit: float = 0.15  # and at this share of the nats by which they misjudge its family
+    hopeless_nats: float = 10.0  # a move stops once it has lost this much,
+    hopeless_rate: float = 0.02  # and this many nats a row on top
+    rounds: int = 4  # of widening and of reversing. A graph that has not settled by then has only ties left
+
+
+@dataclass(frozen=True)
+class WeakEdges:
+    """The test, on all the rows of a long table, of edges that a sample could not show."""
+
+    related_misfit: float = 0.001  # nats a row that a relative of the parents may owe to unseen misfit
+    rounds: int = 4  # each adds at most one edge to a column
+
+
+SIZES = Sizes()
+PRUNING = Pruning()
+WEAK_EDGES = WeakEdges()

@@ -1,0 +1,65 @@
+"""The best graph in which one arrow of a graph runs the other way."""
+
+from collections.abc import Iterator
+
+from tscm.search.structure.dag import Edge
+from tscm.search.structure.orders import OrderSearch, State
+
+
+def reverse(search: OrderSearch, state: State, edge: Edge) -> State | None:
+    """The best graph found in which the effect comes before the cause, if knowledge allows one."""
+    cause, effect = edge
+    orders = [State(order, state.families) for order in _orders_against(state, edge)]
+    rivals = [_refitted(search, state, order) for order in orders if search.honours_required(order)]
+    if not rivals:
+        return None
+    rival = max(rivals, key=lambda rival: search.gain(state, rival))
+    return search.descend(rival, state.touched(rival), pinned=(effect, cause))
+
+
+def _orders_against(state: State, edge: Edge) -> Iterator[tuple[int, ...]]:
+    """Orders that put the effect before the cause, and upset few other edges."""
+    cause, effect = edge
+    first, last = state.place[cause], state.place[effect]
+    between = state.order[first + 1 : last]
+    descendants = {cause}
+    for node in between:
+        if descendants.intersection(state.families[node][1]):
+            descendants.add(node)
+    ancestors = _with_ancestors(state, effect)
+
+    head = [*state.order[:first], *(node for node in between if node not in descendants)]
+    mediators = [node for node in between if node in descendants and node in ancestors]
+    tail = [*(n for n in between if n in descendants and n not in ancestors), *state.order[last + 1 :]]
+    yield (*head, *mediators, effect, cause, *tail)
+    if mediators:
+        yield (*head, effect, cause, *mediators, *tail)
+    # A whole chain may point the wrong way, and then no part of it gains by turning alone.
+    turned = sorted(ancestors, key=state.place.__getitem__, reverse=True)
+    if all(len(state.families[node][1]) <= CHAIN for node in turned):
+        yield (*turned, *(node for node in state.order if node not in ancestors))
+
+
+CHAIN = 2
+
+
+def _with_ancestors(state: State, node: int) -> set[int]:
+    found, waiting = {node}, [node]
+    while waiting:
+        new = set(state.families[waiting.pop()][1]) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _refitted(search: OrderSearch, state: State, ordered: State) -> State:
+    """The state in a new order, with new parents for each variable that has passed one of its candidates."""
+    moved = [place for place, node in enumerate(ordered.order) if node != state.order[place]]
+    offers = [(node, search.before(ordered, node)) for node in ordered.order[moved[0] : moved[-1] + 1]]
+    offers = [(node, offered) for node, offered in offers if offered != search.before(state, node)]
+    linked = {
+        node: {o for o in offered if o in state.families[node][1] or node in state.families[o][1]}
+        for node, offered in offers
+    }
+    search.sets.suggest(linked.items())
+    return ordered.with_families(search.sets.best(offers))

@@ -1,0 +1,106 @@
+"""Edges that are too weak for a sample of a long table to show, by score tests on all its rows.
+
+Each child's residuals from an additive fit are tested against every other column. A column that is
+independent of the child's parents needs only to beat chance. One that shares an ancestor with them could
+stand in for what the additive fit misses, so it must also beat that misfit, which more rows do not shrink.
+"""
+
+import networkx as nx
+import numpy as np
+
+from tscm.data.table import Table
+from tscm.inference.scoring.moments import Moments
+from tscm.inference.scoring.rough import RoughScores
+from tscm.inference.scoring.scores import DefaultScore, Scores
+from tscm.search.knowledge import Constraints
+from tscm.search.settings import SIZES, WEAK_EDGES
+from tscm.search.structure.dag import Edge, Parents, as_graph
+from tscm.search.structure.screening import rough_misfit
+
+BLOCK_CELLS = 2**22  # terms times rows, in one block
+
+
+def weak_edges(
+    table: Table, scores: Scores, rough: RoughScores, constraints: Constraints, parents: Parents
+) -> dict[Edge, float]:
+    """The further edges, each with its gain in nats a row. `scores` and `rough` are those of the sample."""
+    graph, moments, added = as_graph(parents), rough.moments, {}
+    misfit = [rough_misfit(scores, rough, family) / scores.table.rows for family in enumerate(parents)]
+    # Twice the usual price, and 1.5 nats for each coefficient: no second test follows this one.
+    chance = 2 * DefaultScore().chance(table) + 1.5 * np.outer(moments.sizes, moments.sizes) ** 0.75
+    disturbed = ~table.observed.all(axis=1) | table.intervened.any(axis=1)
+
+    def related(cause: int, effect: int) -> bool:
+        above = nx.ancestors(graph, effect)
+        shared = not above.isdisjoint({cause, *nx.ancestors(graph, cause)})
+        return shared or disturbed[[cause, effect, *graph.pred[effect]]].any()
+
+    for _ in range(WEAK_EDGES.rounds):
+        if scores.before_batch:
+            scores.before_batch(scores)
+        gains, rows = _gains(table, moments, [sorted(graph.pred[child]) for child in graph])
+        passed = [(a, b) for a, b in np.argwhere((gains > chance) & constraints.allowed).tolist()]
+        changed: set[int] = set()  # the columns whose tests are out of date
+        for cause, effect in sorted(passed, key=gains.__getitem__, reverse=True):
+            full = graph.in_degree(effect) >= min(constraints.max_parents, SIZES.parents)
+            if (
+                full
+                or {cause, effect} & changed
+                or graph.has_edge(cause, effect)
+                or nx.has_path(graph, effect, cause)
+            ):
+                continue
+            edge = cause, effect
+            tolerance = related(*edge) * (WEAK_EDGES.related_misfit + misfit[effect]) * rows[edge]
+            if gains[edge] > chance[edge] + tolerance:
+                graph.add_edge(*edge)
+                added[edge] = float(gains[edge] / rows[edge])
+                changed.update(edge)
+        if not changed:
+            break
+    return added
+
+
+def _gains(table: Table, moments: Moments, parents: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """`[cause, effect]`: half the chi-squared statistic of a score test, and the rows that it rests on."""
+    # A number's mean is its first term. A category has one for each of its common levels.
+    widths = np.where([column.is_categorical for column in table.columns], moments.sizes, 1)
+    outputs = [moments.terms_of([child])[:width] for child, width in enumerate(widths)]
+    to_residuals = np.vstack([_residual_map(moments, *both) for both in zip(outputs, parents, strict=True)])
+
+    sums = [0.0] * 5
+    step = max(BLOCK_CELLS // len(moments.terms), 1)
+    for start in range(0, table.rows, step):
+        block = table.take(np.arange(start, min(start + step, table.rows)))
+        terms, present = moments.terms_at(block.values), block.observed.repeat(moments.sizes, axis=0)
+        usable = np.array([block.usable((child, tuple(own))) for child, own in enumerate(parents)])
+        weights = (usable * table.effective_weights[start : start + step]).repeat(widths, axis=0).astype("f")
+        residuals, present = (to_residuals @ terms) * weights, present.T.astype("f")
+        parts = (
+            residuals @ terms.T,
+            residuals @ present,
+            weights @ terms.T,
+            weights @ present,
+            residuals**2 @ terms.T**2,
+        )
+        sums = [total + part.astype(float) for total, part in zip(sums, parts, strict=True)]
+
+    products, residual_sums, term_sums, rows, variances = map(np.asarray, sums)
+    covariances = products - residual_sums * term_sums / rows.clip(1)
+    firsts = widths.cumsum() - widths
+    chi_squared = np.add.reduceat(
+        np.add.reduceat(covariances**2 / (variances + 1e-9), firsts), moments.starts, 1
+    )
+    return chi_squared.T / 2, rows[np.ix_(firsts, moments.starts)].T
+
+
+def _residual_map(moments: Moments, outputs: np.ndarray, parents: list[int]) -> np.ndarray:
+    """The matrix that turns all the terms into a child's residuals, by least squares on the sample."""
+    given = moments.terms_of(parents)
+    complete = moments.observed[parents].all(axis=0) & (moments.terms[outputs] != 0).any(axis=0)
+    matrix = np.zeros((len(outputs), len(moments.terms)), np.float32)
+    matrix[np.arange(len(outputs)), outputs] = 1
+    if parents:
+        x, y = moments.terms[given][:, complete], moments.terms[outputs][:, complete]
+        matrix[:, given] = -np.linalg.lstsq(x.T, y.T, rcond=1e-4)[0].T
+    return matrix
