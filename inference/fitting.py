@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,10 @@ from tscm.data.experiments import Interventions
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
 from tscm.inference.ladder.design import TERMS
-from tscm.inference.ladder.learner import Ladder
-from tscm.inference.protocols import Learner
+from tscm.inference.ladder.family import Rung
+from tscm.inference.ladder.learner import learner_for
+from tscm.inference.missing.patterns import with_skips_filled
+from tscm.inference.protocols import Fit, Learner
 from tscm.model.graph import require_acyclic
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ def fit(
     types: Types | None = None,
     *,
     interventions: Interventions = None,
+    rungs: Sequence[Rung] = (),
     learner: Callable[[Table], Learner] | None = None,
     seed: int = 0,
 ) -> TSCM:
@@ -42,39 +45,77 @@ def fit(
         graph: A `networkx.DiGraph` or `(cause, effect)` pairs. A column that it leaves out has no parents.
         types: The types of any columns that should not be inferred.
         interventions: The rows in which an experiment set each variable, as `tscm.discover` takes them.
-        learner: Builds a `Learner` from the typed table. The default is that of `discover`.
-        seed: Chooses the rows, where the table has more than 100,000.
+        rungs: Further kinds of mechanism, each a `tscm.Rung`, for the ladder to try beside its own.
+        learner: Builds a `Learner` from the typed table, in place of the ladder.
+        seed: Draws missing cells, and chooses the rows where the table has more than 100,000.
+
+    Returns:
+        The model, with a variable for each usable column.
+
+    Examples:
+        >>> truth = tscm.TSCM({"x": tscm.Continuous(), "y": tscm.Continuous(tscm.Linear({"x": 2.0}))})
+        >>> model = tscm.fit(truth.sample(1000), [("x", "y")])
+        >>> round(model.effect("y", {"x": 1.0}, {"x": 0.0}).estimate)
+        2
     """
-    from tscm.model.tscm import TSCM
-
     graph, typed = _as_dag(graph), prepare(table, types, interventions)
-    for name in graph:
-        if name not in typed.all_names:
-            raise unknown_name("The graph", name, typed.all_names)
-        if name in typed.set_aside and graph.degree(name):
-            raise InputError(f"The graph needs column {name!r}, which is set aside: {typed.set_aside[name]}.")
-        if graph.in_degree(name) > MAX_PARENTS:
-            raise InputError(f"{name!r} has {graph.in_degree(name)} parents, and the limit is {MAX_PARENTS}.")
+    return model_of(fit_families(typed, graph, rungs, learner, seed), typed, graph)
 
+
+def fit_families(
+    table: Table,
+    graph: nx.DiGraph,
+    rungs: Sequence[Rung],
+    learner: Callable[[Table], Learner] | None,
+    seed: int,
+) -> dict[Name, Fit]:
+    """Each column's fit, given its parents in `graph`."""
+    from tscm.inference.missing.completion import fit_incomplete  # imports NumPyro
+
+    _check_graph(graph, table)
     # A variable that an experiment set in every row, as in a trial, follows the experiment's own law.
-    assigned = (typed.intervened | np.isnan(typed.values)).all(axis=1, keepdims=True)
-    assigned[[bool(graph.pred.get(name)) for name in typed.names]] = False
-    arranged = canonical(replace(typed, intervened=typed.intervened & ~assigned), seed, FIT_ROWS)
+    assigned = (table.intervened | ~table.observed).all(axis=1, keepdims=True)
+    assigned[[bool(graph.pred.get(name)) for name in table.names]] = False
+    table = replace(table, intervened=table.intervened & ~assigned)
+    # Another learner may not read weights, so it gets every copy of a row.
+    arranged = with_skips_filled(canonical(table, seed, FIT_ROWS, merge_copies=learner is None), seed)
+
     position = {name: index for index, name in enumerate(arranged.names)}
-    families = [
-        (position[name], tuple(sorted(position[parent] for parent in graph.pred.get(name, ()))))
-        for name in typed.names
-    ]
-    for name, family in zip(typed.names, families, strict=True):
-        if arranged.usable(family).sum() < 2:
+    families = []
+    for name, child in position.items():
+        families.append((child, tuple(sorted(position[parent] for parent in graph.pred.get(name, ())))))
+        if arranged.usable(families[-1]).sum() < 2:
             raise InputError(
                 f"Too few rows hold {name!r} and all its parents, outside experiments, to fit it."
             )
-    fits = (learner or Ladder)(arranged).fit(families)
-    uncertain = [(a, b) for a, b, direction in graph.edges(data="direction") if direction == "uncertain"]
-    mechanisms = {name: fitted.mechanism() for name, fitted in zip(typed.names, fits, strict=True)}
-    columns = map(_with_range, typed.columns, typed.values)
-    return TSCM(mechanisms, columns=columns, graph=graph, uncertain=uncertain)
+    fits = fit_incomplete(arranged, families, learner_for(learner, rungs), seed)
+    return {name: fits[position[name]] for name in table.names}
+
+
+def model_of(fits: Mapping[Name, Fit], table: Table, graph: nx.DiGraph) -> TSCM:
+    """The model with the fitted mechanisms, and with the graph's doubts about its edges."""
+    from tscm.model.tscm import TSCM
+
+    def labelled(label: str) -> list[tuple[Name, Name]]:
+        return [(cause, effect) for cause, effect, own in graph.edges(data="direction") if own == label]
+
+    return TSCM(
+        {name: fitted.mechanism() for name, fitted in fits.items()},
+        columns=map(_with_range, table.columns, table.values),
+        graph=graph,
+        uncertain=labelled("uncertain"),
+        confounded=labelled("confounded"),
+    )
+
+
+def _check_graph(graph: nx.DiGraph, table: Table) -> None:
+    for name in graph:
+        if name not in table.all_names:
+            raise unknown_name("The graph", name, table.all_names)
+        if name in table.set_aside and graph.degree(name):
+            raise InputError(f"The graph needs column {name!r}, which is set aside: {table.set_aside[name]}.")
+        if graph.in_degree(name) > MAX_PARENTS:
+            raise InputError(f"{name!r} has {graph.in_degree(name)} parents, and the limit is {MAX_PARENTS}.")
 
 
 def _with_range(column: Column, values: np.ndarray) -> Column:

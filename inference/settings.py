@@ -50,8 +50,9 @@ class Screens:
     """Which fits a search may skip. The final fit of a model skips none."""
 
     region_share: float = 0.04  # of a smooth mean's squared residuals that cells must explain to try regions
+    reweighted_rows: int = 1536  # on more rows, weighting them by their noise barely moves a smooth mean
     trailing_nats: float = 15.0  # a rung that lost by this much at a family with one parent more or fewer,
-    trailing_rate: float = 0.03  # and by this many nats a row on top, is not expected to win
+    trailing_rate: float = 0.01  # and by this many nats a row on top, is not expected to win
     trailing_memory: float = 0.7  # the share of a skipped rung's deficit that is passed on, so it is retried
 
 
@@ -59,7 +60,10 @@ class Screens:
 class EdgePrice:
     """The nats that an edge must add."""
 
-    chance: float = 2.5  # beyond the log odds against an edge: 19 of 20 null tables then stay empty
+    chance: float = 2.5  # beyond the log of the number of pairs: 19 of 20 null tables then stay empty
+    density_level: float = 0.2  # the p-value below which pairs are counted, to tell how many edges are weak
+    density_margin: float = 2.0  # standard errors by which that count must pass chance
+    most_density: float = 0.1  # a greater share of related residuals is mostly misfit and hidden causes
     misfit: float = 2.0  # at 1,000 rows, since a slightly wrong mechanism leaves something to explain
     misfit_growth: float = 0.75  # the power of the rows: richer fits take up part of the misfit
 
@@ -72,6 +76,7 @@ class Missingness:
     skip_rows: int = 10  # the fewest rows of a level from which a wholly empty column means "does not apply"
     skip_leak: float = 0.02  # the share of that level's cells that may be filled all the same, as by mistake
     skip_chance: float = 1e-6  # the largest chance of so many holes at the rate of the other rows
+    negligible: float = 0.03  # a family that loses no greater share of its rows is fitted to the others
     em_steps: int = 2  # of stochastic EM, after a start that is already right for nested patterns of holes
 
 

@@ -58,6 +58,15 @@ def discover(
         learner: Builds a `Learner` from the typed table, in place of the preset's.
         score: Turns a family's log-likelihood into its score, in place of the preset's.
         progress: Called with a line of text as the search goes on.
+
+    Returns:
+        The graph, with each edge's strength and support, and the fitted model.
+
+    Examples:
+        >>> truth = tscm.random_model(columns=4, edges=3, seed=0)
+        >>> found = tscm.discover(truth.sample(1000))
+        >>> tscm.compare(found.graph, truth.graph).f1
+        1.0
     """
     check_settings(knowledge, preset, seed, time_budget)
     deadline = time.monotonic() + (math.inf if time_budget is None else time_budget)
@@ -85,7 +94,7 @@ def discover(
     settings = {"preset": preset, "seed": seed, "rows": typed.rows, "rows searched": search.rows_used}
     given = {"knowledge": knowledge, "time budget": time_budget}
     settings |= {name: value for name, value in given.items() if value is not None}
-    return Discovery(graph, typed, notices, settings, search.stopped_early, search.learner)
+    return Discovery(graph, typed, notices, settings, search.stopped_early, search.learner, rungs, knowledge)
 
 
 def check_settings(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> None:

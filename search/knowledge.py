@@ -85,7 +85,8 @@ class Knowledge:
         tier_of = self._tier_of()
         tier = np.array([tier_of.get(name, np.nan) for name in position])
         allowed = ~(tier[:, None] > tier) & ~np.eye(len(position), dtype=bool)
-        allowed[:, [position[name] for name in table.roots]] = False
+        dates = np.array([name in table.roots for name in position], bool)
+        allowed[np.ix_(~dates, dates)] = False  # only another date can set a date
         for cause, effect in self.forbidden:
             if cause in position and effect in position:
                 allowed[position[cause], position[effect]] = False

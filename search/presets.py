@@ -18,9 +18,10 @@ from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, ScoreCache, Scores
 from tscm.search.arrows import support
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import PRUNING, SIZES
+from tscm.search.settings import CONFIRMING, EXPLORING, PRUNING, SIZES
 from tscm.search.structure.dag import Edge, Parents, order_of, parents_in
 from tscm.search.structure.exact import exact_search
+from tscm.search.structure.orders import State
 from tscm.search.structure.refinement import Refinement, rough_search
 from tscm.search.structure.tracer import tracer
 from tscm.search.structure.weak_edges import weak_edges
@@ -32,7 +33,7 @@ class OutOfTime(Exception):
 
 @dataclass
 class Search(ABC):
-    """What the presets share. `parents` always holds the best graph so far, so that a search can be stopped."""
+    """What the presets share. `parents` holds the best graph so far, so that a search can be stopped."""
 
     table: Table  # in its canonical order, so that any first rows are a random sample
     constraints: Constraints
@@ -107,66 +108,50 @@ class Fast(Search):
 
 
 class Default(Search):
-    """TRACER with the ladder of mechanisms, then a search over orders, each stage on more rows than the last."""
+    """TRACER with the ladder, then a search over orders. Each stage takes more rows and makes fewer fits."""
 
     def search(self) -> None:
-        from tscm.inference.ladder.learner import (
-            learner_for,  # imports JAX, which the fast preset does without
-        )
+        from tscm.inference.ladder.learner import learner_for  # the fast preset does without JAX
 
         learner = learner_for(self.learner, self.rungs, screened=True)
         self.sketch(self.moments)
-        score = self.score or DefaultScore()
+        score = self.score or DefaultScore(self.moments.weak_edge_density(self.parents))
         scores, rough = self.scores(self.moments, learner, score), RoughScores(self.moments, score)
         if len(self.parents) <= SIZES.exact_columns:
             self.phase = "Trying every order"
-            self.parents, rivals = exact_search(scores, self.constraints)
+            state, rivals = exact_search(scores, self.constraints)
         elif self.sample.rows <= SIZES.explored_whole:
-            rivals = self.explore(scores, rough, PRUNING.rounds)
+            state, rivals = self.explore(Refinement(scores, rough, self.constraints, self.parents, PRUNING))
         else:
             few = Moments(self.sample.head(SIZES.exploring_rows))
-            self.explore(self.scores(few, learner, score), RoughScores(few, score), EXPLORE_ROUNDS)
-            rivals = self.confirm(scores, rough)
+            strict = self.score or DefaultScore()  # weak edges are left to the second stage
+            few_scores, few_rough = self.scores(few, learner, strict), RoughScores(few, strict)
+            first = Refinement(few_scores, few_rough, self.constraints, self.parents, EXPLORING)
+            state, rivals = self.explore(first)
+            self.phase, self.parents = "Confirming the graph on more rows", state.parents
+            second = Refinement(scores, rough, self.constraints, self.parents, CONFIRMING)
+            state, rivals = second.reverse_each(second.adopt(state), first.close_rivals(state, rivals))
 
+        self.parents = state.parents
         self.strengths = support.strengths(scores, self.parents)
-        evidence = support.evidence(scores, rough, self.parents, rivals)
+        evidence = support.evidence(scores, rough, self.parents, {e: r.parents for e, r in rivals.items()})
         if self.table.rows > self.sample.rows and not (self.learner or self.score):
             self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
             self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
         self.evidence = evidence
 
-    def explore(self, scores: Scores, rough: RoughScores, rounds: int) -> dict[Edge, Parents]:
-        """The whole search, from the rough graph. It gives each arrow's rival."""
-        self.phase = "Running TRACER's phases"
-        refinement = Refinement(scores, rough, self.constraints, self.parents)
-        rivals: dict[Edge, Parents] = {}
+    def explore(self, refinement: Refinement) -> tuple[State, dict[Edge, State]]:
+        """The whole search from the rough graph: the best graph, and each arrow's rival."""
         try:
+            self.phase = "Running TRACER's phases"
             parents = refinement.run_tracer()
             self.phase = "Searching over orders"
             state = refinement.search_orders(parents)
             self.phase = "Trying each arrow in reverse"
-            if rounds:
-                state, rivals = refinement.reverse_each(state, rounds)
+            return refinement.reverse_each(state, {})
         except OutOfTime:
             self.parents = refinement.best_so_far()
             raise
-        self.parents = state.parents
-        return rivals
-
-    def confirm(self, scores: Scores, rough: RoughScores) -> dict[Edge, Parents]:
-        """Choose the parents and try the arrows again, on more rows. It gives each arrow's rival."""
-        self.phase = "Confirming on more rows"
-        refinement = Refinement(scores, rough, self.constraints, self.parents)
-        state = refinement.adopt(self.parents)
-        self.parents = state.parents
-        self.phase = "Reversing on more rows"
-        state, rivals = refinement.reverse_each(state, CONFIRM_ROUNDS)
-        self.parents = state.parents
-        return rivals
-
-
-EXPLORE_ROUNDS = 0
-CONFIRM_ROUNDS = 1
 
 
 class Paper(Search):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,13 @@ from tscm._util.display import Displayed
 from tscm.data.columns import Kind, Name
 from tscm.data.notices import Notice
 from tscm.data.table import Table
-from tscm.inference.protocols import Learner
+from tscm.inference.protocols import Fit, Learner
 
 if TYPE_CHECKING:
+    from tscm.inference.effects.result import Estimate
+    from tscm.inference.ladder.family import Rung
     from tscm.model.tscm import TSCM
+    from tscm.search.knowledge import Knowledge
 
 EDGE_COLUMNS = ["cause", "effect", "strength", "direction", "evidence"]
 
@@ -32,7 +35,15 @@ class Discovery(Displayed):
         notices: What a user should know about how the table was read and searched.
         settings: The preset, the seed, the rows and any knowledge.
         stopped_early: Whether the time budget ran out.
-        learner: What fits the mechanisms of `model`.
+        learner: What fits the mechanisms of `model`, if not the ladder.
+        further_rungs: The user's own rungs of the ladder.
+        knowledge: What the search was told.
+
+    Examples:
+        >>> truth = tscm.random_model(columns=3, edges=2, seed=1)
+        >>> found = tscm.discover(truth.sample(1000))
+        >>> found.model.names
+        ('x0', 'x1', 'x2')
     """
 
     graph: nx.DiGraph
@@ -41,6 +52,8 @@ class Discovery(Displayed):
     settings: Mapping[str, Any]
     stopped_early: bool
     learner: Callable[[Table], Learner] | None
+    further_rungs: Sequence[Rung] = ()
+    knowledge: Knowledge | None = None
 
     @property
     def edges(self) -> pd.DataFrame:
@@ -74,9 +87,29 @@ class Discovery(Displayed):
     @cached_property
     def model(self) -> TSCM:
         """The fitted model, built on first use."""
-        from tscm.inference.fitting import fit
+        from tscm.inference.fitting import model_of
 
-        return fit(self.table, self.graph, learner=self.learner, seed=self.settings["seed"])
+        return model_of(self._fits, self.table, self.graph)
+
+    @property
+    def rungs(self) -> dict[Name, str]:
+        """The name of the rung that gave each mechanism of `model`."""
+        return {name: fit.rung for name, fit in self._fits.items()}
+
+    @cached_property
+    def _fits(self) -> dict[Name, Fit]:
+        from tscm.inference.fitting import fit_families
+
+        return fit_families(self.table, self.graph, self.further_rungs, self.learner, self.settings["seed"])
+
+    def estimate(self, treatment: Name, outcome: Name, **options: Any) -> Estimate:
+        """`tscm.estimate` on the searched rows, adjusted as this graph and its tiers say."""
+        from tscm.inference.effects.estimation import estimate
+
+        if "adjust" not in options:
+            tiers = self.knowledge.tiers if self.knowledge else ()
+            options = {"graph": self.graph, "tiers": tiers or None} | options
+        return estimate(self.table, treatment, outcome, **options)
 
     def __repr__(self) -> str:
         return as_text(self.edges, self.notices)

@@ -1,5 +1,6 @@
 """The constants of the searches, each with its reason. docs/method.md has the method."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -32,6 +33,9 @@ class Pruning:
     needed_misfit: float = 0.15  # and at this share of the nats by which they misjudge its family
     hopeless_nats: float = 10.0  # a move stops once it has lost this much,
     hopeless_rate: float = 0.02  # and this many nats a row on top
+    chain_parents: int = 2  # ancestors with no more parents than this may be a chain that is turned whole
+    decisive_nats: float = math.inf  # a reversal that loses more is not improved by moving other columns
+    widening: bool = True  # whether a reversal is followed by a new search for parents and places
     rounds: int = 4  # of widening and of reversing. A graph that has not settled by then has only ties left
 
 
@@ -46,3 +50,18 @@ class WeakEdges:
 SIZES = Sizes()
 PRUNING = Pruning()
 WEAK_EDGES = WeakEdges()
+
+EXPLORING = Pruning(rounds=2)  # where a second stage follows, which settles what this one leaves
+
+# On more rows a fit is dear, and the parents that only pay in company have been found. So a score test has to
+# promise about the price of an edge, and moves are only local.
+CONFIRMING = Pruning(
+    weak_test=3.0,
+    tried=2,
+    tried_in_passing=1,
+    needed_misfit=0.02,
+    hopeless_rate=0.0,
+    rounds=2,
+    widening=False,
+    decisive_nats=20.0,
+)

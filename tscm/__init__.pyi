@@ -20,6 +20,8 @@ from .inference.effects.estimation import estimate as estimate
 from .inference.effects.result import Estimate as Estimate
 from .inference.fitting import fit as fit
 from .inference.gradient.descent import optimize as optimize
+from .inference.ladder.family import FamilyData as FamilyData
+from .inference.ladder.family import Rung as Rung
 from .inference.protocols import Fit as Fit
 from .model.distributions.kde import KDE as KDE
 from .model.laws import check_laws as check_laws

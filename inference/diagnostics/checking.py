@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -21,7 +21,11 @@ from tscm.data.table import Table
 from tscm.inference.diagnostics import residuals
 from tscm.inference.diagnostics.predictive import family_rows, outcomes, table_for
 from tscm.inference.ladder.learner import Ladder
+from tscm.inference.missing.completion import complete
+from tscm.inference.missing.patterns import drivers
+from tscm.inference.scoring.moments import Moments
 from tscm.model.runtime.blocks import LocalModel
+from tscm.model.runtime.keys import COMPLETE
 from tscm.model.tscm import TSCM
 
 MIN_ROWS, MAX_ROWS = 10, 8192
@@ -77,15 +81,24 @@ def check_model(
         interventions: The rows in which an experiment set each variable, as `discover` takes them.
         alpha: The chance of any false alarm, over all the tests.
         seed: Seeds the draws that each value is ranked among.
+
+    Returns:
+        Each variable's figures, the pairs whose noises are most dependent, and the tests that failed.
+
+    Examples:
+        >>> model = tscm.random_model(columns=3, seed=0)
+        >>> tscm.check_model(model, model.sample(500, seed=1)).passed
+        True
     """
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise InputError(f"`alpha` must be a chance between 0 and 1, not {alpha!r}.")
     typed = table_for(model, table, interventions)
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
-    typed = canonical(typed, whole_seed(seed), MAX_ROWS)
+    typed = _by_weight(canonical(typed, whole_seed(seed), typed.rows), seed).head(MAX_ROWS)
     with one_blas_thread():
-        each = side_by_side(partial(_variable, model, typed, Ladder(typed), seed), model.names)
+        filled = _completed(model, typed, seed)
+        each = side_by_side(partial(_variable, model, typed, filled, Ladder(filled), seed), model.names)
     figures, noises = zip(*each, strict=True)
 
     index = pd.Index(model.names, name="variable", tupleize_cols=False)
@@ -97,10 +110,32 @@ def check_model(
     return Check(variables, pairs, tuple(_problems(model, variables, pairs, alpha)))
 
 
+def _by_weight(table: Table, seed: int) -> Table:
+    """Distinct rows, each kept with a chance in proportion to its weight, which then follow the model."""
+    if table.weights is None:
+        return table
+    chances = table.weights / np.quantile(table.weights, 0.99)
+    kept = np.random.default_rng(seed).random(table.rows) < chances
+    return replace(table.take(np.flatnonzero(kept)), weights=None)
+
+
+def _completed(model: TSCM, table: Table, seed: int) -> Table:
+    """The table with its holes drawn from the model, if they depend on other columns.
+
+    The rows without holes are then no fair sample: a right model would fail on them, and a wrong one pass.
+    """
+    if table.observed.all() or not any(drivers(Moments(table)).values()):
+        return table
+    try:
+        return complete(table, dict(enumerate(model[name] for name in table.names)), (seed, COMPLETE))
+    except InputError:  # some row is impossible, which the variables' own scores report
+        return table
+
+
 def _variable(
-    model: TSCM, table: Table, ladder: Ladder, seed: int, name: Name
+    model: TSCM, given: Table, table: Table, ladder: Ladder, seed: int, name: Name
 ) -> tuple[dict[str, float], np.ndarray]:
-    """A variable's figures, and the terms of its noise in every row."""
+    """A variable's figures, and the terms of its noise in every row. `table` is `given`, completed."""
     usable, values = family_rows(model, name, table)
     if usable.sum() < MIN_ROWS:
         return {"rows": usable.sum()}, np.zeros((table.rows, 1))
@@ -110,8 +145,10 @@ def _variable(
     predicted = outcomes(local, values, len(scores), DRAWS, seed)
     child, *others = map(table.names.index, values)
     fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
-    held_out, alone = (fit.rows[usable].mean() for fit in fits)
-    figures = {"rows": len(scores), "log_likelihood": scores.mean(), "gain": held_out - alone}
+    known = family_rows(model, name, given)[0]
+    known = known if known.any() else usable
+    held_out, alone = (fit.rows[known].mean() for fit in fits)
+    figures = {"rows": known.sum(), "log_likelihood": scores[known[usable]].mean(), "gain": held_out - alone}
     figures["held_out"] = held_out - np.log(column.unit)
 
     everywhere = np.zeros(len(scores))

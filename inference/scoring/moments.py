@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Annotated
 
 import numpy as np
+from scipy.special import ndtr
 
 from tscm.data.table import Family, Table
 from tscm.inference.ladder.variables import Category, variables_of
+from tscm.inference.settings import EDGE_PRICE
 
 CURVES = 4  # a number's line and first cosines
 INDICATORS = 6
@@ -72,6 +74,34 @@ class Moments:
         squares = np.add.reduceat(np.add.reduceat(self.correlations**2, self.starts, 0), self.starts, 1)
         z = _normal(self.shared * squares, np.outer(self.sizes, self.sizes))
         return np.where(np.eye(len(z), dtype=bool), -np.inf, z)
+
+    def residual_map(
+        self, outputs: np.ndarray, parents: Sequence[int]
+    ) -> Annotated[np.ndarray, "outputs terms"]:
+        """The matrix that turns all the terms into the residuals of some, by least squares on the parents."""
+        matrix = np.zeros((len(outputs), len(self.terms)), np.float32)
+        matrix[np.arange(len(outputs)), outputs] = 1
+        if parents:
+            given = self.terms_of(parents)
+            complete = self.observed[list(parents)].all(axis=0) & self.terms[outputs].any(axis=0)
+            x, y = self.terms[given][:, complete], self.terms[outputs][:, complete]
+            matrix[:, given] = -np.linalg.lstsq(x.T, y.T, rcond=1e-4)[0].T
+        return matrix
+
+    def weak_edge_density(self, parents: Sequence[tuple[int, ...]]) -> float:
+        """A lower bound on the share of pairs of columns that are still related, given their parents.
+
+        Storey's (2002) estimate: the excess of small p-values among the correlations of the pairs' residuals.
+        """
+        maps = [self.residual_map(self.starts[[child]], own) for child, own in enumerate(parents)]
+        complete = [self.observed[[child, *own]].all(axis=0) for child, own in enumerate(parents)]
+        residuals = np.vstack(maps) @ self.terms * complete
+        squares = residuals**2
+        z = (residuals @ residuals.T / np.sqrt(squares @ squares.T + 1e-9))[np.triu_indices(len(parents), 1)]
+        level = EDGE_PRICE.density_level
+        small = np.count_nonzero(2 * ndtr(-np.abs(z)) < level)
+        by_chance = level * len(z) + EDGE_PRICE.density_margin * np.sqrt(level * (1 - level) * len(z))
+        return float(max(small - by_chance, 0) / max((1 - level) * len(z), 1))
 
     def joint_effects(self, limit: float) -> list[tuple[int, int, int]]:
         """Triples whose signs multiply to a mean beyond `limit` standard errors, as those of an XOR do."""

@@ -21,7 +21,7 @@ KEPT_CELLS = 25_000_000  # rows times fits. Beyond it, the oldest fits are dropp
 class DefaultScore:
     """The log-likelihood, less a price for each parent that neither chance nor misfit often pays.
 
-    `density` is the share of the pairs of columns that are expected to be linked.
+    `density` is the share of the pairs of columns that the table shows to have a weak edge.
     """
 
     density: float = 0.0
@@ -31,9 +31,10 @@ class DefaultScore:
         return log_likelihood - (self.chance(table) + misfit) * len(family[1])
 
     def chance(self, table: Table) -> float:
-        """The prior log odds against an edge, and a margin. At the least, one edge is expected in all."""
+        """Minus the log of an edge's prior chance, which in a sparse table is less than one pair in all."""
         pairs = max(math.comb(len(table.columns), 2), 10)
-        return -math.log(max(self.density, 1 / pairs)) + EDGE_PRICE.chance
+        sparse = math.exp(-EDGE_PRICE.chance) / pairs
+        return -math.log(sparse + min(self.density, EDGE_PRICE.most_density))
 
 
 class ScoreCache(ABC):

@@ -4,12 +4,12 @@ import itertools
 
 from tscm.inference.scoring.scores import Scores
 from tscm.search.knowledge import Constraints
-from tscm.search.structure.dag import Edge, Parents, edges_of
+from tscm.search.structure.dag import Edge, edges_of
 from tscm.search.structure.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.structure.parent_sets import ParentSets
 
 
-def exact_search(scores: Scores, constraints: Constraints) -> tuple[Parents, dict[Edge, Parents]]:
+def exact_search(scores: Scores, constraints: Constraints) -> tuple[State, dict[Edge, State]]:
     nodes = range(len(scores.table.columns))
     sets = ParentSets(scores, constraints)
     subsets = [subset for size in nodes for subset in itertools.combinations(nodes, size)]
@@ -29,5 +29,5 @@ def exact_search(scores: Scores, constraints: Constraints) -> tuple[Parents, dic
     best, rivals = best_of(states), {}
     for cause, effect in edges_of(best.parents):
         if against := [state for state in states if state.place[effect] < state.place[cause]]:
-            rivals[cause, effect] = best_of(against).parents
-    return best.parents, rivals
+            rivals[cause, effect] = best_of(against)
+    return best, rivals

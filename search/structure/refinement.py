@@ -1,7 +1,7 @@
 """From a first graph to a better one, and to the rivals of its arrows."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import networkx as nx
 import numpy as np
@@ -10,7 +10,7 @@ from tscm.data.table import Family, Table, with_parent
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import PRUNING, SIZES
+from tscm.search.settings import SIZES, Pruning
 from tscm.search.structure.dag import Edge, Parents, as_graph, edges_of, order_of
 from tscm.search.structure.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.structure.parent_sets import ParentSets
@@ -31,12 +31,17 @@ def rough_search(scores: RoughScores, constraints: Constraints) -> OrderSearch:
 class Refinement:
     """The steps of a search with full fits, whose first candidates are the edges of the graph `start`."""
 
-    def __init__(self, scores: Scores, rough: RoughScores, constraints: Constraints, start: Parents) -> None:
+    def __init__(
+        self, scores: Scores, rough: RoughScores, constraints: Constraints, start: Parents, pruning: Pruning
+    ) -> None:
+        self.pruning = pruning
         self.scores, self.rough, self.constraints, self.start = scores, rough, constraints, start
-        self.screen = ResidualScreen(scores, rough)
+        self.screen = ResidualScreen(scores, rough, pruning)
         self.sets = ParentSets(scores, constraints, self.screen)
-        passing = ParentSets(scores, constraints, PassingScreen(scores, rough, tests=self.screen.tests))
-        patience = PRUNING.hopeless_nats + PRUNING.hopeless_rate * scores.table.rows
+        passing = ParentSets(
+            scores, constraints, PassingScreen(scores, rough, pruning, tests=self.screen.tests)
+        )
+        patience = self.pruning.hopeless_nats + self.pruning.hopeless_rate * scores.table.rows
         self.search = OrderSearch(passing, edges_of(start), patience)
 
     def best_so_far(self) -> Parents:
@@ -48,7 +53,7 @@ class Refinement:
 
     def run_tracer(self) -> Parents:
         """TRACER's phases, in which each child selects among its neighbours and its possible XOR partners."""
-        for triple in self.rough.moments.joint_effects(PRUNING.joint_test):
+        for triple in self.rough.moments.joint_effects(self.pruning.joint_test):
             self.sets.suggest((child, triple) for child in triple)
             self.search.offer(itertools.combinations(triple, 2))
 
@@ -64,37 +69,45 @@ class Refinement:
         order = order_of(parents)
         return self.settle(self.search.descend(self.search.state(order), order))
 
-    def adopt(self, parents: Parents) -> State:
+    def adopt(self, state: State) -> State:
         """The best parents in the order of a graph that was found on fewer rows."""
-        self.sets.suggest(enumerate(parents))
-        state = State(tuple(order_of(parents)), tuple(enumerate(parents)))
-        self.search.offer(edges_of([own for _, own in self.sets.best(self._non_descendants(state))]))
+        self.sets.suggest(state.families)
+        self.search.offer(edges_of([own for _, own in self.search.sets.best(self._non_descendants(state))]))
         return self._with_best_parents(state)
 
     def settle(self, state: State) -> State:
         """Widen until nothing changes: a child that loses parents may then gain from other columns."""
-        for _ in range(PRUNING.rounds):
+        for _ in range(self.pruning.rounds):
             state, before = self._widen(state), state
             if state.families == before.families:
                 break
         return state
 
-    def reverse_each(self, state: State, rounds: int) -> tuple[State, dict[Edge, Parents]]:
-        """Try each arrow in reverse, and go on from any rival that is better. Gives each arrow's rival too."""
-        for remaining in reversed(range(rounds)):
+    def reverse_each(self, state: State, hints: Mapping[Edge, State]) -> tuple[State, dict[Edge, State]]:
+        """Try each arrow in reverse, and go on from any rival that is better. Gives the rivals too."""
+        for remaining in reversed(range(self.pruning.rounds)):
             before, rivals = state, {}
-            for edge in edges_of(state.parents):
-                cause, effect = edge
-                rival = reverse(self.search, state, edge) if cause in state.families[effect][1] else None
+            for edge in edges_of(before.parents):
+                if edge[0] not in state.families[edge[1]][1]:
+                    continue  # an earlier reversal removed it
+                rival = reverse(self.search, state, edge, self.pruning, hints.get(edge))
                 if rival is None:
                     continue
-                rivals[edge] = rival.parents
+                rivals[edge] = rival
                 if remaining and self.search.gain(state, rival) > MIN_GAIN:
-                    state = self.search.descend(rival, state.changed(rival))
+                    state = self.search.descend(rival, state.changed(rival) if self.pruning.widening else ())
             if state is before:
                 break
-            state = self.settle(state)
+            state = self.settle(state) if self.pruning.widening else self._with_best_parents(state)
         return state, rivals
+
+    def close_rivals(self, state: State, rivals: Mapping[Edge, State]) -> dict[Edge, State]:
+        """The rivals that more rows might favour."""
+        return {
+            e: rival
+            for e, rival in rivals.items()
+            if self.search.gain(state, rival) > -self.pruning.hopeless_nats
+        }
 
     def _non_descendants(self, state: State) -> list[tuple[int, frozenset[int]]]:
         graph, everything = as_graph(state.parents), frozenset(state.order)
@@ -116,7 +129,9 @@ class Refinement:
         starts = [
             (node, tuple(sorted(self.sets.allowed[node].intersection(nx.all_neighbors(graph, node)))))
             for node, column in enumerate(self.scores.table.columns)
-            if column.is_numeric and graph.out_degree(node) and graph.degree(node) < PRUNING.followed_parents
+            if column.is_numeric
+            and graph.out_degree(node)
+            and graph.degree(node) < self.pruning.followed_parents
         ]
         ends = self._follow(starts, [frozenset(state.order)] * len(starts))
         self.search.offer((parent, child) for child, parents in ends for parent in parents)
@@ -128,12 +143,12 @@ class Refinement:
         Parents that pick regions together pay only once nearly all of them are there.
         """
         paths = [[family] for family in starts]
-        for _ in range(PRUNING.followed_parents + 1):
+        for _ in range(self.pruning.followed_parents + 1):
             self.scores.fetch(path[-1] for path in paths)
             for path, offered in zip(paths, offers, strict=True):
                 child, parents = family = path[-1]
-                if len(parents) < min(self.sets.limit, PRUNING.followed_parents):
+                if len(parents) < min(self.sets.limit, self.pruning.followed_parents):
                     fresh = (offered & self.sets.allowed[child]).difference(parents)
-                    strongest = self.screen.related(family, fresh, PRUNING.strong_test)[:1]
+                    strongest = self.screen.related(family, fresh, self.pruning.strong_test)[:1]
                     path += [with_parent(family, parent) for parent in strongest]
         return [max(path, key=self.scores.totals.__getitem__) for path in paths]

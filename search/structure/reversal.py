@@ -2,22 +2,31 @@
 
 from collections.abc import Iterator
 
+from tscm.search.settings import Pruning
 from tscm.search.structure.dag import Edge
 from tscm.search.structure.orders import OrderSearch, State
 
 
-def reverse(search: OrderSearch, state: State, edge: Edge) -> State | None:
-    """The best graph found in which the effect comes before the cause, if knowledge allows one."""
+def reverse(
+    search: OrderSearch, state: State, edge: Edge, pruning: Pruning, hint: State | None = None
+) -> State | None:
+    """The best graph found in which the effect comes before the cause, if knowledge allows one.
+
+    `hint` is such a graph from a search of fewer rows.
+    """
     cause, effect = edge
-    orders = [State(order, state.families) for order in _orders_against(state, edge)]
+    orders = [State(order, state.families) for order in _orders_against(state, edge, pruning)]
+    orders += [State(hint.order, state.families)] if hint else []
     rivals = [_refitted(search, state, order) for order in orders if search.honours_required(order)]
     if not rivals:
         return None
     rival = max(rivals, key=lambda rival: search.gain(state, rival))
+    if search.gain(state, rival) < -pruning.decisive_nats:
+        return rival
     return search.descend(rival, state.touched(rival), pinned=(effect, cause))
 
 
-def _orders_against(state: State, edge: Edge) -> Iterator[tuple[int, ...]]:
+def _orders_against(state: State, edge: Edge, pruning: Pruning) -> Iterator[tuple[int, ...]]:
     """Orders that put the effect before the cause, and upset few other edges."""
     cause, effect = edge
     first, last = state.place[cause], state.place[effect]
@@ -36,11 +45,8 @@ def _orders_against(state: State, edge: Edge) -> Iterator[tuple[int, ...]]:
         yield (*head, effect, cause, *mediators, *tail)
     # A whole chain may point the wrong way, and then no part of it gains by turning alone.
     turned = sorted(ancestors, key=state.place.__getitem__, reverse=True)
-    if all(len(state.families[node][1]) <= CHAIN for node in turned):
+    if all(len(state.families[node][1]) <= pruning.chain_parents for node in turned):
         yield (*turned, *(node for node in state.order if node not in ancestors))
-
-
-CHAIN = 2
 
 
 def _with_ancestors(state: State, node: int) -> set[int]:

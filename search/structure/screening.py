@@ -8,7 +8,7 @@ import numpy as np
 from tscm.data.table import Family, without_parent
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
-from tscm.search.settings import PRUNING
+from tscm.search.settings import Pruning
 
 
 class Screen:
@@ -25,17 +25,17 @@ class Screen:
 
 @dataclass
 class ResidualScreen(Screen):
-    """Tries every removal, and the `tried` columns that are most related to a family's residuals."""
+    """Tries every removal, and the few columns that are most related to a family's residuals."""
 
     scores: Scores
     rough: RoughScores
-    tried: int = PRUNING.tried
+    pruning: Pruning
     tests: dict[Family, np.ndarray | None] = field(default_factory=dict)
 
     def additions(self, family: Family, offered: frozenset[int]) -> Sequence[int]:
         if self.score_tests(family) is None:
             return sorted(offered)
-        return self.related(family, offered, PRUNING.weak_test)[: self.tried]
+        return self.related(family, offered, self.pruning.weak_test)[: self.pruning.tried]
 
     def related(self, family: Family, offered: frozenset[int], least: float) -> list[int]:
         """The columns whose score test passes `least` standard errors, strongest first."""
@@ -62,12 +62,15 @@ class PassingScreen(ResidualScreen):
     the nats by which the rough score misjudges the family bound the error in its verdict on a parent.
     """
 
-    tried: int = PRUNING.tried_in_passing
     _removals: dict[Family, Sequence[int]] = field(default_factory=dict)
+
+    def additions(self, family: Family, offered: frozenset[int]) -> Sequence[int]:
+        ranked = super().additions(family, offered)
+        return ranked if self.score_tests(family) is None else ranked[: self.pruning.tried_in_passing]
 
     def removals(self, family: Family) -> Sequence[int]:
         if family not in self._removals:
-            self._removals[family] = self._doubtful(family) if len(family[1]) > 2 else family[1]
+            self._removals[family] = self._doubtful(family) if len(family[1]) > 1 else family[1]
         return self._removals[family]
 
     def _doubtful(self, family: Family) -> list[int]:
@@ -78,7 +81,7 @@ class PassingScreen(ResidualScreen):
         for parent, without in fewer.items():
             price = self.scores.price(without, family)
             worth = self.rough.gain([without], [family]) + price
-            if worth < PRUNING.needed_prices * price + PRUNING.needed_misfit * misfit:
+            if worth < self.pruning.needed_prices * price + self.pruning.needed_misfit * misfit:
                 doubtful.append(parent)
         return doubtful
 

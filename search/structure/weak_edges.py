@@ -66,7 +66,7 @@ def _gains(table: Table, moments: Moments, parents: list[list[int]]) -> tuple[np
     # A number's mean is its first term. A category has one for each of its common levels.
     widths = np.where([column.is_categorical for column in table.columns], moments.sizes, 1)
     outputs = [moments.terms_of([child])[:width] for child, width in enumerate(widths)]
-    to_residuals = np.vstack([_residual_map(moments, *both) for both in zip(outputs, parents, strict=True)])
+    to_residuals = np.vstack([moments.residual_map(*both) for both in zip(outputs, parents, strict=True)])
 
     sums = [0.0] * 5
     step = max(BLOCK_CELLS // len(moments.terms), 1)
@@ -92,15 +92,3 @@ def _gains(table: Table, moments: Moments, parents: list[list[int]]) -> tuple[np
         np.add.reduceat(covariances**2 / (variances + 1e-9), firsts), moments.starts, 1
     )
     return chi_squared.T / 2, rows[np.ix_(firsts, moments.starts)].T
-
-
-def _residual_map(moments: Moments, outputs: np.ndarray, parents: list[int]) -> np.ndarray:
-    """The matrix that turns all the terms into a child's residuals, by least squares on the sample."""
-    given = moments.terms_of(parents)
-    complete = moments.observed[parents].all(axis=0) & (moments.terms[outputs] != 0).any(axis=0)
-    matrix = np.zeros((len(outputs), len(moments.terms)), np.float32)
-    matrix[np.arange(len(outputs)), outputs] = 1
-    if parents:
-        x, y = moments.terms[given][:, complete], moments.terms[outputs][:, complete]
-        matrix[:, given] = -np.linalg.lstsq(x.T, y.T, rcond=1e-4)[0].T
-    return matrix

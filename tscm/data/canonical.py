@@ -56,7 +56,7 @@ def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True)
 
 
 def _experiments_early(table: Table, rows: np.ndarray) -> np.ndarray:
-    """Experiments are often few and tell the most, so they take every other place for as long as they last."""
+    """Experiments are often few and tell the most, so they take every other place while they last."""
     experimental = table.intervened.any(axis=0)[rows]
     if not 0 < experimental.mean() < 0.5:
         return rows

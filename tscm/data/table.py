@@ -45,7 +45,7 @@ class Table:
     intervened: Annotated[np.ndarray, "columns rows"]
     set_aside: Mapping[Name, str] = field(default_factory=dict)  # the other columns, with the reason
     notices: tuple[Notice, ...] = ()
-    roots: frozenset[Name] = frozenset()  # columns that nothing else can cause, such as dates
+    roots: frozenset[Name] = frozenset()  # the dates, which only one another can cause
     dependent: tuple[frozenset[Name], ...] = ()  # groups in which each column follows from the rest
     order: tuple[Name, ...] = ()  # the names as the user's table has them, set aside or not
     weights: Annotated[np.ndarray, "rows"] | None = None

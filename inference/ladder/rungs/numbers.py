@@ -100,7 +100,8 @@ def _best_regression(family: FamilyData) -> Regression:
         first = _with_spread(family, smooth, smooth.terms)
         candidates.append(first)
         uneven = not first.spread.noise.gaussian or first.spread.log_scale.any()
-        if uneven and family.parents:  # the noisier rows then deserve less weight
+        worthwhile = not family.screened or weight.sum() <= SCREENS.reweighted_rows
+        if uneven and worthwhile and family.parents:  # the noisier rows then deserve less weight
             reweighted = _smooth_mean(family, first.spread.precision)
             candidates.append(_with_spread(family, reweighted, smooth.terms))
     return max(
