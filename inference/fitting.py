@@ -1,31 +1,20 @@
 """A model for a known graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
-import numpy as np
 
-from tscm._util.errors import InputError, unknown_name
-from tscm.data.canonical import FIT_ROWS, canonical
-from tscm.data.columns import Bounds, Column, Name
+from tscm._util.errors import InputError
+from tscm.data.columns import Name
 from tscm.data.experiments import Interventions
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
-from tscm.inference.ladder.design import TERMS
+from tscm.inference.assembling import fit_families, model_of
 from tscm.inference.ladder.family import Rung
-from tscm.inference.ladder.learner import learner_for
-from tscm.inference.missing.patterns import with_skips_filled
-from tscm.inference.protocols import Fit, Learner
+from tscm.inference.protocols import Learner
 from tscm.model.graph import require_acyclic
-
-if TYPE_CHECKING:
-    from tscm.model.tscm import TSCM
-
-MAX_PARENTS = TERMS - 1
+from tscm.model.tscm import TSCM
 
 
 def fit(
@@ -60,69 +49,6 @@ def fit(
     """
     graph, typed = _as_dag(graph), prepare(table, types, interventions)
     return model_of(fit_families(typed, graph, rungs, learner, seed), typed, graph)
-
-
-def fit_families(
-    table: Table,
-    graph: nx.DiGraph,
-    rungs: Sequence[Rung],
-    learner: Callable[[Table], Learner] | None,
-    seed: int,
-) -> dict[Name, Fit]:
-    """Each column's fit, given its parents in `graph`."""
-    from tscm.inference.missing.completion import fit_incomplete  # imports NumPyro
-
-    _check_graph(graph, table)
-    # A variable that an experiment set in every row, as in a trial, follows the experiment's own law.
-    assigned = (table.intervened | ~table.observed).all(axis=1, keepdims=True)
-    assigned[[bool(graph.pred.get(name)) for name in table.names]] = False
-    table = replace(table, intervened=table.intervened & ~assigned)
-    # Another learner may not read weights, so it gets every copy of a row.
-    arranged = with_skips_filled(canonical(table, seed, FIT_ROWS, merge_copies=learner is None), seed)
-
-    position = {name: index for index, name in enumerate(arranged.names)}
-    families = []
-    for name, child in position.items():
-        families.append((child, tuple(sorted(position[parent] for parent in graph.pred.get(name, ())))))
-        if arranged.usable(families[-1]).sum() < 2:
-            raise InputError(
-                f"Too few rows hold {name!r} and all its parents, outside experiments, to fit it."
-            )
-    fits = fit_incomplete(arranged, families, learner_for(learner, rungs), seed)
-    return {name: fits[position[name]] for name in table.names}
-
-
-def model_of(fits: Mapping[Name, Fit], table: Table, graph: nx.DiGraph) -> TSCM:
-    """The model with the fitted mechanisms, and with the graph's doubts about its edges."""
-    from tscm.model.tscm import TSCM
-
-    def labelled(label: str) -> list[tuple[Name, Name]]:
-        return [(cause, effect) for cause, effect, own in graph.edges(data="direction") if own == label]
-
-    return TSCM(
-        {name: fitted.mechanism() for name, fitted in fits.items()},
-        columns=map(_with_range, table.columns, table.values),
-        graph=graph,
-        uncertain=labelled("uncertain"),
-        confounded=labelled("confounded"),
-    )
-
-
-def _check_graph(graph: nx.DiGraph, table: Table) -> None:
-    for name in graph:
-        if name not in table.all_names:
-            raise unknown_name("The graph", name, table.all_names)
-        if name in table.set_aside and graph.degree(name):
-            raise InputError(f"The graph needs column {name!r}, which is set aside: {table.set_aside[name]}.")
-        if graph.in_degree(name) > MAX_PARENTS:
-            raise InputError(f"{name!r} has {graph.in_degree(name)} parents, and the limit is {MAX_PARENTS}.")
-
-
-def _with_range(column: Column, values: np.ndarray) -> Column:
-    """A number's column with the range that the rows cover, beyond which a query extrapolates."""
-    if column.is_categorical:
-        return column
-    return replace(column, observed=Bounds(float(np.nanmin(values)), float(np.nanmax(values))))
 
 
 def _as_dag(graph: Any) -> nx.DiGraph:

@@ -15,6 +15,8 @@ class Costs:
     scale_group: float = 3.0  # the same in a scale, whose terms also pick up the misfit of a mean
     any_group: float = 2.5  # choosing any group at all, so that a line or a constant scale is seldom missed
     kde: float = 1.0  # choosing a kernel density, and its bandwidth, over a Gaussian
+    rough_term: float = 1.5  # each coefficient of a rough fit, which leaves no row out
+    rough_cell: float = 1.25  # each cell of its table of the parents' bins
     failed: float = 1e12  # a fit that is not finite
 
 

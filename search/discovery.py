@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
-
 from tscm._util.errors import InputError, whole_seed
 from tscm._util.parallel import one_blas_thread
 from tscm.data.canonical import canonical
@@ -18,10 +16,9 @@ from tscm.data.notices import Notice
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
 from tscm.inference.protocols import Learner, Score
-from tscm.search.arrows.support import label
 from tscm.search.knowledge import Knowledge
-from tscm.search.presets import PRESETS, Search
-from tscm.search.result import Discovery, empty_graph
+from tscm.search.presets import PRESETS
+from tscm.search.result import Discovery, found_graph
 
 if TYPE_CHECKING:
     from tscm.inference.ladder.family import Rung
@@ -81,7 +78,7 @@ def discover(
     with one_blas_thread():
         search = PRESETS[preset](sample, constraints, seed, learner, rungs, score, deadline, progress)
         search.run()
-        graph = _graph(search, typed)
+        graph = found_graph(search, typed)
 
     notices = sample.notices
     if search.rows_used < sample.rows:
@@ -105,14 +102,3 @@ def check_settings(knowledge: Any, preset: Any, seed: Any, time_budget: Any) -> 
     whole_seed(seed)
     if time_budget is not None and not (isinstance(time_budget, Real) and float(time_budget) > 0):
         raise InputError(f"The time budget must be a positive number of seconds, not {time_budget!r}.")
-
-
-def _graph(search: Search, typed: Table) -> nx.DiGraph:
-    graph, names = empty_graph(typed), search.table.names
-    for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
-        z = search.evidence.get(edge, math.nan)
-        direction = label(edge, z, search.table, search.constraints)
-        evidence = math.nan if direction == "given" else z
-        cause, effect = (names[end] for end in edge)
-        graph.add_edge(cause, effect, strength=strength, direction=direction, evidence=evidence)
-    return graph

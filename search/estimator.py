@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
@@ -22,6 +22,7 @@ from tscm.search.discovery import discover
 from tscm.search.knowledge import Knowledge
 
 if TYPE_CHECKING:
+    from tscm.inference.ladder.family import Rung
     from tscm.model.tscm import TSCM
 
 
@@ -55,6 +56,7 @@ class TRACER(DensityMixin, BaseEstimator):
         *,
         interventions: Interventions = None,
         time_budget: float | None = None,
+        rungs: Sequence[Rung] = (),
         learner: Callable[[Table], Learner] | None = None,
         family_score: Score | None = None,
     ) -> None:
@@ -64,6 +66,7 @@ class TRACER(DensityMixin, BaseEstimator):
         self.seed = seed
         self.interventions = interventions
         self.time_budget = time_budget
+        self.rungs = rungs
         self.learner = learner
         self.family_score = family_score
 

@@ -49,7 +49,7 @@ class Search(ABC):
     parents: Parents = field(init=False)
     rows_used: int = field(init=False)
     strengths: dict[Edge, float] = field(init=False, default_factory=dict)
-    evidence: dict[Edge, float] = field(init=False, default_factory=dict)
+    verdicts: dict[Edge, support.Verdict] = field(init=False, default_factory=dict)
     phase: str = field(init=False, default="Finding a rough graph")
     stopped_early: bool = field(init=False, default=False)
 
@@ -134,11 +134,12 @@ class Default(Search):
 
         self.parents = state.parents
         self.strengths = support.strengths(scores, self.parents)
-        evidence = support.evidence(scores, rough, self.parents, {e: r.parents for e, r in rivals.items()})
+        self.verdicts = support.verdicts(
+            scores, rough, self.constraints, self.parents, {e: r.parents for e, r in rivals.items()}
+        )
         if self.table.rows > self.sample.rows and not (self.learner or self.score):
             self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
             self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
-        self.evidence = evidence
 
     def explore(self, refinement: Refinement) -> tuple[State, dict[Edge, State]]:
         """The whole search from the rough graph: the best graph, and each arrow's rival."""

@@ -15,6 +15,8 @@ from tscm.data.columns import Kind, Name
 from tscm.data.notices import Notice
 from tscm.data.table import Table
 from tscm.inference.protocols import Fit, Learner
+from tscm.search.arrows.support import untested
+from tscm.search.presets import Search
 
 if TYPE_CHECKING:
     from tscm.inference.effects.result import Estimate
@@ -65,8 +67,9 @@ class Discovery(Displayed):
         """
         rows = [{"cause": a, "effect": b, **data} for a, b, data in self.graph.edges(data=True)]
         rows.sort(key=lambda row: -row["strength"])
-        frame = pd.DataFrame(rows, columns=EDGE_COLUMNS, dtype=object)
-        return frame.astype({"strength": float, "direction": str, "evidence": float})
+        lag = {"lag": int} if any("lag" in row for row in rows) else {}
+        frame = pd.DataFrame(rows, columns=[*EDGE_COLUMNS, *lag], dtype=object)
+        return frame.astype({"strength": float, "direction": str, "evidence": float, **lag})
 
     @property
     def partial_graph(self) -> nx.DiGraph:
@@ -87,7 +90,7 @@ class Discovery(Displayed):
     @cached_property
     def model(self) -> TSCM:
         """The fitted model, built on first use."""
-        from tscm.inference.fitting import model_of
+        from tscm.inference.assembling import model_of
 
         return model_of(self._fits, self.table, self.graph)
 
@@ -98,7 +101,7 @@ class Discovery(Displayed):
 
     @cached_property
     def _fits(self) -> dict[Name, Fit]:
-        from tscm.inference.fitting import fit_families
+        from tscm.inference.assembling import fit_families
 
         return fit_families(self.table, self.graph, self.further_rungs, self.learner, self.settings["seed"])
 
@@ -113,6 +116,16 @@ class Discovery(Displayed):
 
     def __repr__(self) -> str:
         return as_text(self.edges, self.notices)
+
+
+def found_graph(search: Search, table: Table) -> nx.DiGraph:
+    """A finished search's graph on the user's own names, with its strongest edges first."""
+    graph, names = empty_graph(table), search.table.names
+    for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
+        verdict = search.verdicts.get(edge) or untested(edge, search.constraints)
+        cause, effect = (names[end] for end in edge)
+        graph.add_edge(cause, effect, strength=strength, **verdict._asdict())
+    return graph
 
 
 def empty_graph(table: Table) -> nx.DiGraph:

@@ -137,16 +137,15 @@ def _variable(
 ) -> tuple[dict[str, float], np.ndarray]:
     """A variable's figures, and the terms of its noise in every row. `table` is `given`, completed."""
     usable, values = family_rows(model, name, table)
-    if usable.sum() < MIN_ROWS:
-        return {"rows": usable.sum()}, np.zeros((table.rows, 1))
+    known = family_rows(model, name, given)[0]
+    if known.sum() < MIN_ROWS:
+        return {"rows": known.sum()}, np.zeros((table.rows, 1))
     column, parents = model.column(name), {model.column(n): x for n, x in values.items() if n != name}
     local = LocalModel(model, name)
     scores = local.score(values)
     predicted = outcomes(local, values, len(scores), DRAWS, seed)
     child, *others = map(table.names.index, values)
     fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
-    known = family_rows(model, name, given)[0]
-    known = known if known.any() else usable
     held_out, alone = (fit.rows[known].mean() for fit in fits)
     figures = {"rows": known.sum(), "log_likelihood": scores[known[usable]].mean(), "gain": held_out - alone}
     figures["held_out"] = held_out - np.log(column.unit)

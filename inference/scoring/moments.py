@@ -24,7 +24,7 @@ class Moments:
         blocks, bins = [], []
         for own in variables_of(table):
             terms = own.rough_basis(INDICATORS if isinstance(own, Category) else CURVES)
-            terms = (terms - terms.mean(axis=1, where=own.seen, keepdims=True)) * own.seen
+            terms = (terms - (terms @ own.seen)[:, None] / max(own.seen.sum(), 1)) * own.seen
             gram = terms @ terms.T / max(own.seen.sum(), 1) + 1e-6 * np.eye(len(terms))
             blocks.append(np.linalg.inv(np.linalg.cholesky(gram)) @ terms)
             if isinstance(own, Category):

@@ -10,10 +10,9 @@ from tscm.data.table import Family
 from tscm.inference.protocols import Score
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.scores import ScoreCache
+from tscm.inference.settings import COSTS
 
-TERM_COST = 1.5
-CELL_COST = 1.25
-CELLS = 512
+CELLS = 512  # the most that a table of the parents' bins may have
 
 
 class RoughScores(ScoreCache):
@@ -71,9 +70,9 @@ class RoughScores(ScoreCache):
         )
         left = squares - (sums**2 / counts.clip(1)).sum(axis=1)
         used = np.count_nonzero(counts, axis=1)
-        cost = CELL_COST * used * rows / (rows - used).clip(1)
+        cost = COSTS.rough_cell * used * rows / (rows - used).clip(1)
         table = -rows / 2 * np.log(left.clip(1e-3) / squares) - cost
-        return -rows / 2 * np.log(squares / rows) + table.clip(0) - TERM_COST * terms
+        return -rows / 2 * np.log(squares / rows) + table.clip(0) - COSTS.rough_term * terms
 
     def _cells(self, families: list[Family]) -> tuple[Annotated[np.ndarray, "families rows"], int]:
         """Each row's combination of its parents' bins, numbered apart for each family, and a bound."""
@@ -92,9 +91,9 @@ class RoughScores(ScoreCache):
         depth = fitted.shape[1]
         points, log_shares, codes = (part[children] for part in (*self.classes, self.moments.bins))
         points, log_shares = points[:, : depth + 1, :depth], log_shares[:, : depth + 1]
-        pulls = points @ np.linalg.inv(1.02 * np.eye(depth) - explained)
-        offsets = log_shares - 0.5 * (pulls @ explained * points).sum(axis=2)
-        logits = pulls.astype(np.float32) @ fitted + offsets[..., None].astype(np.float32)
+        discriminants = points @ np.linalg.inv(1.02 * np.eye(depth) - explained)
+        offsets = log_shares - 0.5 * (discriminants @ explained * points).sum(axis=2)
+        logits = discriminants.astype(np.float32) @ fitted + offsets[..., None].astype(np.float32)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         own = np.take_along_axis(odds, codes[:, None], axis=1)[:, 0] / odds.sum(axis=1)
         likelihood = np.einsum("fr,fr->f", np.log(own + 1e-3), self.weights[children])
@@ -104,7 +103,7 @@ class RoughScores(ScoreCache):
         totals, free = counts.sum(axis=2, keepdims=True), self.moments.sizes[children]
         prior = 2 * np.exp(log_shares[:, None])
         table = (counts * np.log((counts - 1).clip(0) + prior) - counts * np.log(totals + 1)).sum(axis=(1, 2))
-        return np.maximum(likelihood - TERM_COST * terms * free - free, table)
+        return np.maximum(likelihood - COSTS.rough_term * terms * free - free, table)
 
     @cached_property
     def classes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from tscm.data.table import Family, Table, without_parent
+from tscm.data.table import Family, without_parent
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import ScoreCache, Scores
 from tscm.search.knowledge import Constraints
@@ -59,10 +60,30 @@ def evidence(
     return found
 
 
-def label(edge: Edge, z: float, table: Table, constraints: Constraints) -> str:
-    """An arrow is "given" if knowledge rules out the reverse, and else its evidence decides."""
-    if not constraints.allowed[edge[::-1]]:
-        return "given"
-    names = {table.names[node] for node in edge}
-    redundant = any(names <= group for group in table.dependent)
-    return "supported" if z >= SUPPORTED and not redundant else "uncertain"
+class Verdict(NamedTuple):
+    """What is known of one arrow. Each field becomes an attribute of the edge."""
+
+    direction: str  # one of `tscm.model.graph.LABELS`
+    evidence: float
+
+
+def untested(edge: Edge, constraints: Constraints) -> Verdict:
+    """An arrow is "given" if knowledge rules out the reverse."""
+    return Verdict("uncertain" if constraints.allowed[edge[::-1]] else "given", math.nan)
+
+
+def verdicts(
+    scores: Scores,
+    rough: RoughScores,
+    constraints: Constraints,
+    parents: Parents,
+    rivals: Mapping[Edge, Parents],
+) -> dict[Edge, Verdict]:
+    """The verdict on each arrow whose reverse was tried."""
+    table, found = scores.table, {}
+    for edge, z in evidence(scores, rough, parents, rivals).items():
+        if constraints.allowed[edge[::-1]]:
+            names = {table.names[node] for node in edge}
+            redundant = any(names <= group for group in table.dependent)
+            found[edge] = Verdict("supported" if z >= SUPPORTED and not redundant else "uncertain", z)
+    return found

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
@@ -25,6 +25,9 @@ from tscm.search.discovery import MIN_ROWS, check_settings
 from tscm.search.knowledge import Constraints, Knowledge
 from tscm.search.result import as_text, empty_graph
 from tscm.search.stability.resampling import Arrow, Checkpoint, Job, on_cluster, on_processes
+
+if TYPE_CHECKING:
+    from tscm.inference.ladder.family import Rung
 
 SHARES = ["frequency", "forward", "backward", "supported", "confounded"]
 MAJORITY = 0.5  # the median graph has the least mean distance to the searches' graphs
@@ -72,6 +75,7 @@ def stability(
     *,
     resamples: int = 50,
     interventions: Interventions = None,
+    rungs: Sequence[Rung] = (),
     workers: int | None = None,
     client: Any = None,
     checkpoint: PathName | None = None,
@@ -87,6 +91,7 @@ def stability(
         seed: Chooses the halves.
         resamples: The number of searches.
         interventions: The rows in which an experiment set each variable, as `discover` takes them.
+        rungs: Further kinds of mechanism, each a `tscm.Rung`, for the ladder to try beside its own.
         workers: Local processes, by default one a core and at most 8. With 1, the searches run in this one.
         client: A `dask.distributed.Client`, whose cluster then runs the searches.
         checkpoint: A file that keeps each finished search, so that another call goes on from there.
@@ -111,7 +116,7 @@ def stability(
             f"The table has {typed.rows} rows and {len(typed.all_names)} columns, which is too few. "
             f"Resampling needs {2 * MIN_ROWS} rows and two columns."
         )
-    constraints, job = knowledge.constraints(typed), Job(typed, knowledge, preset, int(seed))
+    constraints, job = knowledge.constraints(typed), Job(typed, knowledge, preset, int(seed), rungs)
     saved = Checkpoint(checkpoint, job)
     if waiting := [index for index in range(resamples) if index not in saved.done]:
         runs = on_cluster(job, waiting, client) if client else on_processes(job, waiting, workers)
@@ -140,7 +145,7 @@ class _Tally:
         self.arrows: dict[Arc, list[Arrow]] = defaultdict(list)
         self.confounded: dict[Arc, list[Arrow]] = defaultdict(list)  # each under both of its orders
         for arrow in itertools.chain(*searches):
-            if getattr(arrow, "confounded", False):
+            if arrow.confounded:
                 self.confounded[arrow.cause, arrow.effect].append(arrow)
                 self.confounded[arrow.effect, arrow.cause].append(arrow)
             else:

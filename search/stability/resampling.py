@@ -42,6 +42,7 @@ class Arrow(NamedTuple):
     effect: int
     strength: float
     sure: bool  # whether its direction is supported or given
+    confounded: bool = False
 
 
 Runs = Generator[tuple[int, list[Arrow]], None, None]
@@ -56,6 +57,7 @@ class Job:
     knowledge: Knowledge
     preset: str
     seed: int
+    rungs: Sequence[Any] = ()
 
     def rows(self, index: int) -> Annotated[np.ndarray, "half"]:
         """Half of the rows, and of each experiment's. None comes twice, or it would vouch for itself."""
@@ -83,12 +85,20 @@ class Job:
 
     def run(self, index: int) -> tuple[int, list[Arrow]]:
         sample, required = self.resample(index), self.knowledge.required
-        edges = dict.fromkeys(required, (0.0, True))
+        edges = dict.fromkeys(required, (0.0, True, False))
         if len(sample.columns) > 1:
             possible = [edge for edge in required if sample.set_aside.keys().isdisjoint(edge)]
-            found = discover(sample, None, replace(self.knowledge, required=possible), self.preset, self.seed)
+            found = discover(
+                sample,
+                None,
+                replace(self.knowledge, required=possible),
+                self.preset,
+                self.seed,
+                rungs=self.rungs,
+            )
             for cause, effect, data in found.graph.edges(data=True):
-                edges[cause, effect] = float(data["strength"]), data["direction"] != "uncertain"
+                sure = data["direction"] in ("supported", "given")
+                edges[cause, effect] = float(data["strength"]), sure, data["direction"] == "confounded"
         position = self.table.names.index
         return index, [Arrow(position(a), position(b), *figures) for (a, b), figures in edges.items()]
 
@@ -112,7 +122,10 @@ class Job:
             "version of tscm": version("tscm"),
             "preset": self.preset,
             "seed": self.seed,
-            "table": _digest((table.columns, groups), table.values, table.intervened),
+            "list of rungs": [rung.name for rung in self.rungs],
+            "table": _digest(
+                (table.columns, groups), table.values, table.intervened, table.effective_weights
+            ),
             "knowledge": _digest(rules.max_parents, rules.allowed, rules.required),
         }
 

@@ -13,7 +13,7 @@ from tscm.data.canonical import canonical
 from tscm.data.preparing import prepare
 from tscm.inference.ladder.learner import Ladder
 from tscm.inference.protocols import Fit
-from tscm.inference.scoring.scores import Scores
+from tscm.inference.scoring.scores import DefaultScore, Scores
 
 EDGES = {("age", "dose"), ("site", "dose"), ("dose", "pain"), ("pain", "grade")}
 
@@ -104,7 +104,7 @@ def test_missing_cells_and_long_tables_give_the_same_graph():
     holes = np.random.default_rng(0).random((1000, 6)) < 0.1
     assert set(tscm.discover(clinic().mask(holes)).graph.edges) == EDGES
     found = tscm.discover(clinic(30_000))
-    assert set(found.graph.edges) == EDGES and found.settings["rows searched"] < found.settings["rows"]
+    assert set(found.graph.edges) == EDGES and found.settings["rows searched"] == found.settings["rows"]
 
 
 @pytest.mark.parametrize("preset", ["default", "fast", "paper"])
@@ -133,7 +133,7 @@ def test_a_search_that_runs_out_of_time_returns_its_best_graph(monkeypatch):
 def test_a_longer_time_budget_never_gives_a_worse_graph(monkeypatch):
     frame, lines = load_diabetes(as_frame=True, scaled=False).frame, []
     table = canonical(prepare(frame, None), 0, len(frame))
-    scores = Scores(table, Ladder(table))
+    scores = Scores(table, Ladder, DefaultScore())
 
     def score(found):
         parents = (sorted(map(table.names.index, found.graph.pred[name])) for name in table.names)
@@ -168,9 +168,9 @@ def test_a_bad_setting_is_named(options):
         tscm.discover(clinic(50), **options)
 
 
-def test_searches_compile_four_programs_whatever_the_table_and_import_no_numpyro(tmp_path):
+def test_searches_compile_five_programs_whatever_the_table_and_import_no_numpyro(tmp_path):
     clinic(900).to_pickle(tmp_path / "a")
-    clinic(300, seed=1).iloc[:, 1:].rename(columns=str.upper).to_pickle(tmp_path / "b")
+    clinic(600, seed=1).iloc[:, 1:].rename(columns=str.upper).to_pickle(tmp_path / "b")
     script = """
 import json, sys, jax, pandas, tscm
 events = []
@@ -180,7 +180,7 @@ for name in "ab":
 print(json.dumps([events.count("/jax/core/compile/backend_compile_duration"), "numpyro" in sys.modules]))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
-    assert json.loads(done.stdout) == [4, False]
+    assert json.loads(done.stdout) == [5, False]
 
 
 def test_a_column_that_becomes_a_root_is_offered_parents_again():

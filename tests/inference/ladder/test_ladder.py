@@ -1,6 +1,5 @@
-"""The default learner: its kernels against brute force, and its mechanisms against its scores."""
+"""The default learner: its scores against brute force, and its mechanisms against its scores."""
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +8,7 @@ from scipy import stats
 import tscm
 from tscm.data.canonical import canonical
 from tscm.data.preparing import prepare
-from tscm.inference.ladder.kernels import cuts, grids, noise
 from tscm.inference.ladder.learner import Ladder
-from tscm.inference.ladder.regions import Regions
 
 ROWS = 1000
 
@@ -28,25 +25,28 @@ def pick(rng, logits):
     ]
 
 
-CHILDREN = {  # each with the words that its rule must hold
-    "linear": (lambda t, r: 2 * t.x - 9 * t.z + 5 * (t.c == "b") + r.normal(size=len(t)), ["* x", "Normal"]),
-    "smooth": (lambda t, r: np.sin(t.x / 6) * t.z + 0.1 * r.normal(size=len(t)), ["smooth"]),
+CHILDREN = {  # each with the rung that must win
+    "linear": (lambda t, r: 2 * t.x - 9 * t.z + 5 * (t.c == "b") + r.normal(size=len(t)), "smooth"),
+    "smooth": (lambda t, r: np.sin(t.x / 6) * t.z + 0.1 * r.normal(size=len(t)), "smooth"),
     "regions": (
         lambda t, r: np.where((t.x > 53) ^ (t.c == "a"), 4 * t.z, -t.z) + r.random(len(t)),
-        ["x <= 5"],
+        "regions",
     ),
-    "scale": (lambda t, r: t.x / 10 + np.exp(2 * t.z) * r.normal(size=len(t)), ["scale"]),
-    "skewed": (lambda t, r: t.z + r.exponential(size=len(t)), ["kernel"]),
-    "logarithmic": (lambda t, r: np.exp(t.x / 10 + 0.3 * r.normal(size=len(t))), ["sinh"]),
-    "count": (lambda t, r: r.poisson(t.x * t.z), ["bounds"]),
+    "scale": (lambda t, r: t.x / 10 + np.exp(2 * t.z) * r.normal(size=len(t)), "smooth"),
+    "skewed": (lambda t, r: t.z + r.exponential(size=len(t)), "smooth"),
+    "logarithmic": (lambda t, r: np.exp(t.x / 10 + 0.3 * r.normal(size=len(t))), "warped smooth"),
+    "count": (lambda t, r: r.poisson(t.x * t.z), "smooth"),
     "rate": (
         lambda t, r: r.poisson(np.exp(t.x / 15 + 2 * t.z - 2) * r.gamma(6, 1 / 6, len(t))),
-        ["sinh", "(0,"],
+        "warped smooth",
     ),
-    "hurdle": (lambda t, r: (r.random(len(t)) < 0.5) * r.poisson(np.exp(1 + 3 * t.z)), ["bounds: (1, None)"]),
-    "zeros": (lambda t, r: (r.random(len(t)) < t.z) * r.normal(t.x, 1), ["otherwise"]),
-    "softmax": (lambda t, r: pick(r, [t.x / 5 - 10, 4 * t.z - 2, 0 * t.z]), ["softmax"]),
-    "tree": (lambda t, r: pick(r, [3.0 * ((t.z > 0.3) ^ (t.c == "a")), 0 * t.z + 1, 0 * t.z]), ["z <= 0."]),
+    "hurdle": (lambda t, r: (r.random(len(t)) < 0.5) * r.poisson(np.exp(1 + 3 * t.z)), "atoms"),
+    "zeros": (lambda t, r: (r.random(len(t)) < t.z) * r.normal(t.x, 1), "atoms"),
+    "softmax": (lambda t, r: pick(r, [t.x / 5 - 10, 4 * t.z - 2, 0 * t.z]), "softmax"),
+    "tree": (
+        lambda t, r: pick(r, [3.0 * ((t.z > 0.3) ^ (t.c == "a")), 0 * t.z + 1, 0 * t.z]),
+        "class regions",
+    ),
 }
 
 
@@ -61,7 +61,7 @@ def test_the_mechanism_is_the_one_that_was_scored(name):
     table, fresh = table_of(name, 0), table_of(name, 1, 4000)
     [fit] = Ladder(prepare(table)).fit([(3, (0, 1, 2))])
     model = tscm.fit(table, [("x", "y"), ("z", "y"), ("c", "y")])
-    assert all(words in str(model["y"]) for words in CHILDREN[name][1]), model["y"]
+    assert CHILDREN[name][1] in fit.rung
     log_prob = model.contributions(pd.concat([table, fresh]))["y"].to_numpy()
     own, held_out = log_prob[:ROWS], log_prob[ROWS:]
     assert np.corrcoef(own, fit.rows)[0, 1] > 0.9
@@ -80,33 +80,6 @@ def test_a_linear_gaussian_score_is_that_of_refitting_without_each_row():
     np.testing.assert_allclose(fit.rows, stats.norm.logpdf(errors, 0, sd), atol=0.05)
 
 
-def test_the_binned_kde_is_the_sum_over_the_other_rows():
-    residual = (np.random.default_rng(0).exponential(size=500) - 1).astype(np.float32)
-    fit = jax.jit(noise.fit_noise)(residual, 0 * residual, np.zeros((2, 500)), np.ones(500), 0.0)
-    stretch, t = float(fit.stretch), np.arcsinh(residual / float(fit.stretch))
-    kernels = stats.norm.pdf(t[:, None], t, float(fit.bandwidth)) * ~np.eye(500, dtype=bool)
-    density = kernels.sum(axis=1) / np.hypot(residual, stretch) + noise.FLOOR * stats.cauchy.pdf(
-        residual, 0, stretch
-    )
-    assert not fit.gaussian
-    assert np.mean(np.abs(fit.rows - np.log(density / (499 + noise.FLOOR)))) < 0.03
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_cut_is_placed_where_brute_force_puts_it(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=ROWS)
-    y = np.where(x > rng.uniform(-1, 1), x + 2, -x - 2) + 0.3 * rng.normal(size=ROWS)
-    parent, child = Ladder(prepare(pd.DataFrame({"x": x, "y": y}))).variables
-    slopes = np.pad(parent.raw[None], [(0, grids.SLOPES - 1), (0, 0)])
-    fit = grids.fit_linear_grid(
-        Regions([parent]).axes(1024), parent.seen.astype(np.float32), slopes, child.clipped
-    )
-    sides = [(np.argsort(x)[:count], np.argsort(x)[count:]) for count in range(3, ROWS - 2)]
-    errors = [sum(np.polyfit(x[side], y[side], 1, full=True)[1][0] for side in both) for both in sides]
-    assert list(fit.cuts[fit.cuts < cuts.NO_CUT]) == [np.argmin(errors) + 2]
-
-
 def test_class_probabilities_are_the_counts_of_the_other_rows():
     rng = np.random.default_rng(0)
     c = rng.choice(list("abc"), ROWS)
@@ -117,7 +90,7 @@ def test_class_probabilities_are_the_counts_of_the_other_rows():
     np.testing.assert_allclose(np.exp(fit.rows), (alike - 1) / (seen - 1), atol=0.01)
 
 
-def test_copied_rows_count_once_and_chance_repeats_count_all():
+def test_copied_rows_are_merged_and_chance_repeats_are_not():
     rng = np.random.default_rng(0)
     resampled = table_of("linear", 0).sample(ROWS, replace=True, random_state=0)
     assert canonical(prepare(resampled), 0, ROWS).rows == resampled.index.nunique()
@@ -158,3 +131,53 @@ def test_a_stray_value_does_not_multiply_an_effect_on_a_log_scale(kind):
     expected = (np.exp(4) - np.exp(3)) * np.exp(0.5**2 / 2)
     assert model.effect("y", {"x": 1.0}, {"x": 0.0}).estimate == pytest.approx(expected, rel=0.12)
     assert np.isfinite(model.log_prob({"x": x, "y": y})).all()
+
+
+def test_every_copy_of_a_row_counts_in_the_model():
+    x = np.random.default_rng(0).normal(1, 1, ROWS)
+    table = pd.DataFrame({"x": x, "y": np.where(x > 1.5, "high", "low"), "z": x[::-1]})
+    repeated = table.loc[table.index.repeat(np.where(x > 1.5, 8, 1))]
+    drawn = tscm.fit(repeated, []).sample(20_000)
+    assert drawn.x.mean() == pytest.approx(repeated.x.mean(), abs=0.04)
+    assert (drawn.y == "high").mean() == pytest.approx((repeated.y == "high").mean(), abs=0.02)
+
+
+def test_a_column_over_many_decades_keeps_its_small_values():
+    x = 10 ** np.random.default_rng(0).uniform(1, 8, ROWS)
+    drawn = tscm.fit({"x": x}, []).sample(20_000).x
+    np.testing.assert_allclose(drawn.quantile([0.1, 0.5]), np.quantile(x, [0.1, 0.5]), rtol=0.3)
+
+
+def test_an_empty_region_borrows_the_pooled_slopes():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(50, 10, (2, ROWS))
+    store = rng.integers(6, size=ROWS)
+    table = pd.DataFrame({"a": a, "b": b, "store": store.astype(str), "city": (store // 2).astype(str)})
+    table["c"] = a - b * (1 + (store == 0)) + 0.01 * rng.normal(size=ROWS)
+    types = {"store": "categorical", "city": "categorical"}
+    model = tscm.fit(table, [(parent, "c") for parent in ["a", "b", "store", "city"]], types)
+    assert model.effect("c", {"a": tscm.Shift(10.0)}).estimate == pytest.approx(10, abs=0.2)
+
+
+class Stub:
+    name = "stub"
+
+    def applies(self, family):
+        return True
+
+    def fit(self, family):
+        return tscm.Fit(np.zeros(3), 0.0, tscm.Continuous)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rungs": [Stub]}, "list of objects"),
+        ({"rungs": [Stub(), Stub()]}, "Two rungs"),
+        ({"rungs": [Stub()], "learner": Ladder}, "Pass one"),
+        ({"rungs": [Stub()]}, "each of the 1,000 values"),
+    ],
+)
+def test_a_rung_that_cannot_be_used_is_refused(options, message):
+    with pytest.raises(tscm.InputError, match=message):
+        tscm.fit(table_of("linear", 0), [], **options)

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -33,7 +32,7 @@ def scripted(monkeypatch, searches, **options):
     def arrow(job, edge):
         cause, effect = job.table.names.index(edge[0]), job.table.names.index(edge[-1])
         if "~" in edge:
-            return SimpleNamespace(cause=cause, effect=effect, strength=1.0, sure=False, confounded=True)
+            return Arrow(cause=cause, effect=effect, strength=1.0, sure=False, confounded=True)
         return Arrow(cause, effect, 1.0, True)
 
     def run(job, index):
