@@ -18,7 +18,7 @@ from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.protocol import Mechanism, exact_values, is_deterministic
 from tscm.model.parts.leaves import Softmax, as_leaf
 from tscm.model.parts.parents import Parents
-from tscm.model.runtime.blocks import drawn
+from tscm.model.runtime.blocks import drawn, small_program
 from tscm.model.runtime.programs import law, parents_for
 from tscm.model.tscm import TSCM
 
@@ -75,14 +75,18 @@ class _Trial:
     def __init__(self, model: TSCM, name: Name, rows: dict[Name, np.ndarray], key: Array) -> None:
         self.model, self.name, self.key = model, name, key
         self.arrays, self.values = list(rows.values()), rows[name]
-        self.log_prob = self._compiled(lambda model, parents, x: law(model, name, parents).log_prob(x))
+        self._score = self._on_arrays(lambda model, parents, x: law(model, name, parents).log_prob(x))
+        self.log_prob = small_program(self._score)
 
     def _compiled(self, function: Callable[[TSCM, Parents, Any], Any]) -> Any:
+        return small_program(self._on_arrays(function))
+
+    def _on_arrays(self, function: Callable[[TSCM, Parents, Any], Any]) -> Any:
         def run(model: TSCM, arrays: list[Array], argument: Any) -> Any:
             values = dict(zip(model.names, arrays, strict=True))
             return function(model, parents_for(model, self.name, values, arrays[0].shape), argument)
 
-        return jax.jit(run)
+        return run
 
     def _density(self, context: list[np.ndarray], x: np.ndarray) -> np.ndarray:
         padded = np.resize(x, 2 ** max(13, x.size.bit_length())).astype(self.values.dtype)
@@ -93,8 +97,8 @@ class _Trial:
         scores = self.log_prob(self.model, self.arrays, self.values)
         if scores.shape != self.values.shape or not np.isfinite(scores).all():
             return "does not give each of its own draws one finite log-probability"
-        slope = jax.grad(lambda *inputs: self.log_prob(*inputs, self.values).sum(), (0, 1), allow_int=True)
-        gradients = jax.tree.leaves(jax.jit(slope)(self.model, self.arrays))
+        slope = jax.grad(lambda *inputs: self._score(*inputs, self.values).sum(), (0, 1), allow_int=True)
+        gradients = jax.tree.leaves(small_program(slope)(self.model, self.arrays))
         if not all(np.isfinite(g).all() for g in gradients if g.dtype != jax.dtypes.float0):
             return "has a gradient that is not finite. Give masked branches safe inputs"
         return ""

@@ -173,7 +173,7 @@ def _known() -> dict[str, Any]:
     return {node_name(cls): cls for cls in own} | NODES | _OTHERS
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: Any) -> Iterator[type]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

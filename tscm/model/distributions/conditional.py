@@ -156,7 +156,7 @@ class Rounded(Law):
         return self.bounds.low == 0 and self.bounds.high is not None
 
     def enumerate_support(self, expand: bool = True) -> Array:
-        values = jnp.arange(self.bounds.low, self.bounds.high + 1).reshape(-1, *[1] * len(self.batch_shape))
+        values = jnp.arange(int(self.bounds.high or 0) + 1).reshape(-1, *[1] * len(self.batch_shape))
         return jnp.broadcast_to(values, (len(values), *self.batch_shape)) if expand else values
 
     def from_noise(self, noise: Array) -> Array:
@@ -292,10 +292,9 @@ class Inflated(Law):
 
     def moments(self) -> tuple[Array, Array]:
         """By the laws of total expectation and total variance."""
-        masses, rest = self.choice.probs[..., : len(self.values)], 0.0
-        inner_mean, inner_variance = 0.0, 0.0
-        if self.otherwise is not None:
-            rest, (inner_mean, inner_variance) = self.choice.probs[..., -1], moments(self.otherwise)
+        masses = self.choice.probs[..., : len(self.values)]
+        rest = 0.0 if self.otherwise is None else self.choice.probs[..., -1]
+        inner_mean, inner_variance = (0.0, 0.0) if self.otherwise is None else moments(self.otherwise)
         mean = (masses * self.values).sum(-1) + rest * inner_mean
         between = (masses * (self.values - mean[..., None]) ** 2).sum(-1) + rest * (inner_mean - mean) ** 2
         return mean, between + rest * inner_variance

@@ -58,9 +58,12 @@ class _Expanded(dist.ExpandedDistribution):
 
 
 class Guarded(Law):
-    """Any distribution as a `Law`. Rows that are not `valid`, as under a negative rate, score -inf."""
+    """Any distribution as a `Law`.
 
-    pytree_data_fields = ("inner", "valid")
+    Rows that are not `valid`, as under a negative rate, score -inf. They draw NaN, or -1 for a count.
+    """
+
+    pytree_data_fields: tuple[str, ...] = ("inner", "valid")
 
     def __init__(self, inner: dist.Distribution, valid: Array | None = None) -> None:
         self.inner, self.valid = inner, valid
@@ -83,7 +86,10 @@ class Guarded(Law):
         return self.inner.enumerate_support(expand)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return self.inner.sample(key, sample_shape)
+        draws = self.inner.sample(key, sample_shape)
+        return (
+            draws if self.valid is None else jnp.where(self.valid, draws, -1 if self.is_discrete else jnp.nan)
+        )
 
     def log_prob(self, value: Numbers) -> Array:
         scores = log_density(self.inner, value)
