@@ -18,9 +18,10 @@ from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, ScoreCache, Scores
 from tscm.search.arrows import support
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import CONFIRMING, EXPLORING, PRUNING, SIZES
-from tscm.search.structure.dag import Edge, Parents, order_of, parents_in
+from tscm.search.settings import CONFIRMING, CONFIRMING_DENSE, EXPLORING, PRUNING, SIZES
+from tscm.search.structure.dag import Edge, Parents, edges_of, order_of, parents_in, without_edges
 from tscm.search.structure.exact import exact_search
+from tscm.search.structure.misfit import bought_by_misfit
 from tscm.search.structure.orders import State
 from tscm.search.structure.refinement import Refinement, rough_search
 from tscm.search.structure.tracer import tracer
@@ -129,15 +130,20 @@ class Default(Search):
             first = Refinement(few_scores, few_rough, self.constraints, self.parents, EXPLORING)
             state, rivals = self.explore(first)
             self.phase, self.parents = "Confirming the graph on more rows", state.parents
-            second = Refinement(scores, rough, self.constraints, self.parents, CONFIRMING)
+            dense = len(edges_of(self.parents)) > SIZES.sparse_edges * len(self.parents)
+            pruning = CONFIRMING_DENSE if dense else CONFIRMING
+            second = Refinement(scores, rough, self.constraints, self.parents, pruning)
             state, rivals = second.reverse_each(second.adopt(state), first.close_rivals(state, rivals))
 
-        self.parents = state.parents
+        self.parents, bought = state.parents, set()
+        own_parts = not (self.learner or self.score)  # the tests of weak edges would overrule a user's score
+        if own_parts and self.sample.rows > SIZES.explored_whole:
+            bought = bought_by_misfit(scores, self.moments, self.constraints, state.parents)
+        self.parents = without_edges(state.parents, bought)
+        others = {edge: without_edges(r.parents, bought) for edge, r in rivals.items() if edge not in bought}
         self.strengths = support.strengths(scores, self.parents)
-        self.verdicts = support.verdicts(
-            scores, rough, self.constraints, self.parents, {e: r.parents for e, r in rivals.items()}
-        )
-        if self.table.rows > self.sample.rows and not (self.learner or self.score):
+        self.verdicts = support.verdicts(scores, rough, self.constraints, self.parents, others)
+        if own_parts and self.table.rows > self.sample.rows:
             self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
             self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
 

@@ -1,7 +1,7 @@
 """The constants of the searches, each with its reason. docs/method.md has the method."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Sizes:
     confirming_rows: int = 8192  # more would seldom change a direction. Weak edges are sought in all rows
     exact_columns: int = 5  # up to here, every family is fitted and every order tried
     nearest_columns: int = 40  # in a wider table, the rough search pairs a column with this many
+    sparse_edges: float = 1.5  # a column, up to which the second stage can afford a whole search
     parents: int = 16  # beyond this a smooth fit has no terms left for curves
 
 
@@ -41,8 +42,12 @@ class Pruning:
 
 @dataclass(frozen=True)
 class WeakEdges:
-    """The test, on all the rows of a long table, of edges that a sample could not show."""
+    """The tests of edges that a thousand rows could not show."""
 
+    buyable: float = (
+        0.03  # nats a row: the most that the misfit of a mechanism is seen to offer another column
+    )
+    significance: float = 1e-3  # at which a weaker edge must show in its cause's own noise
     related_misfit: float = 0.001  # nats a row that a relative of the parents may owe to unseen misfit
     rounds: int = 4  # each adds at most one edge to a column
 
@@ -54,14 +59,6 @@ WEAK_EDGES = WeakEdges()
 EXPLORING = Pruning(rounds=2)  # where a second stage follows, which settles what this one leaves
 
 # On more rows a fit is dear, and the parents that only pay in company have been found. So a score test has to
-# promise about the price of an edge, and moves are only local.
-CONFIRMING = Pruning(
-    weak_test=3.0,
-    tried=2,
-    tried_in_passing=1,
-    needed_misfit=0.02,
-    hopeless_rate=0.0,
-    rounds=2,
-    widening=False,
-    decisive_nats=20.0,
-)
+# promise about the price of an edge. In a dense graph, where a move touches many families, moves stay local.
+CONFIRMING = Pruning(weak_test=3.0, tried=2, tried_in_passing=1, needed_misfit=0.02, hopeless_rate=0.0)
+CONFIRMING_DENSE = replace(CONFIRMING, rounds=2, widening=False, decisive_nats=20.0)

@@ -10,10 +10,11 @@ HALF_WRITTEN = "ignore:Error reading persistent compilation cache"
 
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", HALF_WRITTEN)
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:  # the developer's own, or that of the run's first process
+    if "TSCM_CACHE_DIR" in os.environ:  # the developer's own, or that of the run's first process
         return
     folder = tempfile.mkdtemp(prefix="tscm-tests-")
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["TSCM_CACHE_DIR"] = folder
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder)
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, [os.environ.get("PYTHONWARNINGS"), HALF_WRITTEN]))

@@ -12,6 +12,7 @@ from .app.plots.diagrams import plot_graph as plot_graph
 from .app.plots.diagrams import plot_tree as plot_tree
 from .app.plots.regions import plot_regions as plot_regions
 from .data.columns import Column as Column
+from .data.encoding import Encoded as Encoded
 from .data.preparing import inspect as inspect
 from .data.table import Table as Table
 from .inference.diagnostics.checking import Check as Check
@@ -44,6 +45,7 @@ from .model.parts.leaves import Exp as Exp
 from .model.parts.leaves import Function as Function
 from .model.parts.leaves import Leaf as Leaf
 from .model.parts.leaves import Linear as Linear
+from .model.parts.leaves import Sigmoid as Sigmoid
 from .model.parts.leaves import Softmax as Softmax
 from .model.parts.modules import Module as Module
 from .model.parts.nodes import node as node

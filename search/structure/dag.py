@@ -1,5 +1,6 @@
 """A directed acyclic graph as a search holds it: by positions in `Table.columns`."""
 
+from collections.abc import Collection
 from typing import Annotated
 
 import networkx as nx
@@ -20,6 +21,12 @@ def order_of(parents: Parents) -> list[int]:
 
 def edges_of(parents: Parents) -> list[Edge]:
     return [(parent, child) for child, own in enumerate(parents) for parent in own]
+
+
+def without_edges(parents: Parents, edges: Collection[Edge]) -> Parents:
+    return [
+        tuple(parent for parent in own if (parent, child) not in edges) for child, own in enumerate(parents)
+    ]
 
 
 def as_graph(parents: Parents) -> nx.DiGraph:

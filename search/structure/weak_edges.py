@@ -28,12 +28,12 @@ def weak_edges(
     misfit = [rough_misfit(scores, rough, family) / scores.table.rows for family in enumerate(parents)]
     # Twice the usual price, and 1.5 nats for each coefficient: no second test follows this one.
     chance = 2 * DefaultScore().chance(table) + 1.5 * np.outer(moments.sizes, moments.sizes) ** 0.75
-    disturbed = ~table.observed.all(axis=1) | table.intervened.any(axis=1)
+    disturbed: np.ndarray = ~table.observed.all(axis=1) | table.intervened.any(axis=1)
 
     def related(cause: int, effect: int) -> bool:
         above = nx.ancestors(graph, effect)
         shared = not above.isdisjoint({cause, *nx.ancestors(graph, cause)})
-        return shared or disturbed[[cause, effect, *graph.pred[effect]]].any()
+        return shared or bool(disturbed[[cause, effect, *graph.pred[effect]]].any())
 
     for _ in range(WEAK_EDGES.rounds):
         if scores.before_batch:

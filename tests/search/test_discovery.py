@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -179,8 +180,16 @@ for name in "ab":
     tscm.discover(pandas.read_pickle(name))
 print(json.dumps([events.count("/jax/core/compile/backend_compile_duration"), "numpyro" in sys.modules]))
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
-    assert json.loads(done.stdout) == [5, False]
+
+    def run():
+        environment = os.environ | {"TSCM_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-c", script]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment))
+
+    assert run() == [5, False]
+    damaged = next((tmp_path / "cache").glob("fit_mean-*"))
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    assert run() == [1, False]  # a new process compiles only the kernel that it cannot read
 
 
 def test_a_column_that_becomes_a_root_is_offered_parents_again():

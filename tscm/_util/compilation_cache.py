@@ -1,4 +1,4 @@
-"""JAX's cache of compiled programs on disk, for the processes that tscm itself starts."""
+"""Compiled programs on disk: their folder, and JAX's cache in the processes that tscm itself starts."""
 
 import contextlib
 import glob
@@ -12,14 +12,28 @@ _FOLDER = "JAX_COMPILATION_CACHE_DIR"
 _FAILURE = "Error (reading|writing) persistent compilation cache entry for '(.*?)'"
 
 
+def cache_folder() -> Path | None:
+    """The user's own folder of compiled programs, if one can be had. An empty `TSCM_CACHE_DIR` turns it off.
+
+    What it holds is run, so a folder that another user could write to is not used.
+    """
+    with contextlib.suppress(OSError, RuntimeError):  # without a cache, every process compiles
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tscm")
+        name = os.environ.get("TSCM_CACHE_DIR", str(usual))
+        if name:
+            folder = Path(name)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            status = folder.stat()
+            private = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
+            return folder if private and os.access(folder, os.W_OK) else None
+    return None
+
+
 def use_cache() -> None:
-    """Keep every compiled program in the user's cache folder, unless JAX was told of another."""
-    with contextlib.suppress(OSError, RuntimeError):  # without a cache, every run compiles
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tscm")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            os.environ.setdefault(_FOLDER, str(folder))
-            os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    """Have JAX keep every program that it compiles in that folder, unless it was told of another."""
+    if folder := cache_folder():
+        os.environ.setdefault(_FOLDER, str(folder))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     heal_cache()
 
 
