@@ -15,13 +15,17 @@ from tscm.data.columns import Column, Name
 from tscm.data.encoding import encoded_parts, frame_of, typed
 from tscm.inference.gradient import runs
 from tscm.inference.gradient.incomplete import JointFit
-from tscm.inference.gradient.steps import moved
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.steps import moved
 from tscm.model.runtime.blocks import LocalModel, Rows, small_program
 from tscm.model.runtime.keys import stream, typed_key
 from tscm.model.tscm import TSCM
 
 _FEWEST_FOR_A_START = 20  # complete rows; a fit to fewer could collapse onto them
+_FAR = 4.0  # standard deviations, or factors of e, from a parameter's start
+_GAIN = 0.005  # nats a row, below which a fit counts as settled
+_SETTLING_RUNS, _SETTLING_STEPS = 10, 40
+_LBFGS = optax.lbfgs()
 
 
 class Optimized(NamedTuple):
@@ -125,9 +129,34 @@ def _fit(
                 f"The likelihood of {name!r} is not finite at step {np.isfinite(history).argmin()}. "
                 "Check that its mechanism can give every value in the table, or lower the learning rate."
             )
+    if plan.optimizer is runs.adam(plan.steps) and _is_unsettled(step, history):
+        fitted = _settled(model, name, values, fitted)
     fitted = runs.keeping_digits(written, fitted)
     before, after = (LocalModel(model, name, m).score(values).mean() for m in (written, fitted))
     return fitted if after > before else written, np.concatenate(losses)
+
+
+def _is_unsettled(step: Any, history: np.ndarray) -> bool:
+    """Whether Adam may have stopped short, as it had far to go or was still gaining at the end."""
+    travel = max((np.abs(change).max(initial=0) for change in jax.tree.leaves(step)), default=0)
+    *_, earlier, last = np.array_split(history, 10)
+    return bool(travel > _FAR or (last.size and earlier.mean() - last.mean() > _GAIN))
+
+
+def _settled(model: TSCM, name: Name, values: Rows, mechanism: Any) -> Any:
+    """The mechanism after runs of L-BFGS on all rows, which finds for itself how long a step should be."""
+    columns, plan = tuple(map(model.column, values)), runs.Plan(_LBFGS, _SETTLING_STEPS, len(values[name]))
+    table, moments = typed(columns, values.values()), runs.moments_of([*values.values()])
+    best = LocalModel(model, name, mechanism).score(values).mean()
+    for _ in range(_SETTLING_RUNS):
+        result = _descend(plan, columns, mechanism, table, moments, stream(0), runs.no_step(mechanism), None)
+        further = jax.device_get(result[1])
+        gain = LocalModel(model, name, further).score(values).mean() - best
+        if gain > 0:
+            mechanism, best = further, best + gain
+        if not gain > _GAIN:
+            break
+    return mechanism
 
 
 @partial(small_program, static_argnums=(0, 1))

@@ -19,8 +19,8 @@ from tscm._util.errors import InputError
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
 from tscm.inference.gradient import runs
-from tscm.inference.gradient.steps import moved
 from tscm.model.network import Network
+from tscm.model.parts.steps import moved
 from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.gaps import Cells, Variables, find_gaps, needed
 from tscm.model.runtime import programs

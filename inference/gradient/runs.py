@@ -11,10 +11,10 @@ import optax
 from jax import Array
 
 from tscm.data.columns import Column, Name
-from tscm.inference.gradient.steps import Scales
 from tscm.model.parts.nodes import walk
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.partitions import Partition
+from tscm.model.parts.steps import Scales
 
 _BLUR = (0.3, 2e-4)  # the first and last width of a soft cut, in standard deviations of its parent
 

@@ -40,6 +40,16 @@ def test_a_users_parameter_reaches_any_size(slope):
     assert fitted(Continuous(Slope(1.0)), y).mean.weight == pytest.approx(X @ y / (X @ X), rel=1e-3)
 
 
+def test_a_far_mean_and_a_small_noise_are_both_found():
+    y = 5000 + 300 * X + NOISE
+    found = fitted(Continuous(Linear({"x": 1.0})), y)
+    line = np.polyfit(X, y, 1)
+    expected = *line, (y - np.polyval(line, X)).std()
+    assert (found.mean.weights["x"], found.mean.intercept, found.noise.scale) == pytest.approx(
+        expected, abs=0.02
+    )
+
+
 @pytest.mark.parametrize(("start", "truth"), [(2.0, 200.0), (200.0, 2.0)])
 def test_a_users_positive_parameter_stays_positive(start, truth):
     y = np.random.default_rng(1).beta(truth / 2, truth / 2, len(X))

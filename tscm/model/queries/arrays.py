@@ -14,7 +14,8 @@ from jax import Array
 
 from tscm.data.columns import Name
 from tscm.data.encoding import Encoded, dtype_of, require_columns
-from tscm.model.mechanisms.protocol import is_deterministic
+from tscm.model.distributions.sites import enumerable_site
+from tscm.model.mechanisms.protocol import finite_support, is_deterministic
 from tscm.model.network import Network
 from tscm.model.queries import gradients
 from tscm.model.queries.conditioning.marginals import marginal
@@ -108,6 +109,8 @@ def _site(model: Network, name: Name, values: Mapping[Name, Any], observed: Enco
     law, seen = programs.law(model, name, programs.parents_for(model, name, values)), observed.get(name)
     if seen is None and is_deterministic(model[name]):  # a sampler must not take it for a free parameter
         seen = (law if rows is None else law.expand((rows,))).sample(jax.random.key(0))
+    if seen is None and name in model.with_ancestors(observed):  # a sampler must sum over it
+        return enumerable_site(str(name), law, finite_support(model[name]))
     return numpyro.sample(str(name), law, obs=seen)
 
 
