@@ -123,7 +123,7 @@ entry.write_bytes(entry.read_bytes()[:20])
 jax.clear_caches()
 print(double(2.0), entry.stat().st_size > 20)
 """
-    own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "TSCM_"))}
     environment = own | {"XDG_CACHE_HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("4.0 True\n", "")

@@ -64,7 +64,7 @@ def test_a_second_optimisation_compiles_nothing():
 def test_the_cache_on_disk_serves_a_process_with_another_hash_seed(tmp_path):
     noises = {"a": KDE(np.arange(5.0)), "b": dist.StudentT(4.0, 0.0, 2.0)}
     TSCM({name: Continuous(noise=noise) for name, noise in noises.items()}).save(tmp_path / "model")
-    own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    own = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "TSCM_"))}
     kept = []
     for seed in "12":
         environment = own | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONHASHSEED": seed}
