@@ -79,13 +79,14 @@ class Search(ABC):
     def sketch(self, moments: Moments) -> None:
         """Find the rough graph."""
         rough = RoughScores(moments, partial(_wary, self.score or DefaultScore()))
-        rough.before_batch = self.check_in
         search = rough_search(rough, self.constraints)
+        rough.before_batch = self.check_in
+        order = order_of(self.parents)
         try:
-            search.reached = search.state(order_of(self.parents))
-            search.descend(search.reached, search.reached.order)
-        finally:
-            self.parents = search.reached.parents if search.reached else self.parents
+            self.parents = search.descend(search.state(order), order).parents
+        except OutOfTime:
+            self.parents = (search.reached or search.known_state(order)).parents
+            raise
 
     def scores(self, moments: Moments, learner: Callable[[Table], Learner], score: Score) -> Scores:
         selective = [column for column, own in drivers(moments).items() if own]

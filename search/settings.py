@@ -13,6 +13,7 @@ class Sizes:
     confirming_rows: int = 8192  # more would seldom change a direction. Weak edges are sought in all rows
     exact_columns: int = 5  # up to here, every family is fitted and every order tried
     nearest_columns: int = 40  # in a wider table, the rough search pairs a column with this many
+    chance_pairs: float = 2.0  # of which about this many are let in by chance
     sparse_edges: float = 1.5  # a column, up to which the second stage can afford a whole search
     parents: int = 16  # beyond this a smooth fit has no terms left for curves
 
@@ -24,6 +25,7 @@ class Pruning:
     joint_test: float = 4.0  # standard errors, from which three columns may be an XOR
     weak_test: float = 1.5  # standard errors, from which a column is tried as a further parent
     strong_test: float = 2.5  # and from which it is followed even though the score falls
+    few_columns: int = 12  # the number of columns on offer that those bars are set for
     tried: int = 6  # the most further parents that are tried on a family of the best graph
     tried_in_passing: int = 2  # and on a family that a move only passes through
     followed_parents: int = 8  # up to which strong tests are followed

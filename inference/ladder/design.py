@@ -61,8 +61,9 @@ def _nonlinear(bases: list[tuple[bool, range]]) -> Iterator[list[Term]]:
         return ([(index, 0) for index in basis[low:high]] for numeric, basis in bases if numeric)
 
     def products(degree: int) -> Iterator[list[Term]]:
+        """A number's k-th term has degree k and an indicator has degree 1. A product has the greater one."""
         factors = [
-            list(enumerate(basis, 1)) if numeric else [(1, index) for index in basis]
+            list(enumerate(basis[:degree], 1)) if numeric else [(1, index) for index in basis]
             for numeric, basis in bases
         ]
         for first, second in itertools.combinations(factors, 2):

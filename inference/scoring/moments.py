@@ -1,11 +1,12 @@
 """What the second moments of a few curves in each column can tell, in milliseconds."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Annotated
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from tscm.data.table import Family, Table
 from tscm.inference.ladder.variables import Category, variables_of
@@ -103,22 +104,29 @@ class Moments:
         by_chance = level * len(z) + EDGE_PRICE.density_margin * np.sqrt(level * (1 - level) * len(z))
         return float(max(small - by_chance, 0) / max((1 - level) * len(z), 1))
 
-    def joint_effects(self, limit: float) -> list[tuple[int, int, int]]:
-        """Triples whose signs multiply to a mean beyond `limit` standard errors, as those of an XOR do."""
+    def joint_effects(self, limit: float, check_in: Callable[[], None]) -> list[tuple[int, int, int]]:
+        """Triples whose signs multiply to a mean beyond `limit` standard errors, as those of an XOR do.
+
+        The limit rises to the largest that chance gives among so many triples. `check_in` may raise to stop.
+        """
         first = self.terms[self.starts]
+        limit = max(limit, -ndtri(0.1 / max(math.comb(len(first), 3), 1)))
         signs = (first > np.median(first, axis=1, keepdims=True)).astype(np.float32)
         signs = np.where(signs.any(axis=1, keepdims=True), signs, first > 0)
         signs = (signs - signs.mean(axis=1, keepdims=True)) * self.observed
         signs /= signs.std(axis=1, keepdims=True) + 1e-6
-        apart, triples = self.dependence < limit, []
+        linked, triples = self.dependence >= limit, []
         for a in range(len(signs) - 2):
+            check_in()
             rest = signs[a + 1 :]
-            z = np.triu((rest * signs[a]) @ rest.T, 1) / np.sqrt(self.table.rows)
-            others = apart[a, a + 1 :].astype(int)
-            hidden = others[:, None] + others + apart[a + 1 :, a + 1 :] >= 2
-            found = np.argwhere(hidden & (abs(z) > limit))
-            triples += [(abs(z[b, c]), a, a + 1 + b, a + 1 + c) for b, c in found]
-        return [(a, int(b), int(c)) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
+            z = np.abs((rest * (signs[a] / math.sqrt(self.table.rows))) @ rest.T)
+            for place in np.flatnonzero(z > limit).tolist():
+                b, c = (a + 1 + index for index in divmod(place, len(rest)))
+                if (
+                    b < c and sum([linked[a, b], linked[a, c], linked[b, c]]) < 2
+                ):  # else pairs show it already
+                    triples.append((z.flat[place], a, b, c))
+        return [(a, b, c) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
     def score_tests(
         self, family: Family, residuals: Annotated[np.ndarray, "kinds rows"]

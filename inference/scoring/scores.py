@@ -50,12 +50,15 @@ class ScoreCache(ABC):
         """Score those of the families that are new."""
         new = [family for family in dict.fromkeys(families) if family not in self.totals]
         for start in range(0, len(new), BATCH):
-            if self.before_batch:
-                self.before_batch(self)
+            self.check_in()
             batch = new[start : start + BATCH]
             for family, likelihood in zip(batch, self.likelihoods(batch), strict=True):
                 self.totals[family] = self.score(self.table, family, likelihood)
                 self.families[family[0]].append(family)
+
+    def check_in(self) -> None:
+        if self.before_batch:
+            self.before_batch(self)
 
     @abstractmethod
     def likelihoods(self, families: list[Family]) -> list[float]:
@@ -112,7 +115,7 @@ class Scores(ScoreCache):
             if (family, further) not in self._fits:
                 new[further].append(family)
         for further, batch in new.items():
-            rows = self.table.observed[list(further)].all(axis=0)
+            rows: np.ndarray = np.all(self.table.observed[list(further)], axis=0)
             if further not in self._learners:
                 self._learners[further] = self._make_learner(self.table.only_where(rows))
             for family, fit in zip(batch, self._learners[further].fit(batch), strict=True):

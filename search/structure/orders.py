@@ -87,6 +87,12 @@ class OrderSearch:
         offers = [(node, self.before(ordered, node)) for node in range(len(order))]
         return State(ordered.order, tuple(self.sets.best(offers)))
 
+    def known_state(self, order: Sequence[int]) -> State:
+        """The same among the families that have been scored, for a search that has to stop at once."""
+        ordered = State(tuple(order), ())
+        families = [self.sets.best_known(node, self.before(ordered, node)) for node in range(len(order))]
+        return State(ordered.order, tuple(families))
+
     def gain(self, old: State, new: State) -> float:
         changed = old.changed(new)
         return self.scores.gain([old.families[n] for n in changed], [new.families[n] for n in changed])

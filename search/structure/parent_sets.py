@@ -31,7 +31,7 @@ class ParentSets:
     def best(self, offers: Sequence[Offer]) -> list[Family]:
         """For each offer, a family that no added or dropped parent improves. All climb in one batch."""
         usable = [(child, offered & self.allowed[child] | self.required[child]) for child, offered in offers]
-        starts = [(self._best_known(child, offered), offered) for child, offered in usable]
+        starts = [(self.best_known(child, offered), offered) for child, offered in usable]
         paths = {start: [start[0]] for start in starts if start not in self._climbed}
         while paths:
             steps = {start: self._steps(path[-1], start[1]) for start, path in paths.items()}
@@ -86,7 +86,7 @@ class ParentSets:
     def _fits_limit(self, child: int, parents: frozenset[int]) -> bool:
         return len(parents) <= max(self.limit, len(self.required[child]))
 
-    def _best_known(self, child: int, offered: frozenset[int]) -> Family:
+    def best_known(self, child: int, offered: frozenset[int]) -> Family:
         """The best family scored so far whose parents are all on offer."""
         ranked = self._ranked[child]
         for family in self.scores.families[child][len(ranked) :]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import networkx as nx
 import numpy as np
+from scipy.special import ndtri
 
 from tscm.data.table import Family, Table, with_parent
 from tscm.inference.scoring.rough import RoughScores
@@ -22,7 +23,8 @@ from tscm.search.structure.tracer import tracer
 def rough_search(scores: RoughScores, constraints: Constraints) -> OrderSearch:
     """An order search on rough scores, which pairs each column with those most dependent on it."""
     dependence = scores.moments.dependence
-    least = -np.inf if len(dependence) <= SIZES.nearest_columns else 2.0
+    wide = len(dependence) > SIZES.nearest_columns
+    least = -ndtri(SIZES.chance_pairs / len(dependence)) if wide else -np.inf
     nearest = np.argsort(-dependence, axis=1, kind="stable")[:, : SIZES.nearest_columns].tolist()
     pairs = [(a, b) for a, others in enumerate(nearest) for b in others if dependence[a, b] > least]
     return OrderSearch(ParentSets(scores, constraints), pairs)
@@ -53,9 +55,11 @@ class Refinement:
 
     def run_tracer(self) -> Parents:
         """TRACER's phases, in which each child selects among its neighbours and its possible XOR partners."""
-        for triple in self.rough.moments.joint_effects(self.pruning.joint_test):
-            self.sets.suggest((child, triple) for child in triple)
+        first_families = list(enumerate(self.start))
+        for triple in self.rough.moments.joint_effects(self.pruning.joint_test, self.scores.check_in):
+            first_families += [(child, triple) for child in triple]
             self.search.offer(itertools.combinations(triple, 2))
+        self.sets.suggest(first_families)
 
         def select(table: Table, families: Sequence[Family]) -> Parents:
             offers = [(child, self.search.candidates[child].intersection(own)) for child, own in families]

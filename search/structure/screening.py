@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from tscm.data.table import Family, without_parent
 from tscm.inference.scoring.rough import RoughScores
@@ -38,7 +39,12 @@ class ResidualScreen(Screen):
         return self.related(family, offered, self.pruning.weak_test)[: self.pruning.tried]
 
     def related(self, family: Family, offered: frozenset[int], least: float) -> list[int]:
-        """The columns whose score test passes `least` standard errors, strongest first."""
+        """The columns whose score test passes `least` standard errors, strongest first.
+
+        Among many columns the bar is higher, by as much as keeps the number that chance lets through.
+        """
+        share = min(self.pruning.few_columns / max(len(offered), 1), 1)
+        least = -ndtri(ndtr(-least) * share)
         tests = self.score_tests(family)
         if tests is None:
             return []

@@ -36,8 +36,7 @@ def weak_edges(
         return shared or bool(disturbed[[cause, effect, *graph.pred[effect]]].any())
 
     for _ in range(WEAK_EDGES.rounds):
-        if scores.before_batch:
-            scores.before_batch(scores)
+        scores.check_in()
         gains, rows = _gains(table, moments, [sorted(graph.pred[child]) for child in graph])
         passed = [(a, b) for a, b in np.argwhere((gains > chance) & constraints.allowed).tolist()]
         changed: set[int] = set()  # the columns whose tests are out of date

@@ -6,9 +6,22 @@ import pytest
 from scipy import stats
 
 import tscm
-from tscm import KDE, MLP, Atoms, Categorical, Continuous, Discrete, Exp, Grid, Linear, Softmax, Split, Where
+from tscm import (
+    KDE,
+    MLP,
+    Atoms,
+    Categorical,
+    Continuous,
+    Discrete,
+    Exp,
+    Grid,
+    Linear,
+    Sigmoid,
+    Softmax,
+    Split,
+    Where,
+)
 from tscm.model.parts.forest import Forest
-from tscm.model.parts.leaves import Sigmoid
 from tscm.model.parts.nodes import NODES, walk
 from tscm.model.parts.steps import Scales, moved
 

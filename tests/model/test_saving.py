@@ -21,13 +21,13 @@ from tscm import (
     Grid,
     InputError,
     Linear,
+    Sigmoid,
     Softmax,
     Split,
 )
 from tscm.data.columns import Column
 from tscm.model import saving
 from tscm.model.parts.forest import Forest
-from tscm.model.parts.leaves import Sigmoid
 from tscm.model.parts.nodes import NODES
 from tscm.model.parts.smooth import Smooth
 

@@ -19,8 +19,8 @@ from tscm import (
     Linear,
     Ordinal,
     Parents,
+    Sigmoid,
 )
-from tscm.model.parts.leaves import Sigmoid
 
 X = np.array([-1.0, 0.5, 2.0])
 LINE = Linear({"x": 0.5}, 1.0)

@@ -44,7 +44,9 @@ def jumping(model: Network, names: Collection[Name]) -> set[Name]:
 def cut_on(model: Network, names: Collection[Name]) -> set[Name]:
     """The variables, other than fixed ones, at whose thresholds the mechanisms of `names` jump."""
     parts = [part for name in names for part in walk(model[name]) if isinstance(part, Partition | Forest)]
-    read = {name for part in parts for name in (part.reads if isinstance(part, Partition) else part.parents)}
+    read: set[Name] = set()
+    for part in parts:  # a soft cut has a gradient
+        read.update(set(part.reads) - set(part.widths()) if isinstance(part, Partition) else part.parents)
     return {name for name in read if not isinstance(model[name], Fixed)}
 
 
