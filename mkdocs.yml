@@ -23,17 +23,21 @@ nav:
   - index.md
   - Finding a graph:
       - tables.md
+      - missing.md
       - knowledge.md
       - trust.md
       - direction.md
+      - effects.md
       - plots.md
       - graph-files.md
       - command-line.md
   - Models:
       - models.md
       - queries.md
+      - latent.md
       - saving.md
       - extending.md
+      - rungs.md
   - Background:
       - method.md
       - benchmarks.md

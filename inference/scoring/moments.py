@@ -55,7 +55,7 @@ class Moments:
         tables = []
         for column, values in enumerate(self.table.values):
             distinct, rows = np.unique(values, return_index=True)  # a missing cell comes last
-            count = max(np.count_nonzero(~np.isnan(distinct)), 1)
+            count = max(int(np.count_nonzero(~np.isnan(distinct))), 1)
             borders = (distinct[1:count] + distinct[: count - 1]) / 2
             tables.append((borders, self.terms[np.ix_(self.terms_of([column]), rows[:count])]))
         return tables

@@ -28,7 +28,7 @@ def weak_edges(
     misfit = [rough_misfit(scores, rough, family) / scores.table.rows for family in enumerate(parents)]
     # Twice the usual price, and 1.5 nats for each coefficient: no second test follows this one.
     chance = 2 * DefaultScore().chance(table) + 1.5 * np.outer(moments.sizes, moments.sizes) ** 0.75
-    disturbed: np.ndarray = ~table.observed.all(axis=1) | table.intervened.any(axis=1)
+    disturbed = np.asarray((~table.observed | table.intervened).any(axis=1))
 
     def related(cause: int, effect: int) -> bool:
         above = nx.ancestors(graph, effect)

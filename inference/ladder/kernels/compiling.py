@@ -63,9 +63,9 @@ def _program(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     size = "x".join(map(str, arguments[1].shape))
     path = folder / f"{function.__name__}-{size}-{_build()}.kernel"
     with contextlib.suppress(Exception):
-        stored = pickle.loads(gzip.decompress(path.read_bytes()))  # gzip's checksum finds any damage
+        code, inputs, outputs = pickle.loads(gzip.decompress(path.read_bytes()))  # gzip finds any damage
         _link_lapack()
-        return serialize_executable.deserialize_and_load(*stored, "cpu", [_cpu()])
+        return serialize_executable.deserialize_and_load(code, inputs, outputs, "cpu", [_cpu()])
 
     def fresh(*arguments: Any) -> Any:
         return function(*arguments)

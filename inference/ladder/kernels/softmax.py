@@ -56,7 +56,8 @@ def fit_softmax(
     `observed` holds each row's weight at its class. A group is shrunk by the share of its test statistic
     that chance would give (James and Stein).
     """
-    weight, counts = sum(observed), observed.sum(axis=1)
+    weight: Array = sum(observed)
+    counts = observed.sum(axis=1)
     basis, transform, ridge = whiten(features, weight)
     squares = basis * basis
     penalty = TYPICAL_VARIANCE * (transform * ridge) @ transform.T
