@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import t as student
+from scipy.special import stdtr, stdtrit
 
 from tscm.inference.effects import covariates, responses
-from tscm.inference.effects.balance import balance_of
 from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.responses import Linearised, Responses
 from tscm.inference.effects.study import Study
@@ -26,7 +25,7 @@ class Effect(NamedTuple):
     p_value: float
 
 
-NO_EFFECT = Effect(np.nan, (np.nan, np.nan), np.nan, np.nan)
+UNKNOWN = Effect(np.nan, (np.nan, np.nan), np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class Analysis:
             [self.study.seen] if self.contrast is None else self.fits[0].assignment.match[[*self.contrast]]
         )
         if min(np.count_nonzero(side * group) for side in sides) < LEAST_ROWS:
-            return NO_EFFECT
+            return UNKNOWN
         return self._pooled(lambda fit: self._effect(fit, group, on_treated))
 
     def mean(self, value: int, group: np.ndarray) -> Effect:
@@ -98,7 +97,7 @@ class Analysis:
         found = [quantity(fit) for fit in self.fits]
         estimates = np.array([one.estimate for one in found])
         if np.isnan(estimates).any():
-            return NO_EFFECT
+            return UNKNOWN
         within, freedom = np.mean([self.study.variance(one.influence) for one in found], axis=0)
         extrapolation = np.mean([one.extrapolation @ one.extrapolation for one in found])
         count = len(found)
@@ -111,8 +110,8 @@ class Analysis:
             (1 - between / variance) ** 2 / freedom + (between / variance) ** 2 / max(count - 1, 1)
         )
         error = float(np.sqrt(variance))
-        reach = error * float(student.ppf((1 + CONFIDENCE) / 2, freedom))
-        p_value = float(2 * student.sf(abs(estimate) / error, freedom))
+        reach = error * float(stdtrit(freedom, (1 + CONFIDENCE) / 2))  # Student's t
+        p_value = float(2 * stdtr(freedom, -abs(estimate) / error))
         return Effect(estimate, (estimate - reach, estimate + reach), error, p_value)
 
 
@@ -131,7 +130,6 @@ def analyses(
     fits: list[list[Responses]] = [[] for _ in outcomes]
     for matrix in covariates.completed(study, treatment, standard, seed):
         assignment = assign(study, matrix, values)
-        balance = balance_of(treatment, matrix, standard, study.weights * study.seen)
         for own, outcome in zip(fits, outcomes, strict=True):
-            own.append(responses.responses(study, matrix, outcome, values, assignment, balance))
+            own.append(responses.responses(study, matrix, outcome, values, assignment))
     return [Analysis(study, values, contrast, own) for own in fits]

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
-from scipy.stats import rankdata
 
-from tscm.inference.effects.learners import Matrix, Vector, with_intercept
+from tscm.inference.effects.learners import Matrix, Rows, Vector, ridge, with_intercept
 from tscm.inference.effects.splines import knots
 
-FREEDOM = 0.2  # the most degrees of freedom to spend, as a share of the rows
+FREEDOM = 0.04, 0.2  # the least and the most degrees of freedom to spend, as shares of the rows
 MOST_FEATURES, MOST_CELLS = 400, 2**25
+MOST_STEPS = 40  # of one column
 MOST_PAIRED = 8  # columns whose products are balanced
 PAIR_SCALE = 0.5  # of a product, beside a column alone
 
@@ -38,14 +39,17 @@ class Balance:
         return representer + self.weights * (self.free @ on_free + self.features @ on_features)
 
 
-def balance_of(treatment: Matrix, covariates: Matrix, outcomes: Matrix, weights: Vector) -> Balance:
-    free = with_intercept(treatment)
-    features = _features(covariates, np.hstack([treatment, outcomes]))
+def balance_of(rows: Rows, seen: np.ndarray, residuals: Vector) -> Balance:
+    """The more of the outcome the covariates explain, the more can have been missed, and is balanced."""
+    free, weights = with_intercept(rows.treatment), rows.weights * seen
+    crude = ridge(free, free[:, :0], rows.response, weights).predict(free, free[:, :0])
+    explained = 1 - weights @ residuals**2 / (weights @ (rows.response - crude) ** 2 + 1e-12)
+    budget = seen.sum() * np.clip(2 * explained * FREEDOM[1], *FREEDOM)
+
+    features = _features(rows.covariates, np.column_stack([rows.treatment, rows.response]))
     design = np.hstack([free, features]) * np.sqrt(weights)[:, None]
     gram = design.T @ design
-
     eigenvalues = np.linalg.eigvalsh(gram[free.shape[1] :, free.shape[1] :]).clip(0)
-    budget = FREEDOM * np.count_nonzero(weights)
 
     def excess(log_penalty: float) -> float:
         return (eigenvalues / (eigenvalues + np.exp(log_penalty))).sum() - budget
@@ -66,14 +70,13 @@ def _features(covariates: Matrix, responses: Matrix) -> Matrix:
     scales = np.sqrt(relevance / relevance.max())
 
     paired = order[: min(MOST_PAIRED, int(np.sqrt(room / 4)))]
-    ranks = {index: rankdata(covariates[:, index]) / rows * np.sqrt(12 * scales[index]) for index in paired}
-    features = [
-        PAIR_SCALE * (ranks[a] - ranks[a].mean()) * (ranks[b] - ranks[b].mean())
-        for a, b in combinations(paired, 2)
-    ]
+    ranks = pd.DataFrame(covariates[:, paired]).rank(pct=True).to_numpy()
+    ranks = (ranks - ranks.mean(axis=0)) * np.sqrt(12 * scales[paired])  # a uniform variance is 1 / 12
+    features = [PAIR_SCALE * first * second for first, second in combinations(ranks.T, 2)]
     features += [scales[index] * covariates[:, index] for index in order]
 
-    steps = min(int(np.sqrt(rows)), 40)
+    # Steps with equal, independent coefficients make a random walk, which suits curves and jumps alike.
+    steps = min(int(np.sqrt(rows)), MOST_STEPS)
     for index in order:
         column = covariates[:, index]
         cuts = knots(np.sort(column), min(int(steps * scales[index]), room - len(features)))

@@ -47,7 +47,7 @@ def imputations(incomplete: float) -> int:
 def numbers(column: Column, values: Vector) -> Matrix:
     """A column as standardised numbers or as indicators, with 0 where it is missing."""
     if column.is_numeric:
-        return standardised(values)[:, None]
+        return standardised(_without_outliers(values))[:, None]
     missing = np.isnan(values)
     codes, counts = np.unique(values[~missing], return_counts=True)
     kept = codes[-1:] if len(codes) <= 2 else np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
@@ -56,6 +56,21 @@ def numbers(column: Column, values: Vector) -> Matrix:
         parts.append(values)
     # A rare level's indicator is not scaled up in full, or it would escape the learners' penalties.
     return np.column_stack([standardised(part, least_scale=0.2) for part in parts])
+
+
+def _without_outliers(values: Vector) -> Vector:
+    """Draw in, on a log scale, the values so far out that they would flatten all others. Order is kept."""
+    seen = np.sort(values[~np.isnan(values)])
+    if len(seen) < 3:
+        return values
+    skipped = 1 + len(seen) // 100
+    low, high = seen[skipped], seen[-1 - skipped]
+    if high <= low:
+        return values
+    inner = values.clip(low - 2 * (high - low), high + 2 * (high - low))
+    return inner + np.sign(values - inner) * (high - low) * np.log1p(
+        np.log1p(np.abs(values - inner) / (high - low))
+    )
 
 
 def standardised(values: Vector, least_scale: float = 0.0) -> Vector:

@@ -23,7 +23,7 @@ from tscm.inference.effects.adjustment import (
     arrows_of,
     checked_tiers,
 )
-from tscm.inference.effects.analysis import NO_EFFECT, Analysis, Effect
+from tscm.inference.effects.analysis import UNKNOWN, Analysis, Effect
 from tscm.inference.effects.question import Question
 from tscm.inference.effects.result import Estimate, effect_table, spelled
 
@@ -340,7 +340,7 @@ def _with_alternatives(result: Estimate, question: Question, readings: list[Adju
             effect = Effect(0.0, (0.0, 0.0), 0.0, 1.0)
             notices.append(f"The arrows leave the order open: {adjustment.reading}, there is no effect.")
         elif not (other := _estimate(question, adjustment, everywhere, blank, brief=True)).identified:
-            effect = NO_EFFECT
+            effect = UNKNOWN
             notices.append(f"The answer depends on the arrows: {adjustment.reading}, it is not identified.")
         else:
             effect = Effect(other.estimate, other.interval, other.standard_error, other.p_value)

@@ -124,10 +124,11 @@ def kernel(rows: Rows) -> Predictor:
 
 def _nystrom(projection: np.ndarray, landmarks: Matrix) -> Callable[[Matrix], Matrix]:
     """Features whose inner products approximate exp(-|a - b|² / 2) between projected rows."""
-    centres = landmarks @ projection
+    origin = landmarks.mean(axis=0)
+    centres = (landmarks - origin) @ projection
 
     def similarity(inputs: Matrix) -> Matrix:
-        points = inputs @ projection
+        points = (inputs - origin) @ projection
         return np.exp(
             points @ centres.T - (points**2).sum(axis=1)[:, None] / 2 - (centres**2).sum(axis=1) / 2
         )

@@ -12,7 +12,6 @@ from pandas.api.types import is_hashable, is_list_like
 from tscm._util.errors import InputError, listing, unknown_name
 from tscm.data.cells import as_frame
 from tscm.data.columns import Column, Name
-from tscm.data.encoding import decode_column, encode_value, table_of
 from tscm.data.table import Table
 from tscm.inference.effects.analysis import LEAST_ROWS, Analysis, analyses
 from tscm.inference.effects.learners import Vector
@@ -57,7 +56,7 @@ class Question:
                 raise InputError(f"`level` is for an outcome with levels, and {column.name!r} is a number.")
             return []
         if self.level is not None:
-            return [int(encode_value(column, self.level))]
+            return [int(_encoded(column, self.level))]
         if len(column.levels) > MOST_LEVELS:
             raise InputError(f"{column.name!r} has {len(column.levels):,} levels. Name one as `level`.")
         codes = _baseline_first(column, range(len(column.levels)))[::-1]
@@ -126,7 +125,7 @@ class Question:
         pair = list(self.contrast) if is_list_like(self.contrast) else []
         if len(pair) != 2:
             raise InputError(f"`contrast` must be (baseline, compared value), not {self.contrast!r:.60}.")
-        encoded = [encode_value(self.treatment, value) for value in pair]
+        encoded = [_encoded(self.treatment, value) for value in pair]
         if encoded[0] == encoded[1]:
             raise InputError(f"`contrast` compares {pair[0]!r} with itself. Give two different values.")
         return encoded
@@ -161,12 +160,20 @@ class Question:
                 raise InputError(
                     f"The rows say nothing of {column.name!r} = {value:g}: it runs from {low:g} to {high:g}."
                 )
-        grid = np.unique(doses)
-        if len(grid) > len(CURVE):
-            grid = np.quantile(doses, CURVE, weights=weights, method="inverted_cdf")
+        grid = distinct = np.unique(doses)
+        if len(distinct) > len(CURVE):
+            grid = np.unique(np.quantile(doses, CURVE, weights=weights, method="inverted_cdf"))
+            if len(grid) < len(CURVE) / 2:  # most rows share a dose, such as 0
+                grid = np.append(grid, np.quantile(distinct, CURVE[::2], method="inverted_cdf"))
         values = np.unique([*grid, *asked])
         places = np.searchsorted(values, asked).tolist()
         return values, (places[0], places[1]) if asked else None
+
+
+def _encoded(column: Column, value: Any) -> float:
+    from tscm.data.encoding import encode_value  # it loads JAX, which most estimates do without
+
+    return encode_value(column, value)
 
 
 def _baseline_first(column: Column, codes: Collection[int]) -> list[int]:
@@ -178,6 +185,8 @@ def frame_of(table: Any) -> pd.DataFrame:
     """A user's table, or a typed one with its labels and units restored."""
     if not isinstance(table, Table):
         return as_frame(table)
+    from tscm.data.encoding import decode_column, table_of
+
     pairs = zip(table.columns, table.values, strict=True)
     return table_of({column.name: decode_column(column, values) for column, values in pairs})
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from tscm.inference.effects import stacking
-from tscm.inference.effects.balance import Balance
+from tscm.inference.effects.balance import Balance, balance_of
 from tscm.inference.effects.learners import Matrix, Rows, Vector
 from tscm.inference.effects.stacking import FOLDS
 from tscm.inference.effects.study import Study
@@ -164,7 +164,6 @@ def responses(
     outcome: Vector,
     values: np.ndarray,
     assignment: Assignment,
-    balance: Balance,
 ) -> Responses:
     """Regress an outcome, which is a number or an indicator, on the treatment and the covariates."""
     seen, folds, doses = study.seen, study.folds, assignment.residuals
@@ -188,9 +187,9 @@ def responses(
     predicted.clip(low - margin, high + margin, out=predicted)
 
     factual = stacking.held_out(predicted[0], folds)
-    arms = assignment.match > 0 if doses is None else [seen]
+    arms = assignment.match > 0 if doses is None else seen[None]
     shares = np.array([stacking.blend(factual[:, arm], standard[arm], study.weights[arm]) for arm in arms])
-    residuals = sum(arm * (standard - share @ factual) for arm, share in zip(arms, shares, strict=True))
+    residuals = (arms * (standard - shares @ factual)).sum(axis=0)
 
     shares = np.broadcast_to(shares, (len(settings) - 1, len(library)))
     by_fold = np.einsum("vl,vlfr->vfr", shares, predicted[1:])
@@ -213,12 +212,12 @@ def responses(
     return Responses(
         study=study,
         assignment=assignment,
-        balance=balance,
+        balance=balance_of(rows, seen, residuals),
         settings=treatment_columns(study, values, doses is not None, values),
         expected=centre + scale * stacking.held_out(by_fold[:count], folds),
         bagged=centre + scale * bagged[:count, 0],
         deviations=scale * deviations[:count],
-        residuals=scale * np.asarray(residuals),
+        residuals=scale * residuals,
         shares=dict(zip(library, shares.mean(axis=0).tolist(), strict=True)),
         slopes=slopes,
         partialled=partialled,

@@ -11,7 +11,7 @@ import pandas as pd
 from tscm._util.errors import InputError, listing
 from tscm._util.text import printable
 from tscm.data.columns import Name
-from tscm.inference.effects.analysis import NO_EFFECT, Analysis, Effect
+from tscm.inference.effects.analysis import UNKNOWN, Analysis, Effect
 from tscm.inference.effects.question import cells_of
 
 MOST_GROUPS = 12  # a number with more distinct values is cut at its quartiles
@@ -61,7 +61,7 @@ class Estimate:
     outcome: Name
     estimand: str = ""
     estimate: float = math.nan
-    interval: tuple[float, float] = NO_EFFECT.interval
+    interval: tuple[float, float] = UNKNOWN.interval
     standard_error: float = math.nan
     p_value: float = math.nan
     adjusted: tuple[Name, ...] = ()
@@ -72,7 +72,7 @@ class Estimate:
     curve: pd.DataFrame = field(default_factory=pd.DataFrame)
     by_level: pd.DataFrame = field(default_factory=pd.DataFrame)
     alternatives: pd.DataFrame = field(default_factory=pd.DataFrame)
-    range: tuple[float, float] = NO_EFFECT.interval
+    range: tuple[float, float] = UNKNOWN.interval
     overlap: float = math.nan
     robustness: float = math.nan
     interval_robustness: float = math.nan

@@ -11,7 +11,7 @@ from tscm.data.columns import Column
 from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.stacking import FOLDS, Folds
 
-MOST_COPIES = 500_000  # rows that frequencies are spread over; past it, one row stands for several copies
+MOST_COPIES = 100_000  # rows that frequencies are spread over; past it, one row stands for several copies
 
 
 @dataclass(frozen=True, eq=False)
