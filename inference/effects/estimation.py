@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -95,11 +96,10 @@ def estimate(
     stated = None if adjust is None else _checked_adjust(adjust, treatment, outcome, names)
     arrows = None if graph is None else arrows_of(graph)
     design = {name for name in (weights, unit) if is_hashable(name) and name is not None}
-    if stated is None:
-        named = set().union(*tiers, arrows.linked if arrows else ())
-        candidates = named | (set(arrows.certain if arrows else ()) - design)
-    else:
-        named = candidates = set(stated)
+    # A column that is merely a node of the graph is a candidate too, unless it holds the weights or units.
+    named = set().union(*tiers, arrows.linked if arrows else ()) if stated is None else set(stated)
+    nodes = set(arrows.certain) if arrows and stated is None else set()
+    candidates = named | (nodes - design)
 
     typed = _typed(table, frame, types, interventions, {treatment, outcome, *candidates})
     cells = typed.weights if weights is None else asking.cells_of("weights", weights, frame)
@@ -117,12 +117,13 @@ def estimate(
     )
 
     after = affected(treatment, arrows, tiers) | {outcome}
-    usable = (candidates & set(typed.names)) | (named & _needless(question, arrows)) | {treatment, outcome}
+    usable = {treatment, outcome} | (candidates & set(typed.names))
+    usable |= named & _observed_though_set_aside(question, arrows)
     observed = [name for name in typed.all_names if name in usable]
     readings, rows, notices = _plan(question, observed, stated, arrows, tiers)
-    if stated is None and arrows is None and tiers:
-        free = [name for name in typed.all_names if name not in named | design | {outcome}]
-        notices += [f"Not adjusted for, since they are in no tier: {listing(free)}."] if free else []
+    free = [name for name in names if name not in named | design | {outcome}]
+    if free and tiers and stated is None and arrows is None:
+        notices.append(f"Not adjusted for, since they are in no tier: {listing(free)}.")
     if late := [name for name in stated or () if name in after]:
         notices.append(
             f"The graph or tiers put {listing(late)} after the treatment, so adjusting biases the effect."
@@ -154,11 +155,8 @@ def _typed(
     return prepare(frame, types, interventions)
 
 
-def _needless(question: Question, arrows: Arrows | None) -> set[Name]:
-    """The columns that are set aside, yet count as observed.
-
-    A graph's confounder that is merely unreadable is as good as hidden. A constant or a copy is not.
-    """
+def _observed_though_set_aside(question: Question, arrows: Arrows | None) -> set[Name]:
+    """A graph's cause that is unreadable is as good as hidden. A constant, a copy or the unit is not."""
     linked, reasons = arrows.linked if arrows else set(), question.table.set_aside
     harmless = {name for name, reason in reasons.items() if "constant" in reason or "copy" in reason}
     return (set(reasons) - linked) | harmless | {question.unit_name}
@@ -222,9 +220,12 @@ def _estimate(
         reason = f"The adjusted columns all but determine {treatment!r}, so no like rows can be compared."
         return replace(blank, adjusted=adjusted, overlap=0.0, notices=(reason, *notices))
 
-    contrast = analysis.contrast and tuple(
-        question.label(analysis.values[side]) for side in analysis.contrast
-    )
+    contrast = on_treated = None
+    if analysis.contrast is not None:
+        baseline, compared = analysis.values[[*analysis.contrast]]
+        contrast = question.label(baseline), question.label(compared)
+    if question.treatment.is_categorical:
+        on_treated = analysis.effect(population, on_treated=True)
     levels = [question.outcome.levels[code] for code in question.outcome_levels]
     by_row = np.full(table.rows, np.nan)
     by_row[study.source] = analysis.by_row()
@@ -237,9 +238,7 @@ def _estimate(
         contrast=contrast,
         level=levels[0] if levels else None,
         by_row=pd.Series(by_row, blank.by_row.index, name="effect"),
-        on_treated=analysis.effect(population, on_treated=True)
-        if question.treatment.is_categorical
-        else None,
+        on_treated=on_treated,
         curve=_curve(question, analysis, population),
         range=(effect.estimate, effect.estimate),
         overlap=overlap,
@@ -259,19 +258,16 @@ def _estimate(
 
 def _is_determined(analysis: Analysis) -> bool:
     residuals, seen = analysis.fits[0].assignment.residuals, analysis.study.seen
-    return (
-        residuals is not None
-        and residuals[seen].var() < LEAST_VARIATION * analysis.study.treatment[seen].var()
-    )
+    if residuals is None:
+        return False
+    return residuals[seen].var() < LEAST_VARIATION * analysis.study.treatment[seen].var()
 
 
 def _estimand(question: Question, contrast: Any, levels: list[Any], overlap: float) -> str:
     treatment, outcome = question.treatment.name, question.outcome.name
-    cause = (
-        f"{treatment!r} = {contrast[1]!r} against {contrast[0]!r}"
-        if contrast
-        else f"one unit more of {treatment!r}"
-    )
+    cause = f"one unit more of {treatment!r}"
+    if contrast:
+        cause = f"{treatment!r} = {contrast[1]!r} against {contrast[0]!r}"
     effect = f"the probability that {outcome!r} = {levels[0]!r}" if levels else repr(outcome)
     rows = "" if overlap >= LEAST_OVERLAP else f", in the {overlap:.0%} of rows with overlap"
     return f"The average effect of {cause} on {effect}{rows}"
@@ -312,11 +308,8 @@ def _row_notices(question: Question, analysis: Analysis) -> Iterator[str]:
             "They are taken to be like the other rows with the same adjusted columns."
         )
     if (count := len(analysis.fits)) > 1:
-        incomplete = [
-            c.name
-            for c, values in zip(study.columns, study.covariates, strict=True)
-            if np.isnan(values).any()
-        ]
+        has_gaps = np.isnan(study.covariates).any(axis=1)
+        incomplete = [column.name for column in compress(study.columns, has_gaps)]
         yield f"Cells of {listing(incomplete)} are taken as missing at random, and imputed {count} times."
     if question.weights is not None:
         yield f"The weights are read as {'frequencies' if question.counts_copies else 'sampling weights'}."
