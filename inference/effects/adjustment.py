@@ -19,6 +19,7 @@ from tscm.data.columns import Name
 from tscm.model.graph import BIDIRECTED, UNDIRECTED, Edge, MarkedGraph, require_acyclic
 
 FEW_ARROWS = 3  # up to this many doubtful arrows, every combination of directions is tried
+_CYCLE = "The arrows at the treatment close a cycle or contradict the tiers. Settle the uncertain ones."
 
 
 class Adjustment(NamedTuple):
@@ -69,7 +70,10 @@ def adjustments(
     question = _question(treatment, outcome, observed, arrows, tiers)
     found: dict[object, Adjustment] = {}
     for adjustment in _readings(question):
-        found.setdefault((adjustment.columns, adjustment.no_effect), adjustment)
+        if adjustment.obstacle != _CYCLE:
+            found.setdefault((adjustment.columns, adjustment.no_effect), adjustment)
+    if not found:
+        raise InputError(_CYCLE)
     # To ask for an effect is to hold that the treatment may come first.
     return sorted(found.values(), key=lambda adjustment: adjustment.no_effect)
 
@@ -198,10 +202,8 @@ def _readings(question: _Question) -> Iterator[Adjustment]:
         yield plain._replace(reading=f"if {_spelled(arrows)}, with no hidden cause", arrows=arrows)
 
     for flipped in _flips(question):
-        adjustment = _adjustment(main, flipped)
-        if adjustment.columns is not None or adjustment.obstacle:
-            reading = f"if {_spelled((effect, cause) for cause, effect in flipped)}"
-            yield adjustment._replace(reading=reading, arrows=flipped)
+        reading = f"if {_spelled((effect, cause) for cause, effect in flipped)}"
+        yield _adjustment(main, flipped)._replace(reading=reading, arrows=flipped)
 
 
 def _flips(question: _Question) -> list[tuple[Edge, ...]]:
@@ -230,7 +232,7 @@ def _adjustment(question: _Question, flipped: Collection[Edge], trusting: bool =
         )
         return Adjustment(None, obstacle=obstacle, no_effect=True)
     if treatment in before:
-        return Adjustment(None, obstacle="" if flipped else "The arrows, as they are drawn, form a cycle.")
+        return Adjustment(None, obstacle=_CYCLE)
     dag.add_edge(treatment, outcome)
 
     others = [edge for edge in question.uncertain if treatment not in edge]
@@ -250,21 +252,17 @@ def _adjustment(question: _Question, flipped: Collection[Edge], trusting: bool =
     for chosen in (usual, allowed - colliders, allowed & causes):
         if nx.is_d_separator(dag, {treatment}, {outcome}, chosen):
             return Adjustment(tuple(name for name in question.observed if name in chosen))
-    return Adjustment(None, obstacle=_open_back_door(dag, question, causes - allowed))
+
+    hidden = [name for name in dag if name in causes and name not in question.observed]
+    culprits = [name for name in hidden if not nx.is_d_separator(dag, {treatment}, {name}, allowed & causes)]
+    named = " and ".join(map(_described, culprits[:4]))
+    return Adjustment(None, obstacle=f"No adjustment blocks the back door through {named}.")
 
 
-def _open_back_door(dag: nx.DiGraph, question: _Question, unadjusted: set[Name]) -> str:
-    """Name the hidden causes that leave a back door open."""
-    hidden = [name for name in dag if name in unadjusted and name not in question.observed]
-    adjusted = set(dag) - unadjusted & _reach(dag.reverse(copy=False), {question.treatment, question.outcome})
-    culprits = [name for name in hidden if not nx.is_d_separator(dag, {question.treatment}, {name}, adjusted)]
-    described = [
-        f"the hidden cause in {name.edge[0]!r} <-> {name.edge[1]!r}"
-        if isinstance(name, _Hidden)
-        else f"{name!r}, which is not a usable column"
-        for name in culprits or hidden
-    ]
-    return f"No adjustment blocks the back door through {' and '.join(described[:4])}."
+def _described(hidden: Name) -> str:
+    if isinstance(hidden, _Hidden):
+        return f"the hidden cause in {_spelled([hidden.edge], '<->')}"
+    return f"{hidden!r}, which is not a usable column"
 
 
 def _reach(graph: nx.DiGraph, sources: set[Name]) -> set[Name]:

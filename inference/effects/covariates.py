@@ -59,7 +59,7 @@ def numbers(column: Column, values: Vector) -> Matrix:
 
 
 def _without_outliers(values: Vector) -> Vector:
-    """Draw in, on a double log scale, the values so far out that they would flatten all others. Order is kept."""
+    """Draw in the values so far out that they would flatten all others, and keep their order."""
     seen = np.sort(values[~np.isnan(values)])
     if len(seen) < 3:
         return values

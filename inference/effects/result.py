@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tscm._util.errors import InputError, listing
+from tscm._util.errors import InputError
 from tscm._util.text import printable
 from tscm.data.columns import Name
 from tscm.inference.effects.analysis import UNKNOWN, Analysis, Effect
@@ -99,10 +99,9 @@ class Estimate:
             Its `estimate`, `interval`, `standard_error` and `p_value`.
         """
         if isinstance(where, Mapping):
-            matches = [self._grouping(name) == value for name, value in where.items()]
-            chosen = np.all(
-                [np.ones(len(self._frame), bool), *(m.to_numpy(bool, na_value=False) for m in matches)], 0
-            )
+            chosen = np.ones(len(self._frame), bool)
+            for name, value in where.items():
+                chosen &= (self._grouping(name) == value).to_numpy(bool, na_value=False)
         else:
             cells = cells_of("where", where, self._frame)
             if not pd.api.types.is_bool_dtype(cells):
@@ -145,24 +144,18 @@ class Estimate:
         lines = [f"{self.estimand}: {spelled(self.estimate, self.interval)}"]
         if self.on_treated is not None:
             lines.append(f"On the treated: {spelled(*self.on_treated[:2])}")
-        lines.append(f"Adjusted for: {listing(self.adjusted) or 'nothing'}")
+        lines.append(f"Adjusted for: {', '.join(map(repr, self.adjusted)) or 'nothing'}")
         lines.append(f"Rows: {self.rows:,}" + (f", {self.overlap:.0%} with overlap" if self.contrast else ""))
-        near_end = f", or {self.interval_robustness:.0%} to bring its interval to 0" * (
-            self.interval_robustness > 0
-        )
+        near_end = ""
+        if self.interval_robustness > 0:
+            near_end = f", or {self.interval_robustness:.0%} to bring its interval to 0"
         lines.append(
             f"A hidden cause would need {self.robustness:.0%} of the unexplained variation of both "
             f"treatment and outcome to explain it away{near_end}."
         )
         for table in (self.curve, self.by_level):
             if len(table) > 2:
-                labels = [
-                    f"{label:.4g}" if isinstance(label, float) else printable(label) for label in table.index
-                ]
-                shown = table.set_axis(pd.Index(labels, name=printable(table.index.name))).reset_index(
-                    allow_duplicates=True
-                )
-                lines += ["", *shown.to_string(index=False, float_format="{:.4g}".format).split("\n")]
+                lines += ["", *_as_lines(table)]
         return "\n".join(map(printable, [*lines, *self.notices]))
 
     def _grouping(self, name: Name) -> pd.Series:
@@ -190,6 +183,12 @@ def effect_table(effects: list[Effect], labels: Any, name: Name) -> pd.DataFrame
     return pd.DataFrame(
         [(one.estimate, *one.interval) for one in effects], index, ["estimate", "low", "high"]
     )
+
+
+def _as_lines(table: pd.DataFrame) -> list[str]:
+    shown = table.rename(index=lambda label: f"{label:.6g}" if isinstance(label, float) else printable(label))
+    shown = shown.rename_axis(index=None, columns=printable(table.index.name))
+    return shown.to_string(float_format="{:.4g}".format).split("\n")
 
 
 def spelled(estimate: float, interval: tuple[float, float]) -> str:

@@ -24,27 +24,43 @@ def sets(*arguments, **options):
     return [one.columns and "".join(one.columns) for one in readings(*arguments, **options)]
 
 
+def linear_model(generator):
+    """A DAG, a cause, its effect, and a test of whether an adjustment gives the total effect."""
+    weights = np.triu(generator.uniform(0.5, 1.5, (7, 7)) * (generator.random((7, 7)) < 0.45), 1)
+    t, y = sorted(generator.choice(7, 2, replace=False).tolist())
+    weights[t, y] = 1
+    total = np.linalg.inv(np.eye(7) - weights)
+    covariance = total.T @ total
+
+    def right(columns):
+        inputs = [t, *columns]
+        slope = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, y])[0]
+        return abs(slope - total[t, y]) < 1e-9
+
+    return nx.DiGraph(weights), t, y, right
+
+
 def test_an_adjustment_gives_the_true_effect_and_is_found_whenever_one_does():
-    """In a linear model the right sets are those whose regression coefficient is the total effect."""
     generator, identified = np.random.default_rng(0), []
     for _ in range(150):
-        weights = np.triu(generator.uniform(0.5, 1.5, (7, 7)) * (generator.random((7, 7)) < 0.45), 1)
-        t, y = sorted(generator.choice(7, 2, replace=False).tolist())
-        weights[t, y] = 1
-        total = np.linalg.inv(np.eye(7) - weights)
-        covariance = total.T @ total
+        graph, t, y, right = linear_model(generator)
         others = [name for name in range(7) if name not in (t, y) and generator.random() < 0.7]
-
-        def right(columns, t=t, y=y, covariance=covariance, total=total):
-            inputs = [t, *columns]
-            slope = np.linalg.solve(covariance[np.ix_(inputs, inputs)], covariance[inputs, y])[0]
-            return abs(slope - total[t, y]) < 1e-9
-
-        (found,) = adjustments(t, y, [t, y, *others], arrows_of(nx.DiGraph(weights)), [])
+        (found,) = adjustments(t, y, [t, y, *others], arrows_of(graph), [])
         subsets = (chosen for size in range(6) for chosen in itertools.combinations(others, size))
         assert not any(map(right, subsets)) if found.columns is None else right(found.columns)
         identified.append(found.columns is not None)
     assert 0.5 < np.mean(identified) < 0.95
+
+
+def test_one_reading_is_right_however_the_uncertain_arrows_are_drawn():
+    generator = np.random.default_rng(0)
+    for _ in range(100):
+        graph, t, y, right = linear_model(generator)
+        for edge in generator.permutation(list(graph.edges))[:3].tolist():
+            graph.remove_edge(*edge)
+            graph.add_edge(*generator.permutation(edge).tolist(), **UNCERTAIN)
+        found = adjustments(t, y, range(7), arrows_of(graph), [])
+        assert any(right(one.columns) for one in found if one.columns is not None)
 
 
 @pytest.mark.parametrize(
