@@ -20,6 +20,7 @@ from tscm.data.table import Table
 from tscm.inference.protocols import Learner, Score
 from tscm.search.discovery import discover
 from tscm.search.knowledge import Knowledge
+from tscm.search.series.result import SeriesDiscovery
 
 if TYPE_CHECKING:
     from tscm.inference.ladder.family import Rung
@@ -30,6 +31,7 @@ class TRACER(DensityMixin, BaseEstimator):
     """`tscm.discover` as an estimator. It takes the same settings, with `family_score` for `score`.
 
     Args:
+        unit: The name of a column, as are `time` and `weights`, so that each fold brings its own cells.
         interventions: As in `discover`. Under cross-validation, each fold of a DataFrame takes its own rows
             of the masks, found by its index. A column that lists the targets works for any table.
 
@@ -54,6 +56,10 @@ class TRACER(DensityMixin, BaseEstimator):
         preset: str = "default",
         seed: int = 0,
         *,
+        time: Name = None,
+        lags: int | None = None,
+        unit: Name = None,
+        weights: Name = None,
         interventions: Interventions = None,
         time_budget: float | None = None,
         rungs: Sequence[Rung] = (),
@@ -64,6 +70,10 @@ class TRACER(DensityMixin, BaseEstimator):
         self.knowledge = knowledge
         self.preset = preset
         self.seed = seed
+        self.time = time
+        self.lags = lags
+        self.unit = unit
+        self.weights = weights
         self.interventions = interventions
         self.time_budget = time_budget
         self.rungs = rungs
@@ -108,6 +118,8 @@ class TRACER(DensityMixin, BaseEstimator):
             if frame.shape[1] != self.n_features_in_:
                 raise InputError(f"X has {frame.shape[1]} features, and the fit had {self.n_features_in_}.")
             frame.columns = self._labels
+        if isinstance(self.discovery_, SeriesDiscovery):
+            return self._score_steps(model, frame)
         targets = {name: rows for name, rows in self._targets(frame).items() if name in model.names}
         for column in model.columns:
             if column.is_categorical and column.name in frame:
@@ -116,6 +128,13 @@ class TRACER(DensityMixin, BaseEstimator):
         set_by_hand = _log_prob_of_targets(model, frame, targets)
         scores = np.asarray(model.log_prob(frame, seed=self.seed)) - set_by_hand
         return scores - ruled_out * np.log(len(self._rows) + 1)
+
+    def _score_steps(self, model: Any, frame: pd.DataFrame) -> np.ndarray:
+        """Each step of a series given its past, without the cells that an experiment set."""
+        terms = model.contributions(frame)
+        for name, rows in self._targets(frame).items():
+            terms[name] = terms[name].mask(rows) if name in terms else 0.0
+        return terms.sum(axis=1).to_numpy()
 
     def _targets(self, frame: pd.DataFrame) -> dict[Name, np.ndarray]:
         """The rows of `frame` in which each variable was set. Masks describe only their own table."""
@@ -131,7 +150,8 @@ class TRACER(DensityMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows. Higher is better."""
-        return float(self.score_samples(X).mean())
+        weights = None if self.weights is None else as_frame(X).get(self.weights)
+        return float(np.average(self.score_samples(X), weights=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

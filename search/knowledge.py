@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -31,6 +31,9 @@ class Constraints:
 @dataclass(frozen=True)
 class Knowledge:
     """Facts that a discovered graph must agree with. A contradiction among them is an error.
+
+    In a series, tiers and forbidden edges hold at every lag, and a required edge is within one step. To speak
+    of one lag, name the cause as in `("dose[t-1]", "pain")`.
 
     Args:
         tiers: Lists of names, earliest first. No variable causes one in an earlier tier.
@@ -78,18 +81,40 @@ class Knowledge:
         """
         return cls(*read_knowledge(path, names))
 
+    @property
+    def names(self) -> list[Name]:
+        """Every name that the facts mention."""
+        return [name for entry in (*self.tiers, *self.required, *self.forbidden) for name in entry]
+
+    def about(self, names: Iterable[Name]) -> Knowledge:
+        """The facts that concern only some names."""
+        kept = set(names)
+        required, forbidden = (
+            [e for e in edges if kept.issuperset(e)] for edges in (self.required, self.forbidden)
+        )
+        tiers = [[name for name in tier if name in kept] for tier in self.tiers]
+        return Knowledge(tiers, required, forbidden, self.max_parents)
+
     def constraints(self, table: Table) -> Constraints:
         """The edges that a search of `table` may and must use."""
         self._check_names(table)
         position = {name: index for index, name in enumerate(table.names)}
         tier_of = self._tier_of()
-        tier = np.array([tier_of.get(name, np.nan) for name in position])
+        # What is said of a variable holds for its lagged copies. Context that users never see is free.
+        hidden = set(table.hidden)
+        subjects = [table.source_of(name) if name not in hidden else object() for name in position]
+        tier = np.array([tier_of.get(name, np.nan) for name in subjects])
         allowed = ~(tier[:, None] > tier) & ~np.eye(len(position), dtype=bool)
         dates = np.array([name in table.roots for name in position], bool)
         allowed[np.ix_(~dates, dates)] = False  # only another date can set a date
+        allowed[:, [name in table.context for name in position]] = False  # nothing points into the past
+        places = defaultdict(list)
+        for index, names in enumerate(zip(position, subjects, strict=True)):
+            for name in set(names):
+                places[name].append(index)
         for cause, effect in self.forbidden:
-            if cause in position and effect in position:
-                allowed[position[cause], position[effect]] = False
+            if effect in position:
+                allowed[places[cause], position[effect]] = False
         required = np.zeros_like(allowed)
         for cause, effect in self.required:
             required[position[cause], position[effect]] = True
@@ -134,6 +159,10 @@ class Knowledge:
                 if name not in known:
                     raise unknown_name(entry, name, table.all_names)
         for cause, effect in self.required:
+            if effect in table.context and table.context[effect].role != "unit":
+                raise InputError(
+                    f"The required edge {cause!r} -> {effect!r} points into the past or the time."
+                )
             for name in (cause, effect):
                 if name in table.set_aside:
                     raise InputError(

@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
@@ -17,13 +17,17 @@ from tscm._util.display import Displayed
 from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
 from tscm.data.canonical import canonical
+from tscm.data.columns import Name
 from tscm.data.experiments import Interventions
 from tscm.data.notices import Notice
-from tscm.data.preparing import Types, prepare
+from tscm.data.preparing import Types
 from tscm.data.table import Table
-from tscm.search.discovery import MIN_ROWS, check_settings
+from tscm.inference.rows.declaring import Declaration, read_rows
+from tscm.inference.rows.widening import widened
+from tscm.search.discovery import MIN_ROWS, check_settings, with_units, without_described
 from tscm.search.knowledge import Constraints, Knowledge
 from tscm.search.result import as_text, empty_graph
+from tscm.search.series.showing import by_variable, shown_constraints, with_lags_marked
 from tscm.search.stability.resampling import Arrow, Checkpoint, Job, on_cluster, on_processes
 
 if TYPE_CHECKING:
@@ -74,6 +78,11 @@ def stability(
     seed: int = 0,
     *,
     resamples: int = 50,
+    time: Name = None,
+    lags: int | None = None,
+    unit: Any = None,
+    weights: Any = None,
+    frequencies: bool | None = None,
     interventions: Interventions = None,
     rungs: Sequence[Rung] = (),
     workers: int | None = None,
@@ -90,6 +99,11 @@ def stability(
         preset: The preset of each search.
         seed: Chooses the halves.
         resamples: The number of searches.
+        time: The column of times, as in `discover`. A row is then resampled together with its past.
+        lags: The longest lag, as in `discover`.
+        unit: The rows' units, as in `discover`. Where there are 20 or more, whole units are resampled.
+        weights: Frequencies or sampling weights, as in `discover`.
+        frequencies: Whether the weights count copies of a row.
         interventions: The rows in which an experiment set each variable, as `discover` takes them.
         rungs: Further kinds of mechanism, each a `tscm.Rung`, for the ladder to try beside its own.
         workers: Local processes, by default one a core and at most 8. With 1, the searches run in this one.
@@ -109,14 +123,16 @@ def stability(
     """
     check_settings(knowledge, preset, seed, None)
     _check(resamples, workers, client)
-    typed, knowledge = prepare(table, types, interventions), knowledge or Knowledge()
+    declared = Declaration(time, lags, unit, weights, frequencies)
+    rows, knowledge = read_rows(table, types, interventions, declared), without_described(knowledge, declared)
+    typed = widened(with_units(rows, declared, knowledge), lags, knowledge.names)
     typed = canonical(typed, seed, typed.rows)
     if typed.rows < 2 * MIN_ROWS or len(typed.all_names) < 2:
         raise InputError(
             f"The table has {typed.rows} rows and {len(typed.all_names)} columns, which is too few. "
             f"Resampling needs {2 * MIN_ROWS} rows and two columns."
         )
-    constraints, job = knowledge.constraints(typed), Job(typed, knowledge, preset, int(seed), rungs)
+    constraints, job = shown_constraints(typed, knowledge), Job(typed, knowledge, preset, int(seed), rungs)
     saved = Checkpoint(checkpoint, job)
     if waiting := [index for index in range(resamples) if index not in saved.done]:
         runs = on_cluster(job, waiting, client) if client else on_processes(job, waiting, workers)
@@ -125,7 +141,12 @@ def stability(
                 saved.add(index, arrows)
                 if progress:
                     progress(f"Searched {count} of {resamples} resamples")
-    return _summary(job, constraints, [saved.done[index] for index in range(resamples)])
+    found = _summary(job, constraints, [saved.done[index] for index in range(resamples)])
+    if rows.line:
+        return replace(
+            found, edges=by_variable(found.edges, typed), graph=with_lags_marked(found.graph, typed)
+        )
+    return found
 
 
 def _check(resamples: Any, workers: Any, client: Any) -> None:
@@ -215,6 +236,7 @@ def _pairs(tally: _Tally, table: Table) -> pd.DataFrame:
 def _consensus(tally: _Tally, table: Table) -> nx.DiGraph:
     """Each arc of the majority in turn, unless it would close a cycle or give a node too many parents."""
     graph = empty_graph(table)
+    graph.remove_nodes_from(table.hidden)
     for arc in tally.ranked():
         shares, (cause, effect) = tally.shares(arc), (table.names[node] for node in arc)
         has_room = graph.in_degree(effect) < tally.constraints.max_parents

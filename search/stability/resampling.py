@@ -24,8 +24,11 @@ from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing, require_writable
 from tscm.data.notices import Notice
 from tscm.data.table import Table
-from tscm.search.discovery import discover
+from tscm.inference.rows.widening import without_flat
+from tscm.search.discovery import MIN_ROWS, Searcher
 from tscm.search.knowledge import Knowledge
+from tscm.search.series.levels import search_levels
+from tscm.search.series.showing import shown_graph
 
 MAX_WORKERS = 8  # each search already uses several cores, and each process holds its own JAX
 FORMAT = "tscm stability checkpoint"
@@ -61,7 +64,10 @@ class Job:
 
     def rows(self, index: int) -> Annotated[np.ndarray, "half"]:
         """Half of the rows, and of each experiment's. None comes twice, or it would vouch for itself."""
-        rows = np.random.default_rng([self.seed, index]).permutation(self.table.rows)
+        generator, units = np.random.default_rng([self.seed, index]), self.table.units
+        if units is not None and units.max() + 1 >= 2 * MIN_ROWS:  # half of the units, each with all its rows
+            return np.flatnonzero(generator.permutation(units.max() + 1)[units] % 2)
+        rows = generator.permutation(self.table.rows)
         targets = self.table.intervened[self.table.intervened.any(axis=1)]
         if len(targets):  # put the rows of each experiment together, still shuffled
             rows = rows[np.lexsort(targets[:, rows])]
@@ -69,34 +75,17 @@ class Job:
 
     def resample(self, index: int) -> Table:
         """The table on those rows, with any column that no longer varies set aside."""
-        table, rows = self.table, self.rows(index)
-        values = table.values[:, rows]
-        varies = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
-        flat = {name: "it is constant" for name, kept in zip(table.names, varies, strict=True) if not kept}
-        return replace(
-            table,
-            columns=tuple(column for column in table.columns if column.name not in flat),
-            values=values[varies],
-            intervened=table.intervened[np.ix_(varies, rows)],
-            set_aside={**table.set_aside, **flat},
-            roots=table.roots.difference(flat),
-            weights=None if table.weights is None else table.weights[rows],
-        )
+        return without_flat(self.table.take(self.rows(index)))
 
     def run(self, index: int) -> tuple[int, list[Arrow]]:
         sample, required = self.resample(index), self.knowledge.required
         edges = dict.fromkeys(required, (0.0, True, False))
         if len(sample.columns) > 1:
             possible = [edge for edge in required if sample.set_aside.keys().isdisjoint(edge)]
-            found = discover(
-                sample,
-                None,
-                replace(self.knowledge, required=possible),
-                self.preset,
-                self.seed,
-                rungs=self.rungs,
-            )
-            for cause, effect, data in found.graph.edges(data=True):
+            known = replace(self.knowledge, required=possible)
+            graph = search_levels(sample, known, Searcher(self.preset, self.seed, self.rungs)).graph
+            graph = shown_graph(graph, sample, known) if sample.context or sample.units is not None else graph
+            for cause, effect, data in graph.edges(data=True):
                 sure = data["direction"] in ("supported", "given")
                 edges[cause, effect] = float(data["strength"]), sure, data["direction"] == "confounded"
         position = self.table.names.index
@@ -126,6 +115,7 @@ class Job:
             "table": _digest(
                 (table.columns, groups), table.values, table.intervened, table.effective_weights
             ),
+            "choice of units": _digest(None, np.zeros(0) if table.units is None else table.units),
             "knowledge": _digest(rules.max_parents, rules.allowed, rules.required),
         }
 

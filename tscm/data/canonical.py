@@ -50,6 +50,7 @@ def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True)
         values=table.values[cells],
         intervened=table.intervened[cells],
         weights=None if weights is None else weights[rows],
+        units=None if table.units is None else pd.factorize(table.units[rows])[0],
         notices=notices,
         order=tuple(table.all_names),
     )
@@ -57,7 +58,7 @@ def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True)
 
 def _experiments_early(table: Table, rows: np.ndarray) -> np.ndarray:
     """Experiments are often few and tell the most, so they take every other place while they last."""
-    experimental = table.intervened.any(axis=0)[rows]
+    experimental = table.intervened[:, rows].any(axis=0)
     if not 0 < experimental.mean() < 0.5:
         return rows
     turn = np.where(experimental, experimental.cumsum(), (~experimental).cumsum())

@@ -16,6 +16,7 @@ import networkx as nx
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
+from tscm.data.series.names import lagged, split_lag
 
 Edge = tuple[Name, Name]
 """A cause and its effect."""
@@ -146,10 +147,26 @@ class MarkedGraph:
         graph.links.extend(replace(x, left=names[x.left], right=names[x.right]) for x in self.links)
         return graph
 
+    def unrolled(self) -> MarkedGraph:
+        """The graph of one step of a series, in which each lagged cause is a node of its own."""
+        graph = MarkedGraph({name: dict(attributes) for name, attributes in self.nodes.items()})
+        for link in self.links:
+            cause, own_lag = split_lag(link.left, set(self.nodes) - {link.left})
+            if not own_lag and (lag := link.attributes.get("lag")):
+                link = replace(link, left=lagged(cause, lag))
+                graph.nodes.setdefault(link.left, dict(self.nodes[cause]))
+            graph.links.append(link)
+        return graph
+
     def to_networkx(self) -> nx.DiGraph:
-        """The graph that users get. An edge that it cannot hold is an error."""
-        graph = self._arrows()
-        pairs = [link for link in self.links if link.marks != DIRECTED]
+        """The graph that users get. An edge that it cannot hold is an error.
+
+        If a cause acts on one effect at several lags, each lagged cause becomes a node such as `x[t-1]`.
+        """
+        lags = {(link.left, link.right, link.attributes.get("lag", 0)) for link in self.links}
+        marked = self.unrolled() if len(lags) > len({lag[:2] for lag in lags}) else self
+        graph = marked._arrows()
+        pairs = [link for link in marked.links if link.marks != DIRECTED]
         for link in pairs:
             if link.marks == BIDIRECTED:
                 _add_arc(graph, _without_cycle(graph, link), direction="confounded")

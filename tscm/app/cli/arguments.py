@@ -5,8 +5,9 @@ import os
 import re
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,8 @@ from tscm._util.errors import InputError, unknown_name
 from tscm._util.files import require_writable
 from tscm.data.columns import Name
 from tscm.data.names import spelled
-from tscm.data.preparing import prepare
-from tscm.data.table import Table
 
-_INPUTS = ("file", "model", "graph", "knowledge")
+_INPUTS = ("file", "model", "graph", "knowledge", "history")
 
 
 def check_outputs(options: Namespace) -> None:
@@ -57,17 +56,38 @@ def table(options: Namespace, text: Iterable[str] = ()) -> pd.DataFrame:
     return tscm.read_table(options.file, text=text, **given)
 
 
-def model_and_table(options: Namespace) -> tuple["tscm.TSCM", pd.DataFrame]:
+def model_and_table(options: Namespace) -> tuple[Any, pd.DataFrame]:
     """A saved model, and the table with its columns named and its levels spelled as the model's are."""
-    model = tscm.load(options.model)
-    worded = [str(c.name) for c in model.columns if any(isinstance(level, str) for level in c.levels)]
-    return model, table(options, worded).rename(columns=lambda name: spelled(str(name), model.names))
+    saved = model(options)
+    return saved, as_in(saved, partial(table, options))
 
 
-def typed_table(options: Namespace) -> Table:
-    frame = table(options)
-    names = frame.columns.tolist()
-    return prepare(frame, types(options, names), interventions(options, names))
+def model(options: Namespace) -> Any:
+    """The command's saved model. Only `sample` and `score` take one with time."""
+    from tscm.model.loading import load
+
+    saved = load(options.model)
+    if not isinstance(saved, tscm.TSCM) and options.command not in ("sample", "score"):
+        raise InputError(f"{options.model} is a model with time, which `tscm {options.command}` cannot use.")
+    return saved
+
+
+def as_in(saved: Any, read: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    """A table that is `read` with its columns named and its levels spelled as a model's are."""
+    worded = [str(c.name) for c in saved.columns if any(isinstance(level, str) for level in c.levels)]
+    return read(text=worded).rename(columns=lambda name: spelled(str(name), saved.names))
+
+
+def reading(options: Namespace, names: Sequence[Name]) -> dict[str, Any]:
+    """The keywords that say how to read a table's columns and rows."""
+    described = {flag: getattr(options, flag) for flag in ("time", "unit", "weights")}
+    return {
+        "types": types(options, names),
+        "interventions": interventions(options, names),
+        "lags": options.lags,
+        "frequencies": options.frequencies,
+        **{flag: spelled(word, names) for flag, word in described.items() if word is not None},
+    }
 
 
 def types(options: Namespace, names: Sequence[Name]) -> dict[Name, str]:

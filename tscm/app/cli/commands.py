@@ -4,6 +4,7 @@ import json
 import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tscm.app.cli.effect import effect, impute
 from tscm.app.io.tables.writing import write_pieces
 from tscm.data.names import spelled
 from tscm.data.preparing import prepare
-from tscm.model.graph import MEANINGS
+from tscm.model.graph import MEANINGS, arrow_text, label_of
 
 _PIECE_ROWS, _PIECE_CELLS = 2**22, 2**25  # the most that is drawn and written at once
 
@@ -36,13 +37,13 @@ def discover(options: Namespace) -> None:
     if options.report_out:
         from tscm.app.html.report import write_report
 
-        write_report(found, options.report_out)
+        write_report(getattr(found, "one_step", found), options.report_out)
 
     if options.json:
         fields = ("types", "edges", "set_aside", "notices", "stopped_early")
         _print_json({field: getattr(found, field) for field in fields})
         return
-    kinds = dict(found.graph.nodes.data("type"))
+    kinds = {name: kind for name, kind in found.graph.nodes.data("type") if name not in found.table.context}
     terminal.show(pd.DataFrame({"column": list(map(str, kinds)), "type": list(kinds.values())}))
     print()
     _show_edges(found.edges)
@@ -73,28 +74,51 @@ def inspect(options: Namespace) -> None:
 
 
 def fit(options: Namespace) -> None:
-    table = arguments.typed_table(options)
-    graph = tscm.read_graph(options.graph, table.all_names)
+    from tscm.inference.rows.declaring import Declaration, read_rows
+
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    graph, reading = tscm.read_graph(options.graph, names), arguments.reading(options, names)
     for cause, child in graph.edges:
-        if cause != child and graph.has_edge(child, cause):
+        both_ways = cause != child and graph.has_edge(child, cause)
+        if both_ways and not (graph[cause][child].get("lag") or graph[child][cause].get("lag")):
             raise InputError(
                 f"{options.graph} gives no direction between {cause!r} and {child!r}. Choose one."
             )
-    model = tscm.fit(table, graph, seed=options.seed)
-    terminal.notice(*table.notices)
+    declared = Declaration(**{key: x for key, x in reading.items() if key not in ("types", "interventions")})
+    rows = read_rows(frame, reading["types"], reading["interventions"], declared)
+    model = (
+        tscm.fit(frame, graph, seed=options.seed, **reading)
+        if rows.line
+        else tscm.fit(rows.table, graph, seed=options.seed)
+    )
+    terminal.notice(*rows.table.notices)
     if options.model_out:
         model.save(options.model_out)
         terminal.notice(
-            f"Saved {len(model.names)} variables and {len(model.edges)} edges to {options.model_out}."
+            f"Saved {len(model.names)} variables and {len(model.graph.edges)} edges to {options.model_out}."
         )
     else:
         print("\n".join(map(terminal.printable, str(model).split("\n"))))
 
 
 def sample(options: Namespace) -> None:
-    model = tscm.load(options.model)
-    model = model.do(arguments.changes(options, model.names))
-    _write_sample(model, options)
+    model = arguments.model(options)
+    changes = arguments.changes(options, model.names)
+    if isinstance(model, tscm.TSCM):
+        if given := [flag for flag in ("at", "history", "paths") if getattr(options, flag) is not None]:
+            raise InputError(f"--{given[0]} needs a model with time. Fit one with --time.")
+        _write_sample(model.do(changes), options)
+        return
+    history = arguments.as_in(model, partial(tscm.read_table, options.history)) if options.history else None
+    if options.rows * (options.paths or 1) * len(model.names) > _PIECE_CELLS:
+        raise InputError(
+            f"A sample of a series holds up to {_PIECE_CELLS:,} cells. Ask for fewer rows or paths."
+        )
+    drawn = model.sample(
+        options.rows, options.seed, paths=options.paths, history=history, do=changes or None, at=options.at
+    )
+    tscm.write_table(drawn, options.table_out or "-")
 
 
 def score(options: Namespace) -> None:
@@ -162,11 +186,12 @@ def direction(options: Namespace) -> None:
 
 def _search(search: Callable[..., Any], options: Namespace, **settings: Any) -> Any:
     """Run `discover` or `stability`, show its progress and notices, and write its graph."""
-    table = arguments.typed_table(options)
-    knowledge = arguments.knowledge(options, table.all_names)
-    arguments.check_graph_format(options.graph_out, table.all_names)
+    frame = arguments.table(options)
+    names = frame.columns.tolist()
+    settings |= arguments.reading(options, names) | {"knowledge": arguments.knowledge(options, names)}
+    arguments.check_graph_format(options.graph_out, names)
     with terminal.progress() as report:
-        found = search(table, None, knowledge, options.preset, options.seed, progress=report, **settings)
+        found = search(frame, preset=options.preset, seed=options.seed, progress=report, **settings)
     terminal.notice(*found.notices)
     if options.graph_out:
         tscm.write_graph(found.graph, options.graph_out)
@@ -178,10 +203,13 @@ def _show_edges(edges: pd.DataFrame) -> None:
         print("No edges were found.")
         return
     shown = edges.astype({"cause": str, "effect": str})
-    shown.insert(1, "", ["-?>" if mark == "uncertain" else "-->" for mark in edges["direction"]])
+    labels = [label_of(data) for data in edges.to_dict("records")]
+    shown.insert(1, "", [arrow_text(label.marks) if label.settled else "-?>" for label in labels])
     terminal.show(shown)
     print("\nstrength: the log-likelihood that the edge gains, in nats a row")
     print("evidence: the standard errors by which the reverse arrow fits worse")
+    if "lag" in edges:
+        print("lag: the steps from the cause to its effect")
     for mark, meaning in MEANINGS.items():
         if mark in edges["direction"].values:
             print(f"{mark}: {meaning}")

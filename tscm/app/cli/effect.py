@@ -58,16 +58,16 @@ def effect(options: Namespace) -> None:
 
     graph = tscm.read_graph(options.graph, names) if options.graph else None
     if graph is None and adjust is None:
-        searched = types | {name: "ignore" for name in design.values() if name is not None}
         with terminal.progress() as report:
             found = tscm.discover(
                 frame,
-                searched,
+                types,
                 knowledge,
                 options.preset,
                 options.seed,
                 interventions=interventions,
                 progress=report,
+                **design,
             )
         graph = found.graph
     result = tscm.estimate(

@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         return flags
 
     summary = "find a table's causal graph"
-    add = command("discover", summary, _table, _types, _search, _json, _seed).add_argument
+    add = command("discover", summary, _table, _types, _design, _search, _json, _seed).add_argument
     add("--time-budget", type=float, metavar="SECONDS", help="stop then, with the best graph so far")
     add("--save", dest="model_out", metavar="MODEL", help="save the fitted model")
     add("--report", dest="report_out", metavar="PAGE", help="write a self-contained HTML report")
@@ -48,12 +48,16 @@ def _parser() -> argparse.ArgumentParser:
 
     command("inspect", "show how each column will be read", _table, _types, _experiments, _json)
 
-    add = command("fit", "fit a model to a known graph", _table, _types, _experiments, _seed).add_argument
+    summary = "fit a model to a known graph"
+    add = command("fit", summary, _table, _types, _design, _experiments, _seed).add_argument
     add("--graph", required=True, help=f"{_GRAPHS}, or the output of discover --json")
     add("--save", dest="model_out", metavar="MODEL", help="save the model, instead of printing its rules")
 
     add = command("sample", "draw rows from a model", _model, _rows, _output, _seed).add_argument
     add("--do", action="append", default=[], metavar="NAME=VALUE", help="set a variable; NAME+=2 shifts it")
+    add("--at", type=int, nargs="+", metavar="STEP", help="in a series, intervene only then; the first is 0")
+    add("--history", metavar="FILE", help="in a series, continue this table")
+    add("--paths", type=int, metavar="N", help="in a series, draw this many, each with --rows steps")
 
     add = command("score", "give each row's log-likelihood", _model, _table, _output, _seed).add_argument
     add("--by-variable", action="store_true", help="add each variable's share")
@@ -74,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", choices=["auto", "tracer", "dc"], default="auto", help="default auto")
 
     summary = "count how often each edge comes back in halves of the rows"
-    add = command("stability", summary, _table, _types, _search, _json, _seed).add_argument
+    add = command("stability", summary, _table, _types, _design, _search, _json, _seed).add_argument
     add("--resamples", type=int, default=50, metavar="N", help="default 50")
     add("--workers", type=int, metavar="N", help="local processes; by default one a core")
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
@@ -104,6 +108,15 @@ def _table(flags: argparse.ArgumentParser) -> None:
 def _types(flags: argparse.ArgumentParser) -> None:
     kinds = "continuous, discrete, categorical or ignore"
     flags.add_argument("--type", action="append", default=[], metavar="NAME=TYPE", help=kinds)
+
+
+def _design(flags: argparse.ArgumentParser) -> None:
+    add = flags.add_argument_group("series, groups and weights").add_argument
+    add("--time", metavar="COLUMN", help="the times of a series; edges then have a lag")
+    add("--lags", type=int, metavar="N", help="the longest lag; 0 says that the rows are independent")
+    add("--unit", metavar="COLUMN", help="groups of rows that may be dependent, such as patients")
+    add("--weights", metavar="COLUMN", help="frequencies or sampling weights")
+    add("--frequencies", action=argparse.BooleanOptionalAction, help="whether the weights count copies")
 
 
 def _experiments(flags: argparse.ArgumentParser) -> None:

@@ -67,7 +67,7 @@ def text_width(text: str) -> float:
 
 def drawn(subject: Any) -> tuple[nx.DiGraph, Layout]:
     """The DAG of a graph, a result or a model, and its layout. An arc each way is one uncertain arrow."""
-    graph = MarkedGraph.of(subject).to_dag()
+    graph = MarkedGraph.of(subject).unrolled().to_dag()
     crowded = {name: 9.0 * max(graph.in_degree(name), graph.out_degree(name)) for name in graph}
     return graph, arrange(graph, {n: max(text_width(label(n)) + 22, crowded[n], 44) for n in graph})
 

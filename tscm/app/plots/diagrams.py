@@ -22,6 +22,7 @@ from tscm.app.drawing.rules import Rule, rescaled, rules
 from tscm.app.drawing.style import GREY, INK, Look, Stroke, label, text_width
 from tscm.data.columns import Name
 from tscm.inference.diagnostics.predictive import require_model
+from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.tscm import TSCM
 
 POINT = 0.72  # points to a pixel, at 100 pixels an inch
@@ -34,7 +35,7 @@ def plot_graph(subject: Any) -> Figure:
     """Draw a directed graph, or that of a result or a model, with causes above their effects.
 
     A node's colour and corners show its type. A stronger edge is thicker, an uncertain arrow is dashed, and
-    a confounded pair has two heads.
+    a confounded pair has two heads. In a series, a lagged cause is a node such as `x[t-1]`.
 
     Args:
         subject: A `networkx.DiGraph`, a result of `discover` or `stability`, or a model.
@@ -77,7 +78,7 @@ def plot_graph(subject: Any) -> Figure:
     return finished(axes)
 
 
-def plot_tree(model: TSCM, name: Name) -> Figure:
+def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
     """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves.
 
     Args:
@@ -93,6 +94,7 @@ def plot_tree(model: TSCM, name: Name) -> Figure:
         >>> "dose <= 2" in [text.get_text() for text in figure.axes[0].texts]
         True
     """
+    model = model.step if isinstance(model, DynamicTSCM) else model
     require_model(model)
     look, leaves = style.NODES[model.column(name).kind], []
     for title, own in rules(model, name).items():

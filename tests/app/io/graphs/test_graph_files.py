@@ -245,7 +245,6 @@ def test_two_series_may_cause_each_other(suffix, tmp_path):
         ("", "empty"),
         ("dag { a <-> b ; b -> a }", "two different edges"),
         ("dag { a -- b ; a <-> b }", "two different edges"),
-        ("cause,effect,lag\na,b,1\na,b,2", "two different edges"),
         ("pag { a @-> b }", "a o-> b has a circle"),
         ("digraph { a -> b [dir=both, arrowtail=odot, arrowhead=odot] }", "a o-o b has a circle"),
         ("a -> b\nb, age -> a", "line 2 has 'b' beside an arrow"),
@@ -312,3 +311,12 @@ def test_any_text_gives_a_graph_or_a_clear_error(tmp_path_factory, text):
         assert isinstance(read(tmp_path_factory.getbasetemp(), text), nx.DiGraph)
     except tscm.InputError as error:
         assert "graph.txt" in str(error)
+
+
+def test_a_cause_with_several_lags_becomes_a_node_for_each(tmp_path):
+    (tmp_path / "graph.csv").write_text("cause,effect,lag\na,b,0\na,b,2\nb,b,1")
+    graph = tscm.read_graph(tmp_path / "graph.csv")
+    assert set(graph.edges) == {("a", "b"), ("a[t-2]", "b"), ("b[t-1]", "b")}
+    for name in ("graph.dot", "graph.txt", "graph.dagitty"):
+        tscm.write_graph(graph, tmp_path / name)
+        assert set(tscm.read_graph(tmp_path / name, ["a", "b"]).edges) == set(graph.edges)

@@ -18,6 +18,7 @@ from tscm.app.io.graphs.edge_lists import read_edge_list, read_json
 from tscm.app.io.graphs.graphml import read_gml, read_graphml
 from tscm.data.columns import Name
 from tscm.data.names import spelled
+from tscm.data.series.names import LAG, lagged
 from tscm.model.graph import MarkedGraph
 
 _JSON = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:\s*[\[{"tfn\d]|\[\s*[\[{\]])')
@@ -108,6 +109,9 @@ def _columns(graph: MarkedGraph, columns: list[Name], what: str) -> dict[Name, N
         found[node] = column if column in columns else trimmed.get(str(node), node)
         if found[node] in columns:
             continue
+        if (lag := _lag_of(node, columns)) is not None:
+            found[node] = lag
+            continue
         if attributes.get("latent"):
             raise InputError(
                 f"{what} has the latent variable {node!r}, which is not a column. "
@@ -115,3 +119,10 @@ def _columns(graph: MarkedGraph, columns: list[Name], what: str) -> dict[Name, N
             )
         raise unknown_name(what, node, columns)
     return found
+
+
+def _lag_of(node: Name, columns: list[Name]) -> Name:
+    """The lagged column that a node such as `x[t-1]` spells, if any."""
+    match = LAG.fullmatch(str(node))
+    column = spelled(match[1], columns) if match else None
+    return lagged(column, int(match[2])) if match and column in columns else None

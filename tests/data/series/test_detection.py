@@ -1,0 +1,63 @@
+"""Series and subjects are noticed, and tables that were only sorted are not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from tscm.data.preparing import prepare
+from tscm.data.series.detection import find_series, find_subjects
+
+
+def series_in(frame):
+    return find_series(prepare(frame), np.arange(len(frame)))
+
+
+def subjects_in(frame):
+    table = prepare(frame)
+    return find_subjects(table, {name: frame[name] for name in table.set_aside})
+
+
+def ordinary(rows=1000):
+    rng = np.random.default_rng(1)
+    x, age, group = rng.normal(size=rows), rng.integers(20, 80, rows), rng.integers(0, 5, rows)
+    y = x + age / 10 + group + rng.normal(0, 0.3, rows)
+    columns = {"x": x, "age": age, "group": np.array(list("cadbe"))[group], "y": y, "square": x**2}
+    return pd.DataFrame(columns | {"wave": np.sin(3 * x), "z": np.tanh(y - 7) + rng.normal(0, 0.1, rows)})
+
+
+@pytest.mark.parametrize("memory", [0.8, 1.0])
+def test_series_are_noticed(memory):
+    values = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=(300, 3)), axis=0)
+    frame = pd.DataFrame(values, columns=list("abc")).assign(noise=np.random.default_rng(1).normal(size=300))
+    assert series_in(frame).columns == list("abc")
+    assert series_in(frame.assign(year=np.arange(300) / 12)).keys == ["year"]
+    assert series_in(frame.sample(frac=1, random_state=0)) is None
+
+
+@pytest.mark.parametrize("keys", [["x"], ["y"], ["age"], ["group"], ["group", "x"], ["age", "group", "y"]])
+@pytest.mark.parametrize("ascending", [True, False])
+def test_a_sorted_table_is_no_series(keys, ascending):
+    assert series_in(ordinary().sort_values(keys, ascending=ascending)) is None
+
+
+def test_nor_are_stacked_files_or_copied_rows():
+    frame = ordinary()
+    assert series_in(frame.sort_values("group").drop(columns="group")) is None
+    copied = frame.loc[frame.index.repeat(5)]
+    assert series_in(copied) is None
+    assert subjects_in(copied) is None
+
+
+@pytest.mark.parametrize("spell", [lambda k: k, lambda k: 100_000 + 37 * k, lambda k: f"P{k}"])
+@pytest.mark.parametrize("visits", [2, 10])
+def test_subjects_are_noticed_in_any_order(spell, visits):
+    rng, patient = np.random.default_rng(0), np.arange(600) // visits
+    frame = pd.DataFrame(rng.normal(0, 2, (300, 3))[patient] + rng.normal(size=(600, 3)))
+    frame["patient"] = list(map(spell, patient.tolist()))
+    found = subjects_in(frame.sample(frac=1, random_state=0))
+    assert (found.name, found.is_identifier, found.units.max() + 1) == ("patient", True, 600 // visits)
+
+
+def test_a_whole_number_with_smooth_effects_is_no_subject():
+    assert subjects_in(ordinary()) is None

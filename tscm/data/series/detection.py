@@ -1,0 +1,284 @@
+"""Whether rows that were not declared dependent are so: a series, or repeated rows of some subjects.
+
+Dependence among rows makes false edges only where two columns have it. It then multiplies the variance of
+their correlation, by (1 + ab) / (1 - ab) for autocorrelations a and b (Bartlett, 1935), and by
+1 + (m - 1) ab for intraclass correlations a and b in units of m rows (Moulton, 1986).
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tscm.data.columns import Column, Name
+from tscm.data.series.clock import places_in_runs
+from tscm.data.series.context import as_numbers
+from tscm.data.series.settings import DETECTION
+from tscm.data.table import Table
+
+LEAST_ROWS = 30
+SUMMED_LAGS = 8
+WINSORISED = 0.85  # the quantile at which squared contrasts are capped, so that a few jumps do not count
+WINSORISED_MEAN = 0.76  # of a chi-squared variable with one degree of freedom, capped there
+WINSORISED_ERROR = 1.9  # its relative standard error, times the root of the number of overlapping contrasts
+
+
+class Series(NamedTuple):
+    """The columns that follow their own past, and those that the rows are sorted by."""
+
+    columns: list[Name]
+    keys: list[Name]
+
+
+class Subjects(NamedTuple):
+    """The column that names the units, and whether it is a mere identifier rather than a cause."""
+
+    name: Name
+    units: Annotated[np.ndarray, "rows"]
+    is_identifier: bool
+
+
+def find_series(table: Table, order: np.ndarray) -> Series | None:
+    """Test whether rows in some order are a series, within their units.
+
+    Sorting also makes neighbours alike. But it leaves nearby rows exchangeable, whereas in a series the next
+    row is more alike than one a few steps away.
+    """
+    harmless = DETECTION.serial_inflation * np.clip(table.rows / 1000, 1, 8) ** DETECTION.inflation_growth
+    start = max(table.rows - DETECTION.stretch, 0) // 2
+    table = table.take(order[start : start + DETECTION.stretch])
+    cells = np.nan_to_num(table.values, nan=np.inf)
+    table = table.take(np.flatnonzero(np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0))))
+    if table.rows < LEAST_ROWS:
+        return None
+    ranks = pd.DataFrame(table.values.T).rank().to_numpy().T
+    follows = np.ones(table.rows - 1, bool) if table.units is None else np.diff(table.units) == 0
+    if _inflation(_centred(table, ranks, follows), follows) < harmless:
+        return None
+
+    keys, follows, is_sorted = _sort_keys(table, follows)
+    least_z = DETECTION.z_if_sorted if is_sorted else DETECTION.z
+    serial = []
+    for index, column in enumerate(table.columns):
+        values = table.values[index] if column.is_categorical else ranks[index]
+        if index in keys or (keys and _follows_key(column, values)):
+            continue
+        if any(_nearer(column, values, follows, reach) > least_z for reach in _reaches(follows, is_sorted)):
+            serial.append(index)
+    if len(serial) < 2:
+        return None
+    factors = _factors(_centred(table, ranks, follows)[serial], follows)
+    if _inflation(factors, follows) < harmless:
+        return None
+    return Series([table.names[index] for index in serial], [table.names[index] for index in keys])
+
+
+def _centred(table: Table, ranks: np.ndarray, follows: np.ndarray) -> Annotated[np.ndarray, "columns rows"]:
+    """Each number's ranks, or an indicator of a category's commonest level, less the mean of its block."""
+    signals = [
+        next(iter(as_numbers(column, values if column.is_categorical else own).values()))
+        for column, values, own in zip(table.columns, table.values, ranks, strict=True)
+    ]
+    frame = pd.DataFrame(np.transpose(signals))
+    means = frame.groupby(np.append(0, np.cumsum(~follows))).transform("mean")
+    return np.nan_to_num((frame - means).to_numpy()).T
+
+
+def _autocorrelations(signals: np.ndarray, follows: np.ndarray, lag: int) -> np.ndarray:
+    """Of each signal, over the pairs of rows that lie in one block."""
+    rows = np.flatnonzero(places_in_runs(follows) >= lag)
+    products = (signals[:, rows - lag] * signals[:, rows]).sum(axis=1)
+    return products / ((signals**2).sum(axis=1) + 1e-12)
+
+
+def _factors(signals: np.ndarray, follows: np.ndarray) -> np.ndarray:
+    """The uncorrelated combinations of the signals with most autocorrelation (Switzer and Green, 1984).
+
+    Where rows were only collected in batches, one combination holds what all the columns share.
+    """
+    _, lengths, basis = np.linalg.svd(signals / (signals.std(axis=1, keepdims=True) + 1e-12), False)
+    basis = basis[lengths > 0.01 * lengths[0]]
+    changes = np.diff(basis)[:, follows]
+    return np.linalg.eigh(changes @ changes.T).eigenvectors.T @ basis
+
+
+def _inflation(signals: np.ndarray, follows: np.ndarray) -> float:
+    """Bartlett's factor for the two signals that are most like their last value, or for two typical ones.
+
+    The second is summed over several lags, as it must be where rows come in runs that are alike.
+    """
+    correlations = np.array([_autocorrelations(signals, follows, lag) for lag in range(1, SUMMED_LAGS + 1)])
+    product = np.sort(np.append(correlations[0], [0, 0]))[-2:].prod()
+    typical = np.quantile(correlations, 0.5, axis=1, method="lower").clip(0)
+    return float(max((1 + product) / (1 - product + 1e-12), 1 + 2 * typical @ typical))
+
+
+def _sort_keys(table: Table, follows: np.ndarray) -> tuple[list[int], np.ndarray, bool]:
+    """The columns that the rows are sorted by, which rows stay in one block, and whether a key is no time."""
+    keys: list[int] = []
+    tied, is_sorted = follows, False
+    while tied.sum() >= LEAST_ROWS:
+        others = (index for index in range(len(table.columns)) if index not in keys)
+        sorting = [i for i in others if _is_sorted(table.columns[i], table.values[i], tied)]
+        if not sorting:
+            break
+        changes = {index: np.diff(np.nan_to_num(table.values[index], nan=1e300)) for index in sorting}
+        times = [index for index in sorting if _is_time(table.columns[index], changes[index][tied])]
+        key = min(sorting, key=lambda index: (np.count_nonzero(changes[index][tied]), index not in times))
+        has_ties = np.mean(changes[key][tied] == 0) > 0.1
+        tied = tied & (changes[key] == 0)
+        # A lone key with no ties may be an irregular time. Any other leaves only its ties unexplained.
+        if key not in times and (has_ties or keys):
+            follows = tied
+        is_sorted |= key not in times
+        keys.append(key)
+        if tied.sum() < LEAST_ROWS:
+            keys += [index for index in sorting if index != key]
+    return keys, follows, is_sorted
+
+
+def _is_time(column: Column, steps: np.ndarray) -> bool:
+    """Whether a column that rises or falls is a date, or mostly takes equal steps."""
+    usual = np.median(steps)
+    return bool(column.is_date or (usual and np.isclose(steps, usual, rtol=0.05, atol=0).mean() > 0.6))
+
+
+def _is_sorted(column: Column, values: np.ndarray, tied: np.ndarray) -> bool:
+    """Whether, within each block, a number only rises or only falls, or no value comes back."""
+    steps = np.diff(values)[tied]
+    if not (np.abs(steps) > 0).any():
+        return False
+    if not ((steps > 0).any() and (steps < 0).any()):
+        return True
+    if column.is_continuous or _long_share(tied, 2) < 0.5:
+        return False
+    blocks, filled = np.append(0, np.cumsum(~tied)), np.nan_to_num(values, nan=1e300)
+    starts = np.append(True, ~tied | (np.diff(filled) != 0))
+    runs = pd.DataFrame({"block": blocks[starts], "value": filled[starts]})
+    return bool(starts.mean() < 0.5 and not runs.duplicated().any())
+
+
+def _inside(follows: np.ndarray, reach: int) -> np.ndarray:
+    """The rows whose block goes on for `reach` rows on both sides."""
+    return np.flatnonzero(places_in_runs(follows) >= 2 * reach) - reach
+
+
+def _long_share(follows: np.ndarray, reach: int) -> float:
+    return len(_inside(follows, reach)) / (len(follows) + 1)
+
+
+def _reaches(follows: np.ndarray, is_sorted: bool) -> list[int]:
+    """How many steps away the farther rows are. A noisy series shows only over many."""
+    if _long_share(follows, 4) < 0.3:
+        return [2]
+    return [4] if is_sorted or len(follows) < 200 else [4, 12]
+
+
+def _distances(column: Column, values: np.ndarray, rows: np.ndarray, reach: int) -> np.ndarray:
+    """How far each row lies from the two rows that are `reach` steps away. A steady rise adds nothing."""
+    before, own, after = values[rows - reach], values[rows], values[rows + reach]
+    if column.is_categorical:
+        return np.abs(np.sign(before - own)) + np.abs(np.sign(after - own))
+    return np.abs(before - 2 * own + after)
+
+
+def _follows_key(column: Column, values: np.ndarray) -> bool:
+    """Whether a column has so little noise of its own that it is a function of the sort key."""
+    total = np.nansum(_distances(column, values, np.arange(1, len(values) - 1), 1))
+    return bool(total < DETECTION.least_ranks * (2 * len(column.levels) or len(values)))
+
+
+def _nearer(column: Column, values: np.ndarray, follows: np.ndarray, reach: int) -> float:
+    """A sign test, in standard errors, of whether rows are nearer to neighbours than to farther rows."""
+    rows = _inside(follows, reach)
+    near, far = (_distances(column, values, rows, steps) for steps in (1, reach))
+    wins, losses = np.count_nonzero(near < far), np.count_nonzero(near > far)
+    if wins <= DETECTION.nearer_share * (wins + losses):
+        return 0.0
+    # Among few values, one change of level wins several comparisons at once, and all others are ties.
+    overlap = 1 if column.is_continuous else max(1, 2 * (reach - 1) * np.mean(near == far))
+    return float((wins - losses) / np.sqrt(overlap * (wins + losses)))
+
+
+def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | None:
+    """The column, usable or `unused`, whose groups of rows share the most. The rows' order plays no part."""
+    best, most = None, 0.0
+    for name, units, numbers in _groupings(table, unused):
+        sizes = np.bincount(units)
+        balanced = bool(
+            sizes.var() < sizes.mean() / 3
+        )  # in a random sample, the variance is the mean or more
+        many = len(sizes) >= DETECTION.many_units
+        if not (balanced or many) or (numbers is not None and not _look_like_identifiers(numbers, sizes)):
+            continue
+        shared, size = _intraclass_product(table, name, units, numbers)
+        if 1 + (size - 1) * shared >= DETECTION.unit_inflation and shared > most:
+            is_identifier = name in unused or (many and (balanced or numbers is not None))
+            best, most = Subjects(name, units, is_identifier), shared
+    return best
+
+
+def _groupings(
+    table: Table, unused: Mapping[Name, pd.Series]
+) -> Iterator[tuple[Name, np.ndarray, np.ndarray | None]]:
+    """Each complete column of repeated labels or whole numbers, with its codes and its distinct numbers."""
+    candidates: dict[Name, pd.Series | np.ndarray] = {}
+    for column, values in zip(table.columns, table.values, strict=True):
+        whole = column.is_integer or (column.is_continuous and not (column.in_units(values[:99]) % 1).any())
+        if (whole and not column.is_date) or len(column.levels) >= DETECTION.fewest_units:
+            candidates[column.name] = values
+    labelled = {column.name for column in table.columns if column.is_categorical}
+    for name, cells in unused.items():
+        if cells.dtype.kind in "iu":
+            candidates[name] = cells.to_numpy(float, na_value=np.nan)
+        elif pd.api.types.is_string_dtype(cells):
+            candidates[name] = cells
+            labelled.add(name)
+    for name, cells in candidates.items():
+        units, distinct = pd.factorize(cells, sort=True)
+        if units.min() >= 0 and DETECTION.fewest_units <= len(distinct) <= table.rows / 1.5:
+            yield name, units, None if name in labelled else np.asarray(distinct)
+
+
+def _look_like_identifiers(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """A measurement has rare values at an end of its range, or stray ones between common ones."""
+    tenth = len(sizes) // 10 + 1
+    has_tail = min(sizes[:tenth].mean(), sizes[-tenth:].mean()) < 0.2 * sizes.mean()
+    consecutive = np.mean(np.diff(numbers) == 1) > 0.8
+    return bool(not has_tail and (consecutive or np.mean(sizes == 1) < 0.2))
+
+
+def _intraclass_product(
+    table: Table, name: Name, units: np.ndarray, numbers: np.ndarray | None
+) -> tuple[float, float]:
+    """The product of the two greatest intraclass correlations, and the size of the average row's unit."""
+    most = max(np.searchsorted(np.bincount(units).cumsum(), DETECTION.unit_rows), DETECTION.many_units)
+    rows = np.flatnonzero(units <= most)
+    signals = [
+        next(iter(as_numbers(column, values[rows]).values()))
+        for column, values in zip(table.columns, table.values, strict=True)
+        if column.name != name
+    ]
+    frame = pd.DataFrame(np.reshape(signals, (-1, len(rows))).T, index=units[rows])
+    frame = frame[~frame.reset_index().duplicated().to_numpy()].rank()  # a copy is no second visit
+    groups, sizes = frame.groupby(level=0), np.bincount(frame.index)
+    if frame.shape[1] < 2 or len(sizes) < DETECTION.fewest_units:
+        return 0.0, 1.0
+    means, counts, total = groups.mean().to_numpy(), groups.count().to_numpy(), frame.var().to_numpy() + 1e-9
+    squares = ((frame - groups.transform("mean")) ** 2).sum().to_numpy()
+    within = np.fmax(squares / (counts - 1).clip(0).sum(axis=0).clip(1), 1e-3 * total)
+    chance = within / counts.clip(1)  # the variance of each mean, were the rows independent
+
+    if numbers is None:
+        contrasts, scale = means - frame.mean().to_numpy(), 1.0
+    else:  # each mean against its two neighbours, which leaves nothing of a smooth effect of the number
+        contrasts, scale = means[1:-1] - (means[:-2] + means[2:]) / 2, 1.5
+        chance = chance[1:-1] + (chance[:-2] + chance[2:]) / 4
+    ratios = np.nan_to_num(contrasts**2 / chance)
+    ratio = np.minimum(ratios, np.quantile(ratios, WINSORISED, axis=0)).mean(axis=0) / WINSORISED_MEAN
+    between = (ratio - 1) / (scale * (1 / chance).mean(axis=0))
+    correlations = np.nan_to_num(between / total).clip(0, 1)
+    significant = np.log(ratio + 1e-12) > DETECTION.unit_z * WINSORISED_ERROR / np.sqrt(len(ratios))
+    correlations *= significant & (correlations >= DETECTION.least_correlation)
+    return float(np.sort(correlations)[-2:].prod()), float(sizes @ sizes / sizes.sum())

@@ -1,0 +1,1 @@
+"""Models with time: an ordinary model of one step, run again and again."""

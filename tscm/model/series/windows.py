@@ -1,0 +1,81 @@
+"""A user's series as the rows that one step reads, and as the history that new paths continue."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tscm._util.errors import InputError
+from tscm.data.columns import Column, Name
+from tscm.data.encoding import Encoded, encode_column, require_columns, table_of
+from tscm.data.series.clock import Timeline, in_row_order, timeline
+from tscm.model.series.inputs import Inputs
+
+
+class History(NamedTuple):
+    """Where each unit's series ends."""
+
+    past: Encoded  # `[units, lags]`
+    next_tick: Annotated[np.ndarray, "units"]
+    units: pd.Series | None
+
+
+def timeline_of(frame: pd.DataFrame, inputs: Inputs) -> Timeline:
+    """A table that lacks the column of times is taken to be in order, and one that lacks units to be one."""
+    units = None
+    if inputs.unit is not None and inputs.unit in frame:
+        units = pd.factorize(frame[inputs.unit])[0]
+        if (units < 0).any():
+            raise InputError(f"The unit of row {units.argmin() + 1} is missing. Fill it in or drop the row.")
+    if inputs.clock.name in frame:
+        return timeline(frame, inputs.clock.name, units, inputs.clock)
+    return in_row_order(inputs.clock, len(frame), units)
+
+
+def windows(
+    frame: pd.DataFrame, columns: Sequence[Column], inputs: Inputs
+) -> tuple[pd.DataFrame, Annotated[np.ndarray, "windows"]]:
+    """Each row whose past is known, beside that past and the clock's readings, and its position."""
+    require_columns(columns, frame)
+    line = timeline_of(frame, inputs)
+    places = np.flatnonzero(line.depth >= inputs.longest)
+    by_name = {column.name: column for column in columns}
+    for name, lag in inputs.lags.values():
+        known = ~np.isnan(encode_column(by_name[name], frame[name]))
+        places = places[known[line.order[places - lag]]]
+    places = places[np.argsort(line.order[places])]
+
+    def cells(name: Name, lag: int) -> pd.api.extensions.ExtensionArray:
+        return frame[name].array.take(line.order[places - lag])
+
+    table = {column.name: cells(column.name, 0) for column in columns}
+    table |= {label: cells(name, lag) for label, (name, lag) in inputs.lags.items()}
+    rows = line.order[places]
+    return table_of(table | inputs.readings(line.ticks[places]), frame.index[rows]), rows
+
+
+def history_of(frame: pd.DataFrame, columns: Sequence[Column], inputs: Inputs) -> History:
+    """The last steps of each unit."""
+    read = [column for column in columns if any(name == column.name for name, _ in inputs.lags.values())]
+    require_columns(read, frame)
+    if not len(frame):
+        raise InputError("The history has no rows.")
+    line = timeline_of(frame, inputs)
+    ends = np.flatnonzero(np.append(np.diff(line.units) != 0, True))
+    if (short := line.depth[ends] + 1 < inputs.longest).any():
+        raise InputError(
+            f"The history must end with {inputs.longest} steps in a row, and the series that ends in row "
+            f"{line.order[ends[short.argmax()]] + 1} does not."
+        )
+    rows, past = line.order[ends[:, None] + np.arange(1 - inputs.longest, 1)], Encoded()
+    for column in read:
+        own = encode_column(column, frame[column.name])[rows]
+        reach = max(lag for name, lag in inputs.lags.values() if name == column.name)
+        if np.isnan(own[:, -reach:]).any():
+            raise InputError(f"The history lacks {column.name!r} in its last {reach} steps. Fill them in.")
+        past[column.name] = np.nan_to_num(own)
+    has_units = inputs.unit is not None and inputs.unit in frame
+    return History(
+        past, line.ticks[ends] + 1, frame[inputs.unit].iloc[line.order[ends]] if has_units else None
+    )
