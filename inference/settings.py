@@ -52,6 +52,9 @@ class Screens:
     """Which fits a search may skip. The final fit of a model skips none."""
 
     region_share: float = 0.04  # of a smooth mean's squared residuals that cells must explain to try regions
+    even_weights: float = (
+        0.7  # Kish's share of effective rows, above which weighting by the noise gains little
+    )
     reweighted_rows: int = 1536  # on more rows, weighting them by their noise barely moves a smooth mean
     trailing_nats: float = 15.0  # a rung that lost by this much at a family with one parent more or fewer,
     trailing_rate: float = 0.01  # and by this many nats a row on top, is not expected to win
@@ -77,6 +80,7 @@ class Missingness:
     significance: float = 0.01  # for each incomplete column, of finding that its holes follow another column
     skip_rows: int = 10  # the fewest rows of a level from which a wholly empty column means "does not apply"
     skip_leak: float = 0.02  # the share of that level's cells that may be filled all the same, as by mistake
+    skip_share: float = 0.3  # of a column's holes that a filter must explain
     skip_chance: float = 1e-6  # the largest chance of so many holes at the rate of the other rows
     negligible: float = 0.03  # a family that loses no greater share of its rows is fitted to the others
     em_steps: int = 2  # of stochastic EM, after a start that is already right for nested patterns of holes

@@ -4,22 +4,24 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from tscm._util.errors import InputError
 from tscm.data.canonical import FIT_ROWS
 from tscm.data.table import Family, Table
-from tscm.inference.missing.patterns import drivers, with_skips_filled
+from tscm.inference.missing.patterns import selections
+from tscm.inference.missing.skips import skips_in
 from tscm.inference.protocols import Learner, Score
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, ScoreCache, Scores
 from tscm.search.arrows import support
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import CONFIRMING, CONFIRMING_DENSE, EXPLORING, PRUNING, SIZES
-from tscm.search.structure.dag import Edge, Parents, edges_of, order_of, parents_in, without_edges
+from tscm.search.settings import CONFIRMING, CONFIRMING_DENSE, EXPLORING, EXPLORING_DENSE, PRUNING, SIZES
+from tscm.search.structure import filters
+from tscm.search.structure.dag import Edge, Parents, order_of, parents_in, with_edge, without_edges
 from tscm.search.structure.exact import exact_search
 from tscm.search.structure.misfit import bought_by_misfit
 from tscm.search.structure.orders import State
@@ -55,7 +57,7 @@ class Search(ABC):
     stopped_early: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
-        self.sample = with_skips_filled(self.table.head(SIZES.confirming_rows), self.seed)
+        self.sample = self.table.head(SIZES.confirming_rows)
         self.moments = Moments(self.sample)
         self.parents = parents_in(self.constraints.required)
         self.rows_used = self.sample.rows
@@ -89,8 +91,7 @@ class Search(ABC):
             raise
 
     def scores(self, moments: Moments, learner: Callable[[Table], Learner], score: Score) -> Scores:
-        selective = [column for column, own in drivers(moments).items() if own]
-        scores = Scores(moments.table, learner, score, selective)
+        scores = Scores(moments.table, learner, score, selections(moments))
         scores.before_batch = self.check_in
         return scores
 
@@ -113,28 +114,47 @@ class Default(Search):
     """TRACER with the ladder, then a search over orders. Each stage takes more rows and makes fewer fits."""
 
     def search(self) -> None:
-        from tscm.inference.ladder.learner import learner_for  # the fast preset does without JAX
+        skips = skips_in(self.sample)
+        if not skips:
+            self.search_all()
+            return
+        # The rows that hold a skipped column cannot show what its filter does. So the filter's edges are
+        # found without that column, and kept.
+        given = self.constraints
+        first = replace(self, constraints=filters.without_skipped(given, skips))
+        try:
+            first.search_all()
+        finally:
+            self.parents = first.parents
+        self.constraints, kept = filters.keeping_filters(given, self.parents, skips)
+        try:
+            scores = self.search_all()
+        finally:
+            self.constraints = given
+        for edge in kept:
+            strength = max(self.strengths.pop(edge), first.strengths[edge])
+            if filters.is_explained(scores, self.parents, skips, edge):
+                self.parents = without_edges(self.parents, [edge])
+            elif filters.is_backwards(self.sample, given, self.parents, skips, edge):
+                self.parents = with_edge(without_edges(self.parents, [edge]), edge[::-1])
+                self.strengths[edge[::-1]] = strength
+            else:
+                self.strengths[edge] = strength
+                self.verdicts |= {edge: first.verdicts[edge]} if edge in first.verdicts else {}
 
-        learner = learner_for(self.learner, self.rungs, screened=True)
+    def search_all(self) -> Scores:
+        self.parents = parents_in(self.constraints.required)
         self.sketch(self.moments)
-        score = self.score or DefaultScore(self.moments.weak_edge_density(self.parents))
-        scores, rough = self.scores(self.moments, learner, score), RoughScores(self.moments, score)
+        density = 0.0 if self.score else self.moments.weak_edge_density(self.parents)
+        score = self.score or DefaultScore(density)
+        scores, rough = self.scores(self.moments, self.ladder(), score), RoughScores(self.moments, score)
         if len(self.parents) <= SIZES.exact_columns:
             self.phase = "Trying every order"
             state, rivals = exact_search(scores, self.constraints)
-        elif self.sample.rows <= SIZES.explored_whole:
+        elif self.sample.rows <= SIZES.explored_whole and density < SIZES.dense_share:
             state, rivals = self.explore(Refinement(scores, rough, self.constraints, self.parents, PRUNING))
         else:
-            few = Moments(self.sample.head(SIZES.exploring_rows))
-            strict = self.score or DefaultScore()  # weak edges are left to the second stage
-            few_scores, few_rough = self.scores(few, learner, strict), RoughScores(few, strict)
-            first = Refinement(few_scores, few_rough, self.constraints, self.parents, EXPLORING)
-            state, rivals = self.explore(first)
-            self.phase, self.parents = "Confirming the graph on more rows", state.parents
-            dense = len(edges_of(self.parents)) > SIZES.sparse_edges * len(self.parents)
-            pruning = CONFIRMING_DENSE if dense else CONFIRMING
-            second = Refinement(scores, rough, self.constraints, self.parents, pruning)
-            state, rivals = second.reverse_each(second.adopt(state), first.close_rivals(state, rivals))
+            state, rivals = self.in_two_stages(scores, rough, dense=density >= SIZES.dense_share)
 
         self.parents, bought = state.parents, set()
         own_parts = not (self.learner or self.score)  # the tests of weak edges would overrule a user's score
@@ -147,6 +167,34 @@ class Default(Search):
         if own_parts and self.table.rows > self.sample.rows:
             self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
             self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
+        return scores
+
+    def ladder(self) -> Callable[[Table], Learner]:
+        from tscm.inference.ladder.learner import learner_for  # the fast preset does without JAX
+
+        return learner_for(self.learner, self.rungs, screened=True)
+
+    def in_two_stages(
+        self, scores: Scores, rough: RoughScores, dense: bool
+    ) -> tuple[State, dict[Edge, State]]:
+        """Find the strong edges on few rows and at the full price. Then add the weak ones, on all of them."""
+        strict = self.score or DefaultScore()
+        if self.sample.rows > SIZES.explored_whole:
+            moments = Moments(self.sample.head(SIZES.exploring_rows))
+            first_scores = self.scores(moments, self.ladder(), strict)
+        else:
+            moments, first_scores = self.moments, scores.priced_by(strict)
+        pruning = EXPLORING_DENSE if dense else EXPLORING
+        first = Refinement(
+            first_scores, RoughScores(moments, strict), self.constraints, self.parents, pruning
+        )
+        state, rivals = self.explore(first)
+
+        self.phase, self.parents = "Confirming the graph", state.parents
+        second = Refinement(
+            scores, rough, self.constraints, self.parents, CONFIRMING_DENSE if dense else CONFIRMING
+        )
+        return second.reverse_each(second.adopt(state), first.close_rivals(state, rivals))
 
     def explore(self, refinement: Refinement) -> tuple[State, dict[Edge, State]]:
         """The whole search from the rough graph: the best graph, and each arrow's rival."""
@@ -174,7 +222,7 @@ class Paper(Search):
             self.sketch(self.moments)
         self.phase = "Running TRACER's phases"
         self.learner = self.learner or partial(PaperLearner, seed=self.seed)
-        rows = with_skips_filled(self.table.head(FIT_ROWS), self.seed)
+        rows = self.table.head(FIT_ROWS)
         scores = self.scores(Moments(rows), self.learner, self.score or paper_score)
         self.parents = tracer(scores, self.constraints, tree_selector)
         self.strengths = support.strengths(scores, self.parents)

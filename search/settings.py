@@ -14,7 +14,7 @@ class Sizes:
     exact_columns: int = 5  # up to here, every family is fitted and every order tried
     nearest_columns: int = 40  # in a wider table, the rough search pairs a column with this many
     chance_pairs: float = 2.0  # of which about this many are let in by chance
-    sparse_edges: float = 1.5  # a column, up to which the second stage can afford a whole search
+    dense_share: float = 0.05  # of pairs with a weak edge, from which a table counts as dense
     parents: int = 16  # beyond this a smooth fit has no terms left for curves
 
 
@@ -61,6 +61,10 @@ WEAK_EDGES = WeakEdges()
 EXPLORING = Pruning(rounds=2)  # where a second stage follows, which settles what this one leaves
 
 # On more rows a fit is dear, and the parents that only pay in company have been found. So a score test has to
-# promise about the price of an edge. In a dense graph, where a move touches many families, moves stay local.
+# promise about the price of an edge.
 CONFIRMING = Pruning(weak_test=3.0, tried=2, tried_in_passing=1, needed_misfit=0.02, hopeless_rate=0.0)
+
+# In a dense table nearly every column passes a weak test, and a move touches many families.
+# So moves stay local.
 CONFIRMING_DENSE = replace(CONFIRMING, rounds=2, widening=False, decisive_nats=20.0)
+EXPLORING_DENSE = replace(CONFIRMING_DENSE, followed_parents=0, together=0, hopeless_rate=0.01)

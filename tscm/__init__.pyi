@@ -10,6 +10,7 @@ from .app.plots.data import plot_pair as plot_pair
 from .app.plots.data import plot_samples as plot_samples
 from .app.plots.diagrams import plot_graph as plot_graph
 from .app.plots.diagrams import plot_tree as plot_tree
+from .app.plots.effects import plot_effect as plot_effect
 from .app.plots.regions import plot_regions as plot_regions
 from .data.columns import Column as Column
 from .data.encoding import Encoded as Encoded

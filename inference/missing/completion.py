@@ -14,7 +14,8 @@ import numpy as np
 
 from tscm._util.errors import InputError
 from tscm.data.table import Family, Table
-from tscm.inference.missing.patterns import drivers
+from tscm.inference.missing.patterns import drivers, incomplete_columns
+from tscm.inference.missing.skips import with_skips_filled
 from tscm.inference.protocols import Fit, Learner
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.settings import MISSINGNESS
@@ -31,43 +32,55 @@ def fit_incomplete(
     table: Table, families: Sequence[Family], learner: Callable[[Table], Learner], seed: int
 ) -> list[Fit]:
     """A fit for each column's family, in the columns' order."""
-    fits = list(learner(table).fit(families))
     if table.observed.all():
-        return fits
+        return list(learner(table).fit(families))
     graph = nx.DiGraph(dict(families)).reverse()
-    causes_of_holes = drivers(Moments(table))
-    biased = [family for family in families if _is_biased(table, graph, causes_of_holes, family)]
+    table = with_skips_filled(table, graph, seed)
+    causes_of_holes = {column: own for column, own in drivers(Moments(table)).items() if own}
+    biased = [family for family in families if _is_biased(table, causes_of_holes, family)]
+    sound = [family for family in families if family not in biased]
+    fits = dict(zip(sound, learner(table).fit(sound), strict=True))
     if not biased:
-        return fits
+        return [fits[family] for family in families]
 
-    first = _imputers(table, graph, causes_of_holes)
-    imputers = {
-        child: fit.mechanism() for (child, _), fit in zip(first, learner(table).fit(first), strict=True)
-    }
-    filled = table
+    def mechanisms(rows: Table, wanted: Sequence[Family]) -> dict[int, Any]:
+        new = [family for family in wanted if family not in fits]
+        known = fits | dict(zip(new, learner(rows).fit(new), strict=True))
+        return {family[0]: known[family].mechanism() for family in wanted}
+
+    filled, working = table, _with_drivers(graph, causes_of_holes)
     for step in range(1 + MISSINGNESS.em_steps):
-        mechanisms = {child: fit.mechanism() for child, fit in enumerate(fits)} if step else imputers
-        with suppress(
-            InputError
-        ):  # a row that this step's model cannot explain leaves the last draws in place
-            filled = complete(table, mechanisms, (seed, COMPLETE, step))
-        for (child, _), fit in zip(biased, learner(filled).fit(biased), strict=True):
-            fits[child] = fit
-    return fits
+        imputers = mechanisms(filled, working if step else _first_imputers(table, graph, causes_of_holes))
+        with suppress(InputError):  # a row that this model cannot explain leaves the last draws in place
+            filled = complete(table, imputers, (seed, COMPLETE, step))
+    fits |= zip(biased, learner(filled).fit(biased), strict=True)
+    return [fits[family] for family in families]
 
 
-def _is_biased(
-    table: Table, graph: nx.DiGraph, causes_of_holes: Mapping[int, set[int]], family: Family
-) -> bool:
+def _is_biased(table: Table, causes_of_holes: Mapping[int, set[int]], family: Family) -> bool:
     """Whether the rows that hold a family may misrepresent it, and too many others are lost to ignore."""
     child, parents = family
-    if table.usable(family).sum() >= (1 - MISSINGNESS.negligible) * (~table.intervened[child]).sum():
-        return False
-    follows_effects = not nx.descendants(graph, child).isdisjoint(causes_of_holes.get(child, ()))
-    return follows_effects or any(causes_of_holes.get(parent) for parent in parents)
+    lost = 1 - table.usable(family).sum() / max((~table.intervened[child]).sum(), 1)
+    return bool(lost > MISSINGNESS.negligible) and any(
+        column in causes_of_holes for column in (child, *parents)
+    )
 
 
-def _imputers(table: Table, graph: nx.DiGraph, causes_of_holes: Mapping[int, set[int]]) -> list[Family]:
+def _with_drivers(graph: nx.DiGraph, causes_of_holes: Mapping[int, set[int]]) -> list[Family]:
+    """The families of the graph, with each column linked to what its holes depend on.
+
+    Holes are at random only given those columns, so imputation must read them even if the model does not.
+    """
+    working = graph.copy()
+    for column, own in causes_of_holes.items():
+        for driver in sorted(own):
+            cause, effect = (driver, column) if nx.has_path(working, driver, column) else (column, driver)
+            if working.in_degree(effect) < PREDICTORS:
+                working.add_edge(cause, effect)
+    return [(child, tuple(sorted(working.pred[child]))) for child in sorted(working)]
+
+
+def _first_imputers(table: Table, graph: nx.DiGraph, causes_of_holes: Mapping[int, set[int]]) -> list[Family]:
     """Each incomplete column given the fuller columns that tell of it or of its holes.
 
     Where the holes are nested, these regressions are unbiased (Little and Rubin's factored likelihood).
@@ -75,7 +88,8 @@ def _imputers(table: Table, graph: nx.DiGraph, causes_of_holes: Mapping[int, set
     moral, counts = nx.moral_graph(graph), table.observed.sum(axis=1)
     fullest_first = np.argsort(-counts, kind="stable").tolist()
     families = []
-    for column, own_drivers in causes_of_holes.items():
+    for column in incomplete_columns(table):
+        own_drivers = causes_of_holes.get(column, set())
         fuller = fullest_first[: fullest_first.index(column)]
         wanted = [other for other in fuller if other in own_drivers or other in moral[column]]
         chosen: list[int] = []

@@ -1,9 +1,10 @@
 """Scores of families, fitted in batches and kept. A graph's score is the sum of its families'."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -91,25 +92,32 @@ class Scores(ScoreCache):
     """Scores from a learner's fits.
 
     Where cells are missing, families are observed on different rows. `totals` then only ranks them
-    roughly, and `gain` compares them on the rows that they share. The rows that hold a `selective` column,
-    one whose holes depend on others, differ from the rest. So both sides are then fitted to the shared rows
-    alone, or a cell's presence would pass for its value.
+    roughly, and `gain` compares them on the rows that they share. `selections` gives for each child the
+    columns whose holes it is related to. A family is fitted again to the shared rows that hold those, or a
+    cell's presence would pass for its value.
     """
 
     def __init__(
-        self, table: Table, learner: Callable[[Table], Learner], score: Score, selective: Collection[int] = ()
+        self,
+        table: Table,
+        learner: Callable[[Table], Learner],
+        score: Score,
+        selections: Sequence[frozenset[int]] = (),
     ) -> None:
         super().__init__(table, score)
         self.incomplete = frozenset(np.flatnonzero(~table.observed.all(axis=1)).tolist())
-        self.selective = frozenset(selective)
+        self.selections = selections or [frozenset()] * len(table.columns)
         self._make_learner = learner
         self._learners = {frozenset[int](): learner(table)}  # by the further columns that their rows hold
         self._fits: OrderedDict[tuple[Family, frozenset[int]], Scored] = OrderedDict()
         self._gains: dict[tuple[tuple[Family, ...], tuple[Family, ...]], float] = {}
 
     def fits(self, families: Sequence[Family], present: frozenset[int] = frozenset()) -> list[Scored]:
-        """Each family's fit, to the rows that also hold the columns in `present`."""
-        keys = [(family, present.difference(_members(family))) for family in families]
+        """Each family's fit, to the rows that also hold those of the `present` columns that matter to it."""
+        keys = [
+            (family, (present & self.selections[family[0]]).difference(_members(family)))
+            for family in families
+        ]
         new: dict[frozenset[int], list[Family]] = defaultdict(list)
         for family, further in dict.fromkeys(keys):
             if (family, further) not in self._fits:
@@ -126,6 +134,13 @@ class Scores(ScoreCache):
         while len(self._fits) > len(keys) + KEPT_CELLS // self.table.rows:
             self._fits.popitem(last=False)
         return [self._fits[key] for key in keys]
+
+    def priced_by(self, score: Score) -> "Scores":
+        """The scores of the same fits, under another price for parents."""
+        other = copy.copy(self)
+        ScoreCache.__init__(other, self.table, score)
+        other.before_batch, other._gains = self.before_batch, {}
+        return other
 
     def _scored(self, fit: Fit, usable: np.ndarray) -> Scored:
         rows = np.where(usable, fit.rows, 0.0) * self.table.effective_weights
@@ -160,7 +175,7 @@ class Scores(ScoreCache):
         signs = dict.fromkeys(sorted({*new} - {*old}), 1) | dict.fromkeys(sorted({*old} - {*new}), -1)
         involved = self.incomplete.intersection(column for family in signs for column in _members(family))
         shared = self.table.observed[list(involved)].all(axis=0)
-        fits = self.fits(list(signs), involved & self.selective)
+        fits = self.fits(list(signs), involved)
         gain, parts = 0.0, np.zeros(shared.sum())
         for (family, sign), fit in zip(signs.items(), fits, strict=True):
             rows = fit.rows[shared]

@@ -23,6 +23,11 @@ def edges_of(parents: Parents) -> list[Edge]:
     return [(parent, child) for child, own in enumerate(parents) for parent in own]
 
 
+def with_edge(parents: Parents, edge: Edge) -> Parents:
+    cause, effect = edge
+    return [tuple(sorted({*own, cause})) if child == effect else own for child, own in enumerate(parents)]
+
+
 def without_edges(parents: Parents, edges: Collection[Edge]) -> Parents:
     return [
         tuple(parent for parent in own if (parent, child) not in edges) for child, own in enumerate(parents)

@@ -15,7 +15,7 @@ from tscm.search.settings import SIZES, Pruning
 from tscm.search.structure.dag import Edge, Parents, as_graph, edges_of, order_of
 from tscm.search.structure.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.structure.parent_sets import ParentSets
-from tscm.search.structure.reversal import reverse
+from tscm.search.structure.reversal import fit_ahead, reverse
 from tscm.search.structure.screening import PassingScreen, ResidualScreen
 from tscm.search.structure.tracer import tracer
 
@@ -91,6 +91,7 @@ class Refinement:
         """Try each arrow in reverse, and go on from any rival that is better. Gives the rivals too."""
         for remaining in reversed(range(self.pruning.rounds)):
             before, rivals = state, {}
+            fit_ahead(self.search, state, self.pruning)
             for edge in edges_of(before.parents):
                 if edge[0] not in state.families[edge[1]][1]:
                     continue  # an earlier reversal removed it

@@ -2,9 +2,30 @@
 
 from collections.abc import Iterator
 
+from tscm.data.table import Family
 from tscm.search.settings import Pruning
-from tscm.search.structure.dag import Edge
+from tscm.search.structure.dag import Edge, edges_of
 from tscm.search.structure.orders import OrderSearch, State
+from tscm.search.structure.parent_sets import Offer
+
+
+def fit_ahead(search: OrderSearch, state: State, pruning: Pruning) -> None:
+    """Make the first fits of every arrow's reversal at once, in batches that keep all the cores at work."""
+    orders = [
+        State(order, ())
+        for edge in edges_of(state.parents)
+        for order in _orders_against(state, edge, pruning)
+    ]
+    _best_families(
+        search,
+        state,
+        [
+            offer
+            for order in orders
+            if search.honours_required(order)
+            for offer in _offers(search, state, order)
+        ],
+    )
 
 
 def reverse(
@@ -17,7 +38,11 @@ def reverse(
     cause, effect = edge
     orders = [State(order, state.families) for order in _orders_against(state, edge, pruning)]
     orders += [State(hint.order, state.families)] if hint else []
-    rivals = [_refitted(search, state, order) for order in orders if search.honours_required(order)]
+    rivals = [
+        order.with_families(_best_families(search, state, _offers(search, state, order)))
+        for order in orders
+        if search.honours_required(order)
+    ]
     if not rivals:
         return None
     rival = max(rivals, key=lambda rival: search.gain(state, rival))
@@ -41,7 +66,7 @@ def _orders_against(state: State, edge: Edge, pruning: Pruning) -> Iterator[tupl
     mediators = [node for node in between if node in descendants and node in ancestors]
     tail = [*(n for n in between if n in descendants and n not in ancestors), *state.order[last + 1 :]]
     yield (*head, *mediators, effect, cause, *tail)
-    if mediators:
+    if mediators and pruning.widening:
         yield (*head, effect, cause, *mediators, *tail)
     # A whole chain may point the wrong way, and then no part of it gains by turning alone.
     turned = sorted(ancestors, key=state.place.__getitem__, reverse=True)
@@ -58,14 +83,18 @@ def _with_ancestors(state: State, node: int) -> set[int]:
     return found
 
 
-def _refitted(search: OrderSearch, state: State, ordered: State) -> State:
-    """The state in a new order, with new parents for each variable that has passed one of its candidates."""
+def _offers(search: OrderSearch, state: State, ordered: State) -> list[Offer]:
+    """The possible parents, in a new order, of each variable that has passed one of its candidates."""
     moved = [place for place, node in enumerate(ordered.order) if node != state.order[place]]
     offers = [(node, search.before(ordered, node)) for node in ordered.order[moved[0] : moved[-1] + 1]]
-    offers = [(node, offered) for node, offered in offers if offered != search.before(state, node)]
-    linked = {
-        node: {o for o in offered if o in state.families[node][1] or node in state.families[o][1]}
-        for node, offered in offers
-    }
-    search.sets.suggest(linked.items())
-    return ordered.with_families(search.sets.best(offers))
+    return [(node, offered) for node, offered in offers if offered != search.before(state, node)]
+
+
+def _best_families(search: OrderSearch, state: State, offers: list[Offer]) -> list[Family]:
+    """The best family for each offer. A reversed edge keeps its ends adjacent, so a climb starts there."""
+
+    def linked(a: int, b: int) -> bool:
+        return a in state.families[b][1] or b in state.families[a][1]
+
+    search.sets.suggest((node, [o for o in offered if linked(node, o)]) for node, offered in offers)
+    return search.sets.best(offers)

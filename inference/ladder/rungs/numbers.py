@@ -99,14 +99,21 @@ def _best_regression(family: FamilyData) -> Regression:
     if advantage < 3 * close or not candidates:
         first = _with_spread(family, smooth, smooth.terms)
         candidates.append(first)
-        uneven = not first.spread.noise.gaussian or first.spread.log_scale.any()
-        worthwhile = not family.screened or weight.sum() <= SCREENS.reweighted_rows
-        if uneven and worthwhile and family.parents:  # the noisier rows then deserve less weight
+        if _worth_reweighting(family, first.spread):  # the noisier rows then deserve less weight
             reweighted = _smooth_mean(family, first.spread.precision)
             candidates.append(_with_spread(family, reweighted, smooth.terms))
     return max(
         candidates, key=lambda fit: np.nan_to_num(weight @ fit.spread.noise.rows - fit.cost, nan=-np.inf)
     )
+
+
+def _worth_reweighting(family: FamilyData, spread: SpreadFit) -> bool:
+    uneven = bool(family.parents) and (not spread.noise.gaussian or spread.log_scale.any())
+    if not uneven or not family.screened:
+        return uneven
+    rows = np.count_nonzero(spread.precision)
+    effective_rows = spread.precision.sum() ** 2 / (spread.precision @ spread.precision + 1e-12)
+    return bool(rows <= SCREENS.reweighted_rows and effective_rows < SCREENS.even_weights * rows)
 
 
 def _smooth_mean(family: FamilyData, weight: np.ndarray) -> MeanFit:
