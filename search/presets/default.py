@@ -1,113 +1,24 @@
-"""The searches that `discover` can run."""
+"""The default search, stage by stage."""
 
-import math
-import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
-from tscm._util.errors import InputError
-from tscm.data.canonical import FIT_ROWS
-from tscm.data.table import Family, Table
-from tscm.inference.missing.patterns import selections
+from tscm.data.table import Table
 from tscm.inference.missing.skips import skips_in
-from tscm.inference.protocols import Learner, Score
+from tscm.inference.protocols import Learner
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
-from tscm.inference.scoring.scores import DefaultScore, ScoreCache, Scores
+from tscm.inference.scoring.scores import DefaultScore, Scores
 from tscm.search.arrows import support
-from tscm.search.knowledge import Constraints
+from tscm.search.presets.base import OutOfTime, Search
 from tscm.search.settings import CONFIRMING, CONFIRMING_DENSE, EXPLORING, EXPLORING_DENSE, PRUNING, SIZES
 from tscm.search.structure import filters
-from tscm.search.structure.dag import Edge, Parents, order_of, parents_in, with_edge, without_edges
+from tscm.search.structure.dag import Edge, parents_in, with_edge, without_edges
 from tscm.search.structure.exact import exact_search
 from tscm.search.structure.misfit import bought_by_misfit
 from tscm.search.structure.orders import State
-from tscm.search.structure.refinement import Refinement, rough_search
-from tscm.search.structure.tracer import tracer
+from tscm.search.structure.refinement import Refinement
 from tscm.search.structure.weak_edges import weak_edges
-
-
-class OutOfTime(Exception):
-    pass
-
-
-@dataclass
-class Search(ABC):
-    """What the presets share. `parents` holds the best graph so far, so that a search can be stopped."""
-
-    table: Table  # in its canonical order, so that any first rows are a random sample
-    constraints: Constraints
-    seed: int
-    learner: Callable[[Table], Learner] | None = None
-    rungs: Sequence[Any] = ()
-    score: Score | None = None
-    deadline: float = math.inf
-    progress: Callable[[str], None] | None = None
-
-    sample: Table = field(init=False)  # the rows that mechanisms are fitted to
-    moments: Moments = field(init=False)  # of the sample
-    parents: Parents = field(init=False)
-    rows_used: int = field(init=False)
-    strengths: dict[Edge, float] = field(init=False, default_factory=dict)
-    verdicts: dict[Edge, support.Verdict] = field(init=False, default_factory=dict)
-    phase: str = field(init=False, default="Finding a rough graph")
-    stopped_early: bool = field(init=False, default=False)
-
-    def __post_init__(self) -> None:
-        self.sample = self.table.head(SIZES.confirming_rows)
-        self.moments = Moments(self.sample)
-        self.parents = parents_in(self.constraints.required)
-        self.rows_used = self.sample.rows
-
-    def run(self) -> None:
-        try:
-            self.search()
-        except OutOfTime:
-            self.stopped_early = True
-            self.strengths = support.strengths(RoughScores(self.moments, DefaultScore()), self.parents)
-
-    @abstractmethod
-    def search(self) -> None: ...
-
-    def check_in(self, scores: ScoreCache) -> None:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
-        if self.progress:
-            self.progress(f"{self.phase}: {len(scores.totals):,} parent sets scored")
-
-    def sketch(self, moments: Moments) -> None:
-        """Find the rough graph."""
-        rough = RoughScores(moments, partial(_wary, self.score or DefaultScore()))
-        search = rough_search(rough, self.constraints)
-        rough.before_batch = self.check_in
-        order = order_of(self.parents)
-        try:
-            self.parents = search.descend(search.state(order), order).parents
-        except OutOfTime:
-            self.parents = (search.reached or search.known_state(order)).parents
-            raise
-
-    def scores(self, moments: Moments, learner: Callable[[Table], Learner], score: Score) -> Scores:
-        scores = Scores(moments.table, learner, score, selections(moments))
-        scores.before_batch = self.check_in
-        return scores
-
-
-def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
-    return score(table, family, log_likelihood - PRUNING.rough_misfit * table.rows * len(family[1]))
-
-
-class Fast(Search):
-    """The rough graph alone. It tests no direction."""
-
-    def search(self) -> None:
-        if self.learner or self.rungs:
-            raise InputError('The preset "fast" fits no mechanisms, so it takes no learner and no rungs.')
-        self.sketch(self.moments)
-        self.strengths = support.strengths(RoughScores(self.moments, DefaultScore()), self.parents)
 
 
 class Default(Search):
@@ -208,25 +119,3 @@ class Default(Search):
         except OutOfTime:
             self.parents = refinement.best_so_far()
             raise
-
-
-class Paper(Search):
-    """TRACER's three phases with the paper's parts. It tests no direction."""
-
-    def search(self) -> None:
-        from tscm.inference.paper import PaperLearner, paper_score, tree_selector
-
-        if self.rungs:
-            raise InputError('The preset "paper" has its own learner, so it takes no rungs.')
-        if self.deadline < math.inf:
-            self.sketch(self.moments)
-        self.phase = "Running TRACER's phases"
-        self.learner = self.learner or partial(PaperLearner, seed=self.seed)
-        rows = self.table.head(FIT_ROWS)
-        scores = self.scores(Moments(rows), self.learner, self.score or paper_score)
-        self.parents = tracer(scores, self.constraints, tree_selector)
-        self.strengths = support.strengths(scores, self.parents)
-        self.rows_used = rows.rows
-
-
-PRESETS: dict[str, type[Search]] = {"default": Default, "fast": Fast, "paper": Paper}
