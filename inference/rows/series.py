@@ -1,6 +1,7 @@
 """A model with time for a known graph: an ordinary model of one step, which reads the past and the clock."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -10,14 +11,18 @@ import pandas as pd
 from tscm._util.errors import InputError, unknown_name
 from tscm.data.columns import Name
 from tscm.data.series.clock import Clock, Timeline
+from tscm.data.series.context import rule_of
 from tscm.data.series.names import lagged, split_lag
+from tscm.data.series.settings import STEPS
 from tscm.data.table import Table
 from tscm.inference.rows.lags import further_parents, longest_lag
 from tscm.inference.rows.widening import in_time_order, with_lags, without_copies_of_time, without_flat
 from tscm.model.graph import require_acyclic
 from tscm.model.series.dynamic import DynamicTSCM
-from tscm.model.series.inputs import Input, Ticks
+from tscm.model.series.inputs import Input, Successor, Ticks, with_parts
 from tscm.model.tscm import TSCM
+
+MOST_STARTS = 256  # units whose first values a model keeps, so that its paths begin as the table's did
 
 
 def fit_series(
@@ -42,7 +47,7 @@ def fit_series(
             raise InputError(f"The graph has {lagged(name, lag)!r}, but `lags` is {lags}.")
 
     clock = list(table.context)
-    offered = {name: list(clock) for name in table.names if name not in clock}
+    offered = {name: list(clock) for name in varying}
     chosen = set(stated)
     for name in () if stated else varying:
         for lag in range(1, 1 + (longest_lag(line, len(varying)) if lags is None else lags)):
@@ -76,17 +81,33 @@ def one_step(table: Table, graph: nx.DiGraph) -> tuple[Table, nx.DiGraph]:
 
 
 def in_time(step: TSCM, table: Table, clock: Clock, unit: Name) -> DynamicTSCM:
-    """The model with time, from one that was fitted to lagged rows. Paths start where the table's did."""
-    firsts = np.unique(np.zeros(table.rows) if table.units is None else table.units, return_index=True)[1]
-    inputs: dict[Name, Any] = {}
-    for column, values in zip(table.columns, table.values, strict=True):
-        if column.name in table.context and column.name in step.names:
-            starts = pd.Series(values).bfill().ffill().to_numpy()[firsts]
-            start = (
-                pd.Series(starts).mode()[0] if column.is_categorical else np.sort(starts)[len(starts) // 2]
+    """The model with time, from one that was fitted to lagged rows in time order."""
+    units = np.zeros(table.rows) if table.units is None else table.units
+    firsts = np.random.default_rng(0).permutation(np.unique(units, return_index=True)[1])[:MOST_STARTS]
+    ticks = table.values[table.names.index(clock.name)]
+    follows = (np.diff(units) == 0) & ((np.abs(np.diff(ticks) - 1) <= STEPS.jitter) | (not clock.regular))
+
+    def starts(values: np.ndarray) -> tuple[float, ...]:
+        return tuple(pd.Series(values).bfill().ffill()[firsts].tolist())
+
+    parts: dict[Name, Any] = {}
+    columns = []
+    for name, values in zip(table.names, table.values, strict=True):
+        if name not in step.names:
+            continue
+        column = step.column(name)
+        if name in table.context:
+            parts[name] = Input(column.kind, column.levels, starts(values))
+        elif name in table.roots and (rule := rule_of(values[:-1][follows], values[1:][follows])):
+            last = lagged(name)
+            parts[name] = Successor(last, rule, column.kind, column.levels)
+            earlier = pd.Series(values - rule.increment).replace(
+                dict(zip(rule.after, rule.before, strict=True))
             )
-            inputs[column.name] = Input(column.kind, column.levels, float(start))
-    return DynamicTSCM.of(step.with_mechanisms(inputs | {clock.name: Ticks(clock, unit)}))
+            parts[last] = Input(column.kind, column.levels, starts(earlier.to_numpy()))
+            columns += [] if last in step.names else [replace(column, name=last)]
+    parts[clock.name] = Ticks(clock, unit, starts(ticks))
+    return DynamicTSCM.of(with_parts(step, parts, columns))
 
 
 def _unrolled(edges: Any, names: list[Name]) -> nx.DiGraph:

@@ -115,14 +115,18 @@ class SeriesDiscovery(Discovery):
         from tscm.inference.effects.estimation import estimate
 
         if "adjust" not in options and "graph" not in options:
-            # The past has causes that one step does not show, so all that came before it is adjusted for.
-            start = self.table.context[treatment].lag if treatment in self.table.context else 0
-            graph = nx.DiGraph(self.searched.graph)
-            for name, own in self.table.context.items():
-                same_step = self.graph.has_edge(own.source, self.table.source_of(treatment))
-                is_earlier = own.lag > start or own.role == "clock" or (own.lag == start and same_step)
-                if start and is_earlier and name in self.table.names:
-                    graph.add_edges_from([(name, treatment), (name, outcome)])
-            options["graph"] = graph
+            is_lagged = treatment in self.table.context
+            options |= {"adjust": self._before(treatment)} if is_lagged else {"graph": self.searched.graph}
         options.setdefault("unit", self.table.units)
         return estimate(self.table, treatment, outcome, **options)
+
+    def _before(self, treatment: Name) -> list[Name]:
+        """What a lagged treatment cannot affect. One step's graph does not show the causes of the past."""
+        _, source, steps, _ = self.table.context[treatment]
+        affected = {source, *nx.descendants(self.graph, source)}
+        earlier = [
+            name
+            for name, own in self.table.context.items()
+            if own.role == "clock" or own.lag > steps or (own.lag == steps and own.source not in affected)
+        ]
+        return [name for name in self.table.names if name in earlier or name in self.table.roots - affected]

@@ -75,7 +75,7 @@ def test_trends_and_seasons_make_no_edges():
     found = tscm.discover(pd.DataFrame(values, columns=list("abc")).assign(t=t), time="t")
     assert found.edges.query("cause != effect").empty
     ahead = found.model.sample(14, paths=200).groupby("t").a.mean()
-    assert np.corrcoef(ahead, noise(4)[np.arange(14) % 7, 0])[0, 1] > 0.95
+    assert np.corrcoef(ahead, noise(4)[ahead.index % 7, 0])[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("memory", [0.9, 1.0])
@@ -101,6 +101,24 @@ def test_a_column_of_the_units_is_judged_by_their_number(panel):
     found = tscm.discover(frame, preset="fast", unit="patient")
     assert {frozenset(edge) for edge in found.graph.edges} == {frozenset(["size", "a"]), frozenset("bc")}
     assert found.graph["size"]["a"]["direction"] == "given"
+
+
+def test_paths_keep_what_a_unit_keeps_and_follow_the_calendar(panel):
+    visit = np.arange(ROWS) % 10
+    frame = panel[["a", "patient"]].assign(visit=visit, sex=np.where(panel.patient % 2, "f", "m"))
+    frame = frame.assign(age=panel.patient % 7 + 0.5 * visit, turn=np.array(list("xyz"))[visit % 3])
+    model = tscm.fit(frame, [("a", "a", 1)], time="visit", unit="patient")
+    drawn = model.sample(6, paths=50)
+    assert (drawn.groupby("patient").sex.nunique() == 1).all()
+    assert (drawn.sex == "f").mean() == 0.5
+    np.testing.assert_allclose(drawn.groupby("patient").age.diff().dropna(), 0.5, atol=1e-4)
+    assert drawn.turn.tolist() == ["xyz"[k % 3] for k in drawn.visit]
+    assert np.isfinite(model.log_prob(frame)).all()
+
+
+def test_the_effect_of_a_lagged_treatment_includes_its_later_mediators(series):
+    low, high = tscm.discover(series, preset="fast", time="day", lags=5).estimate("x[t-2]", "y").interval
+    assert low < 0.6 + 0.4 < high < low + 0.7  # through x[t-1], and through y[t-1]
 
 
 def test_stability_resamples_units_and_lagged_rows(series, panel):

@@ -67,7 +67,7 @@ class Clock(NamedTuple):
     def calendar_periods(self) -> list[float]:
         """The day, the week and the year in steps, as far as they are longer than two."""
         week = self.workdays.count("1")
-        lengths = {
+        lengths: dict[str, list[float]] = {
             "seconds": [DAY, 7 * DAY, YEAR * DAY],
             "workdays": [week, week * YEAR / 7],
             "months": [12],

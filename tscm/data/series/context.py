@@ -60,17 +60,31 @@ def lagged_copies(table: Table, line: Timeline, lags: Iterable[tuple[Name, int]]
     return added
 
 
+class Rule(NamedTuple):
+    """How a value follows from the last one: by a list of the two, or else by a constant increment."""
+
+    increment: float = 0.0
+    before: tuple[float, ...] = ()
+    after: tuple[float, ...] = ()
+
+
+def rule_of(before: np.ndarray, after: np.ndarray) -> Rule | None:
+    """The rule that some pairs of consecutive values keep to without exception, if there is one."""
+    pairs = pd.DataFrame({"before": before, "after": after}).dropna()
+    increments = pairs["after"] - pairs["before"]
+    if increments.std() <= 1e-6 * increments.abs().mean():
+        return Rule(float(increments.mean()))
+    distinct = pairs.drop_duplicates().sort_values("before")
+    if 0 < len(distinct) <= len(pairs) / 2 and distinct["before"].is_unique and distinct["after"].is_unique:
+        return Rule(0.0, tuple(distinct["before"]), tuple(distinct["after"]))
+    return None
+
+
 def foreseeable(table: Table, line: Timeline) -> set[Name]:
     """The columns that their last value fixes, such as a weekday or a patient's sex. They need no lags."""
-    found = set()
-    for name, values in zip(table.names, table.values, strict=True):
-        pairs = pd.DataFrame({"before": shifted(values, 1, line), "now": values}).dropna()
-        starts = pairs["before"].nunique()
-        cycles = starts <= len(pairs) / 2 and len(pairs.drop_duplicates()) == starts
-        increments = pairs["now"] - pairs["before"]
-        if cycles or increments.std() <= 1e-6 * increments.abs().mean():
-            found.add(name)
-    return found
+    return {
+        name for name, x in zip(table.names, table.values, strict=True) if rule_of(shifted(x, 1, line), x)
+    }
 
 
 def clock_readings(table: Table, line: Timeline, calendar: set[Name]) -> list[Added]:

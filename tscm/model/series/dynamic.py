@@ -23,7 +23,7 @@ from tscm.model.queries.tables import decoded
 from tscm.model.runtime.keys import stream
 from tscm.model.series import paths as programs
 from tscm.model.series.inputs import Inputs, with_inputs
-from tscm.model.series.windows import History, history_of, windows
+from tscm.model.series.windows import History, beginnings, history_of, windows
 from tscm.model.tscm import TSCM
 
 Steps = int | Iterable[int] | None
@@ -130,9 +130,9 @@ class DynamicTSCM:
         Args:
             steps: How long it is.
             seed: It fixes the noise of each step, with or without an intervention.
-            paths: How many series. They are numbered in the model's column of units, or else in "path".
+            paths: How many series, for each unit of `history`. A further column numbers them.
             history: A table to continue, each of its units from its own end. Without one, a written model
-                starts from zeros and first levels, and a fitted one from where its table began.
+                starts from zeros and first levels, and a fitted one where its table's units began.
             do: An intervention, as in `TSCM.do`.
             at: The step or steps of the intervention, where 0 is the first that is drawn. By default all.
 
@@ -144,15 +144,15 @@ class DynamicTSCM:
             >>> model.sample(2, history={"t": [7], "x": [1.0]}, do={"x": 9.0}, at=1)["t"].tolist()
             [8, 9]
         """
-        start, count = self._start(history), 1 if paths is None else whole_number(paths, "paths", 1)
-        drawn = self._draw(stream(seed), steps, start, count, do, at)
+        start = self._start(history, paths)
+        drawn = self._draw(stream(seed), steps, start, do, at)
         inputs, cells = self._inputs, {}
         if start.units is not None:
-            cells[inputs.unit] = start.units.array.repeat(count * steps)
+            cells[inputs.unit] = start.units.array.repeat(steps)
         if paths is not None:
             label = unused("path", self.step.names) if cells or inputs.unit is None else inputs.unit
-            cells[label] = np.tile(np.arange(count).repeat(steps), len(start.next_tick))
-        ticks = start.next_tick.repeat(count)[:, None] + np.arange(steps)
+            cells[label] = (np.arange(len(start.next_tick)) % paths).repeat(steps)
+        ticks = start.next_tick[:, None] + np.arange(steps)
         cells[inputs.clock.name] = inputs.clock.times(ticks.ravel())
         cells |= {name: decoded(self.step, name, np.asarray(drawn[name]).ravel()) for name in self.names}
         return encoding.table_of(cells)
@@ -171,8 +171,8 @@ class DynamicTSCM:
 
         `history` may also be encoded arrays, `[steps]`.
         """
-        start = self._start(history)
-        drawn = self._draw(key, steps, start, 1 if paths is None else whole_number(paths, "paths", 1), do, at)
+        start = self._start(history, paths)
+        drawn = self._draw(key, steps, start, do, at)
         alone = paths is None and len(start.next_tick) == 1
         return Encoded({name: drawn[name][0] if alone else drawn[name] for name in self.names})
 
@@ -183,7 +183,7 @@ class DynamicTSCM:
         *,
         at: Steps = 0,
         history: Any = None,
-        paths: int = 4096,
+        paths: int = 1024,
         seed: int = 0,
     ) -> pd.DataFrame:
         """The impulse response: how an intervention moves each variable's mean at each step.
@@ -193,10 +193,8 @@ class DynamicTSCM:
         Returns:
             A row for each step. A category has a column `name = level` for the chance of each level.
         """
-        start = self._start(history)
-        count = -(-whole_number(paths, "paths", 1) // len(start.next_tick))
-        key, effects = stream(whole_seed(seed)), {}
-        changed, plain = (jax.device_get(self._draw(key, steps, start, count, do, x)) for x in (at, ()))
+        start, key, effects = self._start(history, paths), stream(whole_seed(seed)), {}
+        changed, plain = (jax.device_get(self._draw(key, steps, start, do, when)) for when in (at, ()))
         for column in self.columns:
             after, before = changed[column.name], plain[column.name]
             if column.is_numeric:
@@ -260,27 +258,26 @@ class DynamicTSCM:
         levels = [x for x in named if x is not None and x in frame.index.names and x not in frame]
         return frame.reset_index(levels).set_axis(frame.index) if levels else frame
 
-    def _start(self, history: Any) -> History:
-        past = programs.starting(self.step)
+    def _start(self, history: Any, paths: int | None) -> History:
+        count = 1 if paths is None else whole_number(paths, "paths", 1)
         if history is None:
-            return History(Encoded({name: own[None] for name, own in past.items()}), np.zeros(1), None)
+            return beginnings(self.step, count)
         if not encoding.is_encoded(history, self.columns):
-            return history_of(self._frame(history), self.columns, self._inputs)
+            return history_of(self._frame(history), self.columns, self._inputs).repeated(count)
+        past = dict.fromkeys(name for name, _ in self._inputs.lags.values())
         arrays = encoding.as_encoded(history, self.columns)
         encoding.require_columns(map(self.step.column, past), arrays)
         shapes = {jnp.shape(array) for array in arrays.values()}
         if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or shape[0] < self.lags:
             raise InputError(f"An encoded history is arrays of one length, with {self.lags} steps or more.")
         recent = Encoded({name: arrays[name][None, shape[0] - self.lags :] for name in past})
-        return History(recent, np.array(shape, float), None)
+        return History(recent, np.array(shape, float), None).repeated(count)
 
-    def _draw(self, key: Any, steps: int, start: History, count: int, do: Changes, at: Steps) -> Encoded:
-        """`count` paths from each start."""
+    def _draw(self, key: Any, steps: int, start: History, do: Changes, at: Steps) -> Encoded:
         active = np.full(whole_number(steps, "steps"), at is None)
         if at is not None and do is None:
             raise InputError("`at` says when to intervene, so give the intervention as `do`.")
         for number in () if at is None else at if isinstance(at, Iterable) else [at]:
             active[whole_number(number, "at", 0, steps - 1)] = True
         world = None if do is None else self.do(do).step
-        past = Encoded({name: own.repeat(count, axis=0) for name, own in start.past.items()})
-        return programs.draw(self.step, world, active, past, start.next_tick.repeat(count), key)
+        return programs.draw(self.step, world, active, start.past, start.next_tick, key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +10,7 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Column, Kind, Name
 from tscm.data.series.clock import Clock
-from tscm.data.series.context import season_column
+from tscm.data.series.context import Rule, season_column
 from tscm.data.series.names import period_of, split_lag
 from tscm.model.assembly import column_of
 from tscm.model.distributions.conditional import Point
@@ -18,6 +18,10 @@ from tscm.model.mechanisms.protocol import Mechanism, Values
 from tscm.model.network import Network
 from tscm.model.parts.description import Description
 from tscm.model.parts.nodes import Numbers, assign, node, static
+from tscm.model.parts.parents import Parents
+
+Model = TypeVar("Model", bound=Network)
+ROUNDING = 1e-5  # the relative error that 32 bits may leave in a sum
 
 
 class Given(Point):
@@ -29,15 +33,15 @@ class Given(Point):
 
 @node
 class Input:
-    """An earlier value of a variable, or the place in a season. Before a path's first step it is `start`."""
+    """An earlier value, or the place in a season. A path with no history takes one of `starts`."""
 
     kind: Kind = static()
     levels: tuple[Hashable, ...] = static(default=())
-    start: float = static(default=0.0)
+    starts: tuple[float, ...] = static(default=(0.0,))
     parents = ()
 
     def distribution(self, parents: Values) -> Given:
-        return Given(jnp.asarray(self.start, float if self.kind == "continuous" else int))
+        return Given(jnp.asarray(self.starts[0], float if self.kind == "continuous" else int))
 
     def describe(self) -> Description:
         return {"input": "given at each step"}
@@ -49,6 +53,7 @@ class Ticks:
 
     clock: Clock = static()
     unit: Name = static(default=None)
+    starts: tuple[float, ...] = static(default=(0.0,))
     kind: ClassVar[Kind] = "continuous"
     parents = ()
 
@@ -60,6 +65,41 @@ class Ticks:
 
     def describe(self) -> Description:
         return {"input": f"the steps of {self.clock.interval()} since the start"}
+
+
+@node
+class Successor:
+    """A variable that its last value fixes, such as a weekday, an age or a patient's sex."""
+
+    last: Name = static()
+    rule: Rule = static()
+    kind: Kind = static()
+    levels: tuple[Hashable, ...] = static(default=())
+    deterministic = True
+
+    def __post_init__(self) -> None:
+        assign(self, rule=Rule(*self.rule))
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return (self.last,)
+
+    def distribution(self, parents: Values) -> Point:
+        def following(values: Values) -> Array:
+            if not self.rule.before:
+                return values[self.last] + self.rule.increment
+            nearest = jnp.abs(values[self.last][:, None] - jnp.array(self.rule.before)).argmin(axis=1)
+            return jnp.array(self.rule.after)[nearest]
+
+        value = Parents.of(parents).read(following)
+        if self.kind == "continuous":
+            return Point(value, ROUNDING * (jnp.abs(value) + abs(self.rule.increment)))
+        return Point(value.round().astype(int))
+
+    def describe(self) -> Description:
+        if self.rule.before:
+            return {"value": f"the next in a cycle after {self.last}"}
+        return {"value": f"{self.last} + {self.rule.increment:.4g}" if self.rule.increment else self.last}
 
 
 class Inputs(NamedTuple):
@@ -116,3 +156,10 @@ def with_inputs(
             column = season_column(label, period)
             inputs[label] = Input(column.kind, column.levels)
     return {**mechanisms, **inputs}, columns
+
+
+def with_parts(step: Model, mechanisms: Mapping[Name, Mechanism], columns: Iterable[Column]) -> Model:
+    """A fitted step with other mechanisms, some of them for further `columns`."""
+    edges = [(parent, name) for name, mechanism in mechanisms.items() for parent in mechanism.parents]
+    settings = {"columns": [*step.columns, *columns], "graph": [*step.edges, *edges]}
+    return type(step)(step.mechanisms | dict(mechanisms), **step._settings | settings)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from tscm.data.columns import Name
@@ -16,15 +15,6 @@ from tscm.model.network import Network
 from tscm.model.runtime.keys import key_for, typed_key
 from tscm.model.runtime.programs import law, parents_for
 from tscm.model.series.inputs import Inputs
-
-
-def starting(step: Network) -> Encoded:
-    """The past of a path that has no history: `[lags]` for each variable that is read later."""
-    inputs, past = Inputs.of(step), Encoded()
-    for label, (name, lag) in sorted(inputs.lags.items(), key=lambda item: item[1][1]):
-        own = past.setdefault(name, np.full(inputs.longest, step[label].start))
-        own[: inputs.longest - lag + 1] = step[label].start
-    return past
 
 
 @jax.jit

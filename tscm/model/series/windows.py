@@ -10,15 +10,22 @@ from tscm._util.errors import InputError
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import Encoded, encode_column, require_columns, table_of
 from tscm.data.series.clock import Timeline, in_row_order, timeline
+from tscm.model.network import Network
 from tscm.model.series.inputs import Inputs
 
 
 class History(NamedTuple):
-    """Where each unit's series ends."""
+    """What some paths continue from."""
 
-    past: Encoded  # `[units, lags]`
-    next_tick: Annotated[np.ndarray, "units"]
+    past: Encoded  # `[paths, lags]`
+    next_tick: Annotated[np.ndarray, "paths"]
     units: pd.Series | None
+
+    def repeated(self, count: int) -> "History":
+        """`count` paths for each of these."""
+        past = Encoded({name: own.repeat(count, axis=0) for name, own in self.past.items()})
+        units = None if self.units is None else self.units.repeat(count)
+        return History(past, self.next_tick.repeat(count), units)
 
 
 def timeline_of(frame: pd.DataFrame, inputs: Inputs) -> Timeline:
@@ -53,6 +60,17 @@ def windows(
     table |= {label: cells(name, lag) for label, (name, lag) in inputs.lags.items()}
     rows = line.order[places]
     return table_of(table | inputs.readings(line.ticks[places]), frame.index[rows]), rows
+
+
+def beginnings(step: Network, count: int) -> History:
+    """Where `count` paths begin that have no history. They take the model's starts in turn."""
+    inputs, past = Inputs.of(step), Encoded()
+    for label, (name, lag) in sorted(inputs.lags.items(), key=lambda item: item[1][1]):
+        own = past.setdefault(name, np.zeros((count, inputs.longest)))
+        starts = np.resize(step[label].starts, count)[:, None]
+        is_nearest = not any(other == name and k < lag for other, k in inputs.lags.values())
+        own[:, : None if is_nearest else inputs.longest - lag + 1] = starts  # and the steps that no lag reads
+    return History(past, np.resize(step[inputs.clock.name].starts, count), None)
 
 
 def history_of(frame: pd.DataFrame, columns: Sequence[Column], inputs: Inputs) -> History:
