@@ -1,6 +1,5 @@
 """The constants of the searches, each with its reason. docs/method.md has the method."""
 
-import math
 from dataclasses import dataclass, replace
 
 
@@ -23,8 +22,8 @@ class Pruning:
     """Which families are not worth a fit."""
 
     joint_test: float = 4.0  # standard errors, from which three columns may be an XOR
-    weak_test: float = 1.5  # standard errors, from which a column is tried as a further parent
-    strong_test: float = 2.5  # and from which it is followed even though the score falls
+    weak_test: float = 2.0  # standard errors, from which a column is tried as a further parent
+    strong_test: float = 3.0  # and from which it is followed even though the score falls
     few_columns: int = 12  # the number of columns on offer that those bars are set for
     tried: int = 6  # the most further parents that are tried on a family of the best graph
     tried_in_passing: int = 2  # and on a family that a move only passes through
@@ -37,7 +36,7 @@ class Pruning:
     hopeless_nats: float = 10.0  # a move stops once it has lost this much,
     hopeless_rate: float = 0.02  # and this many nats a row on top
     chain_parents: int = 2  # ancestors with no more parents than this may be a chain that is turned whole
-    decisive_nats: float = math.inf  # a reversal that loses more is not improved by moving other columns
+    decisive_nats: float = 150.0  # a reversal that loses more is not improved by moving other columns
     widening: bool = True  # whether a reversal is followed by a new search for parents and places
     rounds: int = 4  # of widening and of reversing. A graph that has not settled by then has only ties left
 
