@@ -4,7 +4,6 @@ Generated pairs need no data. Name a folder to add the public sets.
 """
 
 import argparse
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +13,17 @@ from papers.generated_pairs import CAUSAL, NO_DIRECTION, generate
 from papers.pair_sets import FOLDER, Pair, read_pairs
 
 import tscm
-from tscm.search.pairs.rule import WEIGHTS
 
 ROWS = [100, 300, 1000, 3000]
 SETS = ["abalone", "tuebingen", "SIM", "SIM-G", "AN", "LS"]
 
 
 def answers(pairs: list[Pair], method: str, seed: int) -> pd.DataFrame:
-    """One row a pair. Here a margin is positive if it favours the true cause."""
+    """One row a pair."""
     rows = []
     for pair in pairs:
         found = tscm.direction(pair.frame, pair.types, method, seed=seed)
-        right = found.lean == pair.cause
-        margins = {
-            name: value if right else -value for name, value in found.evidence.items() if name in WEIGHTS
-        }
-        rows.append({"right": right, "supported": found.supported, "weight": pair.weight, **margins})
+        rows.append({"right": found.lean == pair.cause, "supported": found.supported, "weight": pair.weight})
     return pd.DataFrame(rows)
 
 
@@ -39,21 +33,6 @@ def report(name: str, found: pd.DataFrame) -> None:
         figures |= {"right": np.nan, "right if supported": np.nan}
     line = "{answers:6}{right:8.3f}{supported:11.3f}{right if supported:20.3f}".format_map(figures)
     print(f"{name:18}{line.replace('nan', '  -')}", flush=True)
-
-
-def cross_validated(found: pd.DataFrame) -> float:
-    """Accuracy when the lean's weights are chosen without the pair's own source.
-
-    A source's pairs share one weight, so all the pairs of one weight below 1 are left out together.
-    """
-    grid = np.array(list(itertools.product([1], [0, 0.05, 0.1, 0.2], [0, 0.01, 0.02, 0.04])))
-    margins, weight = found[list(WEIGHTS)].to_numpy(), found.weight.to_numpy()
-    right = np.where(np.isnan(margins).any(axis=1), found.right, grid @ margins.T > 0) * weight
-    folds = np.where(weight < 1, weight.round(2), 1 + np.arange(len(weight)))
-    held_out = [
-        right[right[:, folds != fold].sum(axis=1).argmax(), folds == fold].sum() for fold in set(folds)
-    ]
-    return sum(held_out) / weight.sum()
 
 
 if __name__ == "__main__":
@@ -72,6 +51,4 @@ if __name__ == "__main__":
         pairs = [Pair(*generate(model, ROWS[i % len(ROWS)], first + i)) for i in range(args.pairs)]
         report(name, answers(pairs, args.method, args.seed))
     for name in args.sets if args.folder else ():
-        report(name, found := answers(read_pairs(args.folder, name), args.method, args.seed))
-        if (name, args.method) == ("tuebingen", "auto"):
-            print(f"{'  cross-validated':24}{cross_validated(found):8.3f}")
+        report(name, answers(read_pairs(args.folder, name), args.method, args.seed))

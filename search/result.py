@@ -15,16 +15,19 @@ from tscm.data.columns import Kind, Name
 from tscm.data.notices import Notice
 from tscm.data.table import Table
 from tscm.inference.protocols import Fit, Learner
+from tscm.search.arrows.questions import Question, questions
 from tscm.search.arrows.support import untested
+from tscm.search.arrows.turning import turnable
+from tscm.search.knowledge import Knowledge
 from tscm.search.presets import Search
 
 if TYPE_CHECKING:
     from tscm.inference.effects.result import Estimate
     from tscm.inference.ladder.family import Rung
     from tscm.model.tscm import TSCM
-    from tscm.search.knowledge import Knowledge
 
-EDGE_COLUMNS = ["cause", "effect", "strength", "direction", "evidence"]
+EDGE_COLUMNS = ["cause", "effect", "strength", "direction", "evidence", "confidence"]
+SHOWN_QUESTIONS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,14 +65,22 @@ class Discovery(Displayed):
         """One row an edge, strongest first.
 
         `strength` is the log-likelihood that the edge adds, in nats a row. `evidence` is the number of
-        standard errors by which the best graph with the arrow reversed is worse. `direction` is "supported"
-        if that is enough, "given" if knowledge rules out the reverse, and else "uncertain".
+        standard errors by which the best graph with the arrow reversed fits worse. `confidence` is the chance
+        that the cause really is a cause of the effect, direct or not. `direction` is "confounded" if a hidden
+        cause of both is likelier than either arrow, "given" if knowledge rules out the reverse, "supported"
+        if the confidence is 0.9 or more, and else "uncertain".
         """
         rows = [{"cause": a, "effect": b, **data} for a, b, data in self.graph.edges(data=True)]
         rows.sort(key=lambda row: -row["strength"])
         lag = {"lag": int} if any("lag" in row for row in rows) else {}
         frame = pd.DataFrame(rows, columns=[*EDGE_COLUMNS, *lag], dtype=object)
-        return frame.astype({"strength": float, "direction": str, "evidence": float, **lag})
+        figures = dict.fromkeys(["strength", "evidence", "confidence"], float)
+        return frame.astype({"direction": str, **figures, **lag})
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """The few pairs whose order would settle most uncertain arrows, the most useful first."""
+        return questions(self.graph, self.knowledge or Knowledge())
 
     @property
     def partial_graph(self) -> nx.DiGraph:
@@ -115,13 +126,16 @@ class Discovery(Displayed):
         return estimate(self.table, treatment, outcome, **options)
 
     def __repr__(self) -> str:
-        return as_text(self.edges, self.notices)
+        asked = map(str, self.questions[:SHOWN_QUESTIONS])
+        return "\n".join([as_text(self.edges, self.notices), *asked])
 
 
 def found_graph(search: Search, table: Table) -> nx.DiGraph:
     """A finished search's graph on the user's own names, with its strongest edges first."""
     graph, names = empty_graph(table), search.table.names
-    for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
+    turned = turnable(search.strengths, search.verdicts, search.sample, search.constraints.max_parents)
+    for found, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
+        edge = found[::-1] if found in turned else found
         verdict = search.verdicts.get(edge) or untested(edge, search.constraints)
         cause, effect = (names[end] for end in edge)
         graph.add_edge(cause, effect, strength=strength, **verdict._asdict())

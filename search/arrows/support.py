@@ -1,63 +1,20 @@
-"""How strong each edge of a graph is, and whether the data supports its direction."""
+"""The verdict on each arrow of a graph: its label, and the chance that it is a real cause."""
 
 import math
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
-from tscm.data.table import Family, without_parent
 from tscm.inference.scoring.rough import RoughScores
-from tscm.inference.scoring.scores import ScoreCache, Scores
+from tscm.inference.scoring.scores import Scores
+from tscm.search.arrows.features import Features
+from tscm.search.arrows.likelihoods import Lead, experiment, leads
+from tscm.search.arrows.likelihoods import strengths as strengths
+from tscm.search.arrows.rule import Chances, Evidence, chances
+from tscm.search.arrows.settings import LABELS, SCALES
 from tscm.search.knowledge import Constraints
-from tscm.search.structure.dag import Edge, Parents
+from tscm.search.structure.dag import Edge, Parents, edges_of
 
-SUPPORTED = 1.5  # standard errors
-CHANCE = 2.0  # nats by which the choices within two equally good fits make them differ
-MISFIT = 0.002  # nats a row by which a mechanism can flatter a direction, for each standard error of misfit
-
-
-def strengths(scores: ScoreCache, parents: Parents) -> dict[Edge, float]:
-    """The nats a row that each edge adds to the log-likelihood of its effect, given the other parents."""
-    changes = {
-        (cause, effect): (without_parent((effect, own), cause), (effect, own))
-        for effect, own in enumerate(parents)
-        for cause in own
-    }
-    scores.fetch(family for change in changes.values() for family in change)
-    return {edge: max(scores.gain_a_row(old, new), 0.0) for edge, (old, new) in changes.items()}
-
-
-def evidence(
-    scores: Scores, rough: RoughScores, parents: Parents, rivals: Mapping[Edge, Parents]
-) -> dict[Edge, float]:
-    """The standard errors by which the graph beats each edge's rival, the best graph with the edge reversed.
-
-    This is Vuong's statistic, with the error widened by what chance and misfit can add. Misfit shows as
-    residuals that still depend on the parents, and as rough fits that prefer the rival. An edge is no
-    better supported than by the best of all the rivals that reverse it.
-    """
-
-    @cache
-    def misfit(family: Family) -> float:
-        residuals = scores.fits([family])[0].residuals
-        if residuals is None:
-            return 0.0
-        return float(rough.moments.score_tests((family[0], ()), residuals)[list(family[1])].max(initial=0.0))
-
-    found: dict[Edge, float] = {}
-    for edge, rival in rivals.items():
-        changed = [child for child, own in enumerate(parents) if own != rival[child]]
-        old, new = ([(child, graph[child]) for child in changed] for graph in (rival, parents))
-        gain, parts = scores.contrast(old, new)
-        sampling = len(parts) * parts.var() if len(parts) else 0.0
-        flattery = MISFIT * len(parts) * (1 + max(map(misfit, new), default=0.0))
-        rough.fetch(old + new)
-        z = gain / math.sqrt(sampling + CHANCE**2 + flattery**2) / (1 if rough.gain(old, new) > 0 else 2)
-        for reversed_edge in {edge} | {(a, b) for a, b in rivals if b in rival[a]}:
-            found[reversed_edge] = min(z, found.get(reversed_edge, np.inf))
-    return found
+SUPPORTED = LABELS.supported
 
 
 class Verdict(NamedTuple):
@@ -65,11 +22,43 @@ class Verdict(NamedTuple):
 
     direction: str  # one of `tscm.model.graph.LABELS`
     evidence: float
+    confidence: float
 
 
 def untested(edge: Edge, constraints: Constraints) -> Verdict:
-    """An arrow is "given" if knowledge rules out the reverse."""
-    return Verdict("uncertain" if constraints.allowed[edge[::-1]] else "given", math.nan)
+    """An arrow is "given" if knowledge rules out the reverse. A required one is taken on trust."""
+    label = "uncertain" if constraints.allowed[edge[::-1]] else "given"
+    return Verdict(label, math.nan, 1.0 if constraints.required[edge] else math.nan)
+
+
+def measure(
+    scores: Scores,
+    rough: RoughScores,
+    constraints: Constraints,
+    parents: Parents,
+    rivals: Mapping[Edge, Parents],
+) -> dict[Edge, Evidence]:
+    """The evidence on each edge that is not required. A rival is the best graph with one edge reversed."""
+    edges = [edge for edge in edges_of(parents) if not constraints.required[edge]]
+    if not edges:
+        return {}
+    table, features = scores.table, Features(scores, rough.moments, parents)
+    tried = leads(scores, rough, parents, rivals)
+    found = {}
+    for edge in edges:
+        reversible = bool(constraints.allowed[edge[::-1]])
+        was_tried = reversible and edge in tried
+        lead = tried[edge] if was_tried else Lead(0.0, 0.0)
+        names = {table.names[node] for node in edge}
+        found[edge] = Evidence(
+            arrow=features.for_arrow(edge, lead),
+            hidden=features.for_hidden(edge, lead.errors if was_tried else SCALES.untried_evidence),
+            errors=lead.errors if was_tried else math.nan,
+            reversible=reversible,
+            exact=lead.at_floor or any(names <= group for group in table.dependent),
+            experiments=(experiment(scores, parents, edge), experiment(scores, parents, edge[::-1])),
+        )
+    return found
 
 
 def verdicts(
@@ -79,11 +68,30 @@ def verdicts(
     parents: Parents,
     rivals: Mapping[Edge, Parents],
 ) -> dict[Edge, Verdict]:
-    """The verdict on each arrow whose reverse was tried."""
-    table, found = scores.table, {}
-    for edge, z in evidence(scores, rough, parents, rivals).items():
-        if constraints.allowed[edge[::-1]]:
-            names = {table.names[node] for node in edge}
-            redundant = any(names <= group for group in table.dependent)
-            found[edge] = Verdict("supported" if z >= SUPPORTED and not redundant else "uncertain", z)
+    """The verdict on each arrow, and also on its reverse where the arrow had better be turned round."""
+    measured = measure(scores, rough, constraints, parents, rivals)
+    return judged({edge: (evidence, chances(evidence)) for edge, evidence in measured.items()})
+
+
+def judged(edges: Mapping[Edge, tuple[Evidence, Chances]]) -> dict[Edge, Verdict]:
+    found = {}
+    for edge, (evidence, own) in edges.items():
+        found[edge] = Verdict(label(own, evidence), evidence.errors, own.arrow)
+        if is_turned(own, evidence):
+            turned = Chances(own.reverse, own.arrow, own.hidden)
+            found[edge[::-1]] = Verdict(label(turned, evidence), -evidence.errors, own.reverse)
     return found
+
+
+def label(own: Chances, evidence: Evidence) -> str:
+    if own.hidden > LABELS.confounded and not evidence.exact:
+        return "confounded"
+    if not evidence.reversible:
+        return "given"
+    return "supported" if own.arrow >= LABELS.supported else "uncertain"
+
+
+def is_turned(own: Chances, evidence: Evidence) -> bool:
+    """Whether the reverse is so much likelier that it is worth a worse fit."""
+    tried = not math.isnan(evidence.errors)
+    return tried and own.reverse > LABELS.turned * (own.arrow + own.reverse)

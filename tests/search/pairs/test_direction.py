@@ -23,7 +23,7 @@ def counted(rng):
 
 def shifted(rng):
     x = rng.integers(6, size=ROWS)
-    return LABELS[x], x + rng.normal(0, 0.6 * (1 + x % 3) ** 1.5)
+    return LABELS[x], 2 * x + rng.normal(0, 0.6 * (1 + x % 3))
 
 
 def cut(rng):
@@ -46,7 +46,7 @@ def pair(model, seed=0, names=("cause", "effect")):
 def test_finds_and_supports_the_cause_of_every_combination_of_types(model, names):
     found = tscm.direction(pair(model, names=names))
     assert (found.cause, found.other) == names
-    assert found.evidence["margin"] > found.evidence["needed"]
+    assert found.evidence["margin"] > 0 and found.confidence >= found.evidence["needed"]
 
 
 def moved(rng):

@@ -1,17 +1,11 @@
-"""How well one column explains a category."""
+"""How simply one category explains another."""
 
 from typing import Annotated
 
 import numpy as np
 from scipy.special import betaln, gammaln
-from scipy.stats import random_table
-
-from tscm.search.dc import dependences
-from tscm.search.pairs.numbers import MEAN_KNOTS, Rows, Smoother
 
 STRENGTHS = np.geomspace(0.1, 100, 10)  # rows a class that a Dirichlet prior may be worth
-SHUFFLES = 63
-MAX_DEPTH = 2  # with more steps, any probabilities look stepwise
 
 Counts = Annotated[np.ndarray, "cause effect"]
 
@@ -54,35 +48,3 @@ def _favoured(counts: Counts) -> float:
     (levels, classes), kept = counts.shape, counts.max(axis=1).sum()
     replaced = counts.sum() - kept
     return float(betaln(kept + 1, replaced + 1) - replaced * np.log(classes - 1) - levels * np.log(classes))
-
-
-def dc_excess(counts: Counts, rng: np.random.Generator) -> float:
-    """DC's margin, less its mean on independent tables with the same totals, where it favours more levels."""
-    shuffled = random_table.rvs(counts.sum(axis=1), counts.sum(axis=0), size=SHUFFLES, random_state=rng)
-    margins = np.diff(dependences(np.concatenate([counts[None], shuffled])))
-    return float(margins[0, 0] - margins[1:].mean())
-
-
-def stepwise(number: Rows, codes: Rows) -> bool:
-    """Whether a few regions of a number predict a category better than smooth probabilities do."""
-    order = np.argsort(number, kind="stable")
-    number, classes = number[order], np.eye(codes.max() + 1)[codes[order]]
-    spline, weight = Smoother.of_number(number, MEAN_KNOTS), np.ones(len(number))
-    smooth = sum(np.sum(spline.residuals(chosen, weight) ** 2) for chosen in classes.T)
-    price = 2 * np.log(len(number)) * smooth / len(number) / codes.max()
-
-    def error(counts: np.ndarray) -> np.ndarray:
-        """The leave-one-out squared error of a region's shares. A row alone is wholly wrong."""
-        rows = counts.sum(axis=-1)
-        return np.where(rows > 1, (rows**2 - np.sum(counts**2, axis=-1)) * rows / (rows - 1).clip(1) ** 2, 2)
-
-    def least(start: int, stop: int, depth: int) -> float:
-        below = classes[start:stop].cumsum(axis=0)
-        cuts, whole = np.flatnonzero(np.diff(number[start:stop])), float(error(below[-1]))
-        split = error(below[cuts]) + error(below[-1] - below[cuts]) + price
-        if depth == MAX_DEPTH or split.min(initial=whole) == whole:
-            return whole
-        middle = start + cuts[split.argmin()] + 1
-        return least(start, middle, depth + 1) + least(middle, stop, depth + 1) + price
-
-    return least(0, len(number), 0) < smooth

@@ -1,0 +1,94 @@
+"""The chances that an edge is its arrow, the reverse, or a hidden cause: two logistic regressions.
+
+benchmarks/calibrate_arrows.py fits the weights, and docs/trust.md reports how well they do.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_expit, softmax
+
+from tscm.search.arrows.features import ForArrow, ForHidden
+
+
+class Weights(NamedTuple):
+    """A table takes a blend of `fine` and `coarse`, by its coarseness."""
+
+    fine: ForArrow
+    coarse: ForArrow
+    hidden: ForHidden
+
+
+WEIGHTS = Weights(
+    fine=ForArrow(
+        likelihood=3.92,
+        odd_noise=3.52,
+        triangle=0.72,
+        residuals=0.00,
+        share=0.31,
+        levels=1.96,
+        collider=0.94,
+        explained=0.00,
+        tails=0.00,
+        heaping=1.43,
+        ties=0.27,
+    ),
+    coarse=ForArrow(
+        likelihood=0.38,
+        odd_noise=0.03,
+        triangle=0.00,
+        residuals=0.05,
+        share=1.17,
+        levels=0.00,
+        collider=0.15,
+        explained=0.81,
+        tails=2.58,
+        heaping=0.72,
+        ties=1.70,
+    ),
+    hidden=ForHidden(
+        constant=-1.87,
+        coarseness=-4.24,
+        strength=-0.77,
+        mean_strength=1.39,
+        weak_share=2.84,
+        correlation=-2.40,
+        triangle=1.25,
+        odd_noise=0.77,
+        likelihood=-0.60,
+    ),
+)
+
+
+class Evidence(NamedTuple):
+    """All that is measured of one edge."""
+
+    arrow: ForArrow
+    hidden: ForHidden
+    errors: float  # the standard errors by which the reverse fits worse, or NaN if it was not tried
+    reversible: bool  # whether knowledge allows the reverse
+    exact: bool  # whether the columns follow from one another so closely that no direction can be read
+    experiments: tuple[float, float]  # their log-likelihood ratios for the arrow, and for its reverse
+
+
+class Chances(NamedTuple):
+    """They add up to 1."""
+
+    arrow: float
+    reverse: float
+    hidden: float
+
+
+def terms(evidence: Evidence, weights: Weights = WEIGHTS) -> ForArrow:
+    """What each feature adds to the log-odds of the arrow over its reverse."""
+    coarseness = evidence.hidden.coarseness
+    blend = (1 - coarseness) * np.array(weights.fine) + coarseness * np.array(weights.coarse)
+    return ForArrow(*(blend * evidence.arrow * (not evidence.exact)).tolist())
+
+
+def chances(evidence: Evidence, weights: Weights = WEIGHTS) -> Chances:
+    """The two regressions give the chances from observed rows. Bayes's rule adds any experiments."""
+    for_hidden = float(np.dot(weights.hidden, evidence.hidden))
+    for_arrow = sum(terms(evidence, weights)) if evidence.reversible else np.inf
+    arrows = log_expit(-for_hidden) + log_expit([for_arrow, -for_arrow]) + evidence.experiments
+    return Chances(*softmax([*arrows, log_expit(for_hidden)]).tolist())

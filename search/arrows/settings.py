@@ -1,0 +1,45 @@
+"""The constants by which arrows are judged, each with its reason. The fitted weights are in rule.py."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The chances from which an edge gets a label, or is turned round."""
+
+    supported: float = 0.9  # so that about 19 in 20 supported arrows are right
+    confounded: float = 0.5  # a hidden cause is then likelier than both arrows together
+    turned: float = 0.6  # the reverse's share of the two arrows' chances. A near tie keeps the better fit
+    turned_rows: int = 10  # that must hold the whole family which a turned arrow joins
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The standard error of a difference between two graphs' log-likelihoods."""
+
+    chance: float = 2.0  # nats by which the choices within two equally good fits make them differ
+    misfit: float = 0.002  # nats a row by which a mechanism can favour a direction, for each error of misfit
+    near_floor: float = 3.0  # times the least noise that a fit allows. Below it, noise has no shape to read
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What makes each feature of an arrow a number near 1. A fitted weight depends on its scale."""
+
+    most_levels: int = 16  # the rarer levels of a category are pooled into the last
+    heaping: float = 0.05  # the chi-squared a row of a column whose favoured values are plain to see
+    heaped: float = 0.3  # the heaping from which a column counts as coarse
+    coarse_share: float = 0.5  # of a table's numbers, from which the weights for coarse tables hold alone
+    non_normal: float = 0.1  # the distance from a normal quantile plot's line that is plain to see
+    unknown_noise: float = 0.1  # and the distance that is assumed where a learner gives no residuals
+    strong_edge: float = 0.7  # nats a row. A stronger edge counts as this in the mean of a graph's
+    weak_edge: float = 1.0  # an edge is weak if the log of its strength is this far below that of the mean
+    unrelated: float = 2.0  # standard errors, below which two columns show no dependence
+    least_gain: float = 0.01  # nats a row that are added before a logarithm is taken
+    neighbours: int = 10  # the most that are asked to explain a column
+    untried_evidence: float = 2.0  # standard errors: a typical edge's, for one whose reverse is ruled out
+
+
+LABELS = Labels()
+COMPARISON = Comparison()
+SCALES = Scales()
