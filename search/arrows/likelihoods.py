@@ -109,7 +109,7 @@ def experiment(scores: Scores, parents: Parents, edge: Edge) -> float:
     set_here = scores.table.intervened[cause] & scores.table.usable(family)
     if not set_here.any():
         return 0.0
-    linked, apart = scores.fits([family, without], scores.selective & {cause})
+    linked, apart = scores.fits([family, without], frozenset({cause}))
     gains = (linked.rows - apart.rows)[set_here]
     errors = gains.sum() / math.sqrt(len(gains) * gains.var() + COMPARISON.chance**2)
     return float(errors * abs(errors) / 2)

@@ -68,6 +68,7 @@ class Evidence(NamedTuple):
     errors: float  # the standard errors by which the reverse fits worse, or NaN if it was not tried
     reversible: bool  # whether knowledge allows the reverse
     exact: bool  # whether the columns follow from one another so closely that no direction can be read
+    from_context: bool  # whether its cause is a lag, a trend or a unit's mean, which no calibration had
     experiments: tuple[float, float]  # their log-likelihood ratios for the arrow, and for its reverse
 
 

@@ -56,6 +56,7 @@ def measure(
             errors=lead.errors if was_tried else math.nan,
             reversible=reversible,
             exact=lead.at_floor or any(names <= group for group in table.dependent),
+            from_context=table.names[edge[0]] in table.context,
             experiments=(experiment(scores, parents, edge), experiment(scores, parents, edge[::-1])),
         )
     return found
@@ -84,7 +85,7 @@ def judged(edges: Mapping[Edge, tuple[Evidence, Chances]]) -> dict[Edge, Verdict
 
 
 def label(own: Chances, evidence: Evidence) -> str:
-    if own.hidden > LABELS.confounded and not evidence.exact:
+    if own.hidden > LABELS.confounded and not (evidence.exact or evidence.from_context):
         return "confounded"
     if not evidence.reversible:
         return "given"
