@@ -59,5 +59,14 @@ def test_subjects_are_noticed_in_any_order(spell, visits):
     assert (found.name, found.is_identifier, found.units.max() + 1) == ("patient", True, 600 // visits)
 
 
+def test_tables_of_categories_alone_are_tested_too():
+    rng, patient = np.random.default_rng(0), np.arange(1000) // 10
+    sticky = (rng.random((1000, 2)) < 0.05).cumsum(axis=0) % 2
+    assert series_in(pd.DataFrame(sticky)).columns == [0, 1]
+    answers = pd.DataFrame(rng.normal(0, 2, (100, 2))[patient] + rng.normal(size=(1000, 2)) > 0)
+    assert subjects_in(answers.assign(patient=patient)).name == "patient"
+    assert series_in(pd.DataFrame(rng.integers(0, 9, (60, 4)).repeat(12, axis=0))) is None
+
+
 def test_a_whole_number_with_smooth_effects_is_no_subject():
     assert subjects_in(ordinary()) is None

@@ -6,10 +6,12 @@ their correlation, by (1 + ab) / (1 - ab) for autocorrelations a and b (Bartlett
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from tscm.data.columns import Column, Name
 from tscm.data.series.clock import places_in_runs
@@ -48,8 +50,10 @@ def find_series(table: Table, order: np.ndarray) -> Series | None:
     harmless = DETECTION.serial_inflation * np.clip(table.rows / 1000, 1, 8) ** DETECTION.inflation_growth
     start = max(table.rows - DETECTION.stretch, 0) // 2
     table = table.take(order[start : start + DETECTION.stretch])
-    cells = np.nan_to_num(table.values, nan=np.inf)
-    table = table.take(np.flatnonzero(np.append(True, (cells[:, 1:] != cells[:, :-1]).any(axis=0))))
+    prints = _fingerprints(table.values)
+    starts = np.flatnonzero(np.append(True, np.diff(prints) != 0))
+    if len(pd.unique(prints)) > 0.9 * len(starts):  # rows that repeat at once and never come back are copies
+        table = table.take(starts)
     if table.rows < LEAST_ROWS:
         return None
     ranks = pd.DataFrame(table.values.T).rank().to_numpy().T
@@ -72,6 +76,12 @@ def find_series(table: Table, order: np.ndarray) -> Series | None:
     if _inflation(factors, follows) < harmless:
         return None
     return Series([table.names[index] for index in serial], [table.names[index] for index in keys])
+
+
+def _fingerprints(values: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "rows"]:
+    """A number that is equal for equal rows."""
+    multipliers = np.random.default_rng(0).integers(2**63, size=len(values), dtype=np.uint64) | 1
+    return sum(map(np.multiply, multipliers, map(pd.util.hash_array, values)), np.zeros(1, np.uint64))
 
 
 def _centred(table: Table, ranks: np.ndarray, follows: np.ndarray) -> Annotated[np.ndarray, "columns rows"]:
@@ -204,6 +214,7 @@ def _nearer(column: Column, values: np.ndarray, follows: np.ndarray, reach: int)
 def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | None:
     """The column, usable or `unused`, whose groups of rows share the most. The rows' order plays no part."""
     best, most = None, 0.0
+    every_row = cache(lambda: _signals(table))
     for name, units, numbers in _groupings(table, unused):
         sizes = np.bincount(units)
         balanced = bool(
@@ -212,9 +223,17 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
         many = len(sizes) >= DETECTION.many_units
         if not (balanced or many) or (numbers is not None and not _look_like_identifiers(numbers, sizes)):
             continue
-        shared, size = _intraclass_product(table, name, units, numbers)
+        rows = _first_units(units, sizes)
+        signals, prints = every_row() if len(rows) == table.rows else _signals(table.take(rows))
+        others = [index for index, column in enumerate(table.columns) if column.name != name]
+        kept = np.ones(len(rows), bool)
+        if any(table.columns[index].is_continuous for index in others):  # then a copy is no second visit
+            kept = ~pd.Index(prints + units[rows].astype(np.uint64)).duplicated()
+        correlations = _intraclass_correlations(signals, units[rows], kept, smooth=numbers is not None)
+        shared = np.sort([0, 0, *correlations[others]])[-2:].prod()
+        size = sizes @ sizes / sizes.sum() * kept.mean()  # of the average row's unit
         if 1 + (size - 1) * shared >= DETECTION.unit_inflation and shared > most:
-            is_identifier = name in unused or (many and (balanced or numbers is not None))
+            is_identifier = name in unused or (many and (balanced or sizes.mean() <= DETECTION.few_rows))
             best, most = Subjects(name, units, is_identifier), shared
     return best
 
@@ -249,36 +268,40 @@ def _look_like_identifiers(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     return bool(not has_tail and (consecutive or np.mean(sizes == 1) < 0.2))
 
 
-def _intraclass_product(
-    table: Table, name: Name, units: np.ndarray, numbers: np.ndarray | None
-) -> tuple[float, float]:
-    """The product of the two greatest intraclass correlations, and the size of the average row's unit."""
-    most = max(np.searchsorted(np.bincount(units).cumsum(), DETECTION.unit_rows), DETECTION.many_units)
-    rows = np.flatnonzero(units <= most)
-    signals = [
-        next(iter(as_numbers(column, values[rows]).values()))
-        for column, values in zip(table.columns, table.values, strict=True)
-        if column.name != name
-    ]
-    frame = pd.DataFrame(np.reshape(signals, (-1, len(rows))).T, index=units[rows])
-    frame = frame[~frame.reset_index().duplicated().to_numpy()].rank()  # a copy is no second visit
-    groups, sizes = frame.groupby(level=0), np.bincount(frame.index)
-    if frame.shape[1] < 2 or len(sizes) < DETECTION.fewest_units:
-        return 0.0, 1.0
-    means, counts, total = groups.mean().to_numpy(), groups.count().to_numpy(), frame.var().to_numpy() + 1e-9
-    squares = ((frame - groups.transform("mean")) ** 2).sum().to_numpy()
-    within = np.fmax(squares / (counts - 1).clip(0).sum(axis=0).clip(1), 1e-3 * total)
-    chance = within / counts.clip(1)  # the variance of each mean, were the rows independent
+def _first_units(units: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The rows that the test reads: those of the first units, thinned if even a few units are too large."""
+    last = max(np.searchsorted(sizes.cumsum(), DETECTION.unit_rows), 2 * DETECTION.many_units)
+    rows = np.flatnonzero(units <= last)
+    return rows[:: max(len(rows) // DETECTION.unit_rows, 1)]
 
-    if numbers is None:
-        contrasts, scale = means - frame.mean().to_numpy(), 1.0
-    else:  # each mean against its two neighbours, which leaves nothing of a smooth effect of the number
+
+def _signals(table: Table) -> tuple[Annotated[np.ndarray, "rows 3*columns"], Annotated[np.ndarray, "rows"]]:
+    """Whether each cell is there, its standard score and the square of that; and the rows' fingerprints."""
+    scores = np.zeros(table.values.shape)
+    for index, (column, values) in enumerate(zip(table.columns, table.values, strict=True)):
+        own = next(iter(as_numbers(column, values).values()))[table.observed[index]]
+        if len(own):
+            own = own.clip(*np.quantile(own, [0.02, 0.98]))  # so that no outlier decides
+            scores[index, table.observed[index]] = (own - own.mean()) / (own.std() or 1.0)
+    return np.vstack([table.observed, scores, scores**2]).T.copy(), _fingerprints(table.values)
+
+
+def _intraclass_correlations(
+    signals: np.ndarray, units: np.ndarray, kept: np.ndarray, smooth: bool
+) -> Annotated[np.ndarray, "columns"]:
+    """Each column's share of variance between units, or 0 if chance or a `smooth` effect explains it."""
+    members = csc_array((kept.astype(float), units, np.arange(len(units) + 1)))
+    counts, sums, squares = np.hsplit(members @ signals, 3)
+    means = np.where(counts > 0, sums / counts.clip(1), np.nan)
+    within = (squares - sums**2 / counts.clip(1)).sum(axis=0) / (counts - 1).clip(0).sum(axis=0).clip(1)
+    chance = within.clip(1e-3) / counts.clip(1)  # the variance of each mean, were the rows independent
+
+    contrasts, scale = means, 1.0
+    if smooth:  # each mean against its two neighbours, with 1 + 1/4 + 1/4 times the variance
         contrasts, scale = means[1:-1] - (means[:-2] + means[2:]) / 2, 1.5
         chance = chance[1:-1] + (chance[:-2] + chance[2:]) / 4
-    ratios = np.nan_to_num(contrasts**2 / chance)
-    ratio = np.minimum(ratios, np.quantile(ratios, WINSORISED, axis=0)).mean(axis=0) / WINSORISED_MEAN
-    between = (ratio - 1) / (scale * (1 / chance).mean(axis=0))
-    correlations = np.nan_to_num(between / total).clip(0, 1)
+    ratios = np.sort(np.nan_to_num(contrasts**2 / chance), axis=0)
+    ratio = np.minimum(ratios, ratios[int(WINSORISED * len(ratios))]).mean(axis=0) / WINSORISED_MEAN
+    correlations = ((ratio - 1) / (scale * (1 / chance).mean(axis=0))).clip(0, 1)
     significant = np.log(ratio + 1e-12) > DETECTION.unit_z * WINSORISED_ERROR / np.sqrt(len(ratios))
-    correlations *= significant & (correlations >= DETECTION.least_correlation)
-    return float(np.sort(correlations)[-2:].prod()), float(sizes @ sizes / sizes.sum())
+    return correlations * (significant & (correlations >= DETECTION.least_correlation))

@@ -43,7 +43,8 @@ class Detection:
     nearer_share: float = 0.56  # of the comparisons, which the few borders of stacked groups do not give
     least_ranks: float = 4.0  # a function of the sort key strays by fewer ranks from its neighbours
     fewest_units: int = 8  # a mechanism fits fewer one by one
-    many_units: int = 20  # from here on, numbered or equally large groups are subjects, and not a cause
+    many_units: int = 20  # from here on, equally large or small groups are subjects, and not a cause
+    few_rows: int = 25  # in the average group, up to which it is small
     unit_z: float = 4.0  # standard errors by which a column must differ between units
     least_correlation: float = 0.05  # within units. A smooth effect of a measured number leaves less
     unit_rows: int = 20_000  # that the test for units reads
