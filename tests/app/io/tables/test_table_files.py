@@ -289,3 +289,33 @@ def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, text):
         assert not np.isinf(prepare(read(tmp_path_factory.getbasetemp(), text)).values).any()
     except tscm.InputError as error:
         assert not isinstance(error.__cause__, LookupError | TypeError | AttributeError)
+
+
+@pytest.mark.parametrize("last", ["7.25", "1,000.5"])  # the second is not plain
+def test_a_padded_measurement_is_a_number(last, tmp_path):
+    cells = [*(f"{x:.2f}" for x in np.linspace(20.01, 30, 300)), "20.5", "20.50", last]
+    table = read(tmp_path, "a\tb\n" + "".join(f"{cell}\t1,250\n" for cell in cells))
+    assert table["a"].tolist() == [float(cell.replace(",", "")) for cell in cells]
+    assert (table["b"] == 1250).all()
+    assert read(tmp_path, "a\n" + "\n".join(cells[:-1]), text=["a"])["a"].tolist() == cells[:-1]
+
+
+@pytest.mark.parametrize("last", ["# 1,1", "San Jose,", "Sum,4", "Total,"])
+def test_a_row_that_could_be_data_is_kept(last, tmp_path):
+    text = f"a,b\nOslo,1\nRome,2\nBern,3\nLima,4\n{last}\n"
+    assert_same(read(tmp_path, text), pd.read_csv(io.StringIO(text)))
+
+
+def test_a_written_row_that_looks_like_a_total_comes_back(tmp_path):
+    table = pd.DataFrame({"op": ["Min", "'Sum", "Sum"], "n": [1, 2, 3]})
+    tscm.write_table(table, tmp_path / "t.csv")
+    assert_same(tscm.read_table(tmp_path / "t.csv"), table)
+
+
+@pytest.mark.parametrize("place", [4, 300])
+@pytest.mark.parametrize("comment", ["# a, b, c, d", '# 5" of rain', "# day two,"])
+def test_a_comment_is_skipped_wherever_it_stands(comment, place, tmp_path):
+    lines = ['"x\n# y, z, w",1', *["x,2"] * 310]
+    lines.insert(place, comment)
+    table = read(tmp_path, "a,b\n" + "\n".join(lines))
+    assert table.to_dict("list") == {"a": ["x\n# y, z, w", *["x"] * 310], "b": [1, *[2] * 310]}

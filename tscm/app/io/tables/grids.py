@@ -1,4 +1,4 @@
-"""A file's cells as they stand, before any is read as a number.
+"""A file's cells as they stand. Only columns of plain measurements are read as numbers already.
 
 A grid's index and columns are the cells' places in the file, from 0. It holds the rows below the header.
 """
@@ -20,7 +20,8 @@ from pandas.io.common import get_handle
 from pyarrow import csv
 
 from tscm._util.errors import InputError, listing
-from tscm.app.io.tables.sniffing import FIRST_ROWS, Layout, locate_header, sniff
+from tscm.app.io.tables.numerals import are_measurements
+from tscm.app.io.tables.sniffing import FIRST_ROWS, Layout, locate_header, sniff, without_comments
 
 Source = Path | bytes
 RETURN = "_x000D_"  # how a workbook spells \r, which XML would turn into \n
@@ -42,7 +43,7 @@ def require_size(cells: float, max_cells: int) -> None:
 
 
 def text_grid(
-    source: Source, header: int | None, encoding: str, missing: list[str], max_cells: int
+    source: Source, header: int | None, encoding: str, missing: list[str], as_text: list[str], max_cells: int
 ) -> tuple[pd.DataFrame, Layout]:
     """The cells of delimited text. The file is measured first, so a huge one takes no memory."""
     with get_handle(opened(source), "r", encoding=encoding, compression="infer") as handles:
@@ -52,40 +53,55 @@ def text_grid(
         line_count = len(lines)
         characters = 0
         ended = True
+        has_hash = any("#" in line for line in lines)
         for stretch in iter(partial(file.read, _STRETCH), ""):
             line_count += stretch.count("\n") or stretch.count("\r")
             characters += len(stretch)
+            has_hash = has_hash or "#" in stretch
             ended = stretch.endswith(("\n", "\r"))
             require_size(max(line_count * len(layout.names), characters / _CHARACTERS_A_CELL), max_cells)
         line_count += not ended
 
     padded = layout.separator == " " or any(f'{layout.separator} "' in line for line in lines)
-    grid = None if padded else _regular_grid(source, layout, encoding, missing, line_count)
-    return _irregular_grid(source, layout, encoding, missing) if grid is None else grid, layout
+    has_long_title = any(line.count('"') % 2 for line in lines[: layout.skipped])  # Arrow skips whole lines
+    measured = [
+        index
+        for index, name in enumerate(layout.names)
+        if name and name not in as_text and are_measurements(row[index] for row in layout.rows)
+    ]
+    attempts = [measured, []] if measured else [[]]
+    for numeric in [] if padded or has_long_title else attempts:
+        grid = _regular_grid(source, layout, encoding, missing, numeric)
+        if grid is not None and len(grid) == line_count - layout.skipped:  # or a cell holds a line break
+            return grid, layout
+
+    if has_hash:
+        with get_handle(opened(source), "r", encoding=encoding, compression="infer") as handles:
+            text = handles.handle.read()
+        if (bare := without_comments(text, layout, lines)) != text:
+            _log.warning("Lines that start with '# ' are skipped as comments.")
+            source, encoding = bare.encode(), "utf-8"
+    return _irregular_grid(source, layout, encoding, missing), layout
 
 
 def _regular_grid(
-    source: Source, layout: Layout, encoding: str, missing: list[str], line_count: int
+    source: Source, layout: Layout, encoding: str, missing: list[str], numeric: list[int]
 ) -> pd.DataFrame | None:
-    """The cells, if each line is one full row. Arrow reads such a file several times as fast as pandas."""
-    names = [str(index) for index in range(len(layout.names))]
+    """The cells, if each row is full and `numeric` columns hold only numbers. Arrow outruns pandas at it."""
+    columns = range(len(layout.names))
+    types = {str(index): pa.float64() if index in numeric else pa.large_string() for index in columns}
     options = (
-        csv.ReadOptions(column_names=names, encoding=encoding),
+        csv.ReadOptions(column_names=list(types), skip_rows=layout.skipped, encoding=encoding),
         csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
-        csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.large_string()),
-            null_values=missing,
-            strings_can_be_null=True,
-        ),
+        csv.ConvertOptions(column_types=types, null_values=missing, strings_can_be_null=True),
     )
-    with (
-        contextlib.suppress(pa.ArrowInvalid),
-        get_handle(opened(source), "rb", compression="infer", is_text=False) as handles,
-    ):
-        table = csv.read_csv(handles.handle, *options)
-        if table.num_rows == line_count:
-            return table.to_pandas().astype("str").rename(columns=int).iloc[layout.skipped :]
-    return None
+    try:
+        with get_handle(opened(source), "rb", compression="infer", is_text=False) as handles:
+            grid = csv.read_csv(handles.handle, *options).to_pandas(split_blocks=True)
+    except pa.ArrowInvalid:
+        return None
+    grid = grid.rename(columns=int).astype({index: "str" for index in columns if index not in numeric})
+    return grid.set_axis(grid.index + layout.skipped)
 
 
 def _irregular_grid(source: Source, layout: Layout, encoding: str, missing: list[str]) -> pd.DataFrame:

@@ -4,7 +4,8 @@ A column's spelling is decided from all its cells, so the order of the rows neve
 """
 
 import contextlib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tscm._util.errors import InputError
-from tscm._util.parallel import side_by_side
 
 _SPACE = " \xa0\u202f"
 _CURRENCY = f"[{_SPACE}]?[$€£¥%]?[{_SPACE}]?"
 _DECORATION = f"[$€£¥%'’){_SPACE}]"
 _SURE_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$"  # no group of thousands has such a length
 _GLANCE = 100  # cells that are tried first, which spares most columns a pass over the rest
+_MOST_LABELS = 30  # a column with more distinct fractions holds measurements, however they are padded
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -32,19 +33,32 @@ def _pattern(decimal: str, thousands: str) -> str:
 _NUMERAL = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
+def are_measurements(cells: Iterable[str]) -> bool:
+    """Whether some of a column's cells show that it is one of numbers with a decimal point."""
+    pointed = {cell for cell in cells if re.fullmatch(r"-?[0-9]*\.[0-9]+", cell)}
+    fractions = {cell for cell in pointed if float(cell) % 1}
+    return len(fractions) > _MOST_LABELS and any(re.search(_SURE_POINT, cell) for cell in pointed)
+
+
+def are_numerals(text: pd.Series) -> bool:
+    """Whether there are cells, and each spells a number."""
+    return len(text) > 0 and bool((_matches(text, _NUMERAL["."]) | _matches(text, _NUMERAL[","])).all())
+
+
 def with_numbers(
-    columns: Mapping[int, pd.Series], decimal: str | None, separator: str
+    columns: Mapping[int, tuple[pd.Series, np.ndarray]], decimal: str | None, separator: str, shown: set[str]
 ) -> dict[int, pd.Series]:
-    """Columns of text, with those that spell numbers as numbers.
+    """Each column's distinct cells, as numbers if they spell them. They are given with their counts.
 
     A cell such as 1,234 may have decimals or thousands. The rest of its column settles that, or else
-    `decimal`, the other columns, or the custom of files with this `separator`, in that order.
+    `decimal`, the marks that these or other columns have `shown`, or the custom of files with this
+    `separator`, in that order.
     """
-    spellings = side_by_side(_Spelling, columns.values())
-    evident = {spelling.mark for spelling in spellings if spelling.mark}
-    unclear = [cell for spelling in spellings for cell in spelling.unclear]
+    spellings = {index: _Spelling(*column) for index, column in columns.items()}
+    evident = shown | {spelling.mark for spelling in spellings.values() if spelling.mark}
+    unclear = [cell for spelling in spellings.values() for cell in spelling.unclear]
     mark = decimal or _table_mark(evident, unclear, separator)
-    return dict(zip(columns, side_by_side(lambda spelling: spelling.read(mark), spellings), strict=True))
+    return {index: spelling.read(mark) for index, spelling in spellings.items()}
 
 
 def _table_mark(evident: set[str], unclear: list[str], separator: str) -> str:
@@ -65,7 +79,7 @@ def _table_mark(evident: set[str], unclear: list[str], separator: str) -> str:
 class _Spelling:
     """What one column of text shows about its numbers."""
 
-    def __init__(self, text: pd.Series) -> None:
+    def __init__(self, text: pd.Series, counts: np.ndarray) -> None:
         self.text = text
         self.plain = _parsed(text)
         self.numeric = True  # whether most cells are numbers
@@ -77,15 +91,12 @@ class _Spelling:
         if self.plain is not None and _matches(text.iloc[:_GLANCE], _SURE_POINT).any():
             self.mark = "."
             return
-        counts = text.value_counts()
-        cells = counts.index.to_series()
-        with_point = counts[_matches(cells, _NUMERAL["."])]
-        with_comma = counts[_matches(cells, _NUMERAL[","])]
-        self.numeric = 2 * max(with_point.sum(), with_comma.sum()) > counts.sum()
-        if self.numeric and len(with_point) != len(with_comma):
-            self.mark = "." if len(with_point) > len(with_comma) else ","
+        with_point, with_comma = (_matches(text, _NUMERAL[mark]) for mark in ".,")
+        self.numeric = 2 * max(counts @ with_point, counts @ with_comma) > counts @ text.notna().to_numpy()
+        if self.numeric and with_point.sum() != with_comma.sum():
+            self.mark = "." if with_point.sum() > with_comma.sum() else ","
         elif self.numeric:
-            either = with_point.index.intersection(with_comma.index)
+            either = text[with_point & with_comma]
             self.unclear = [cell for mark in ".," for cell in either[either.str.contains(f"[{mark}]")][:1]]
 
     def read(self, decimal: str) -> pd.Series:
@@ -125,10 +136,9 @@ def _are_labels(text: pd.Series, numbers: pd.Series) -> bool:
     """Whether the numbers would lose what tells the cells apart, as with 02134, or 3.1 beside 3.10."""
     values = numbers.to_numpy()
     whole = values == np.floor(values)
-    if (text.str.startswith("0").to_numpy(bool) & whole & (values >= 1)).any():
-        return True
-    if numbers.dtype.kind == "i":
+    fractional = ~whole & ~np.isnan(values)
+    if fractional.sum() > _MOST_LABELS:
         return False
-    padded = text.str.endswith("0").to_numpy(bool)
-    fractions = values[padded & ~whole]
-    return fractions.size > 0 and bool(numbers[~padded].dropna().isin(fractions).any())
+    has_leading_zero = text.str.startswith("0").to_numpy(bool) & whole & (values >= 1)
+    is_padded = text.str.endswith("0").to_numpy(bool)
+    return bool(has_leading_zero.any() or np.isin(values[fractional & is_padded], values[~is_padded]).any())

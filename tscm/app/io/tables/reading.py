@@ -1,20 +1,21 @@
 """Tables from files, as people save them."""
 
 import logging
-import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from pandas.api.extensions import take
 
 from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
 from tscm._util.parallel import side_by_side
+from tscm.app.io.tables.asides import total_label, without_asides
 from tscm.app.io.tables.grids import Source, opened, require_size, sheet_grid, text_grid
 from tscm.app.io.tables.numerals import with_numbers
 from tscm.app.io.tables.sniffing import Layout
@@ -23,8 +24,6 @@ from tscm.data.cells import BOOLEANS, MISSING, as_frame
 
 MAX_CELLS = 50_000_000  # about 2 GB of memory while they are read
 _PADDING = " \t\xa0\0"
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_NOTE = re.compile(r" .*[^\W\d]|[^\W\d].* |^[`=_-]{3,}$")  # words, or a rule that closes the table
 _log = logging.getLogger(__name__)
 
 
@@ -75,7 +74,7 @@ def read_table(
             if suffix in EXCEL:
                 grid, layout = sheet_grid(source, suffix, header, sheet, max_cells)
             else:
-                grid, layout = text_grid(source, header, encoding, [*MISSING, *missing], max_cells)
+                grid, layout = text_grid(source, header, encoding, [*MISSING, *missing], text, max_cells)
             frame = _interpreted(grid, layout, missing, decimal, text)
         return as_frame(_blanked(frame, missing))
     except MemoryError:
@@ -121,41 +120,44 @@ def _interpreted(
     """The table that a grid of cells stands for."""
     if layout.title:
         _log.warning("The text above the header is skipped: %.60r.", " ".join(layout.title))
-    tidied = side_by_side(lambda cells: _tidied(cells, missing), [cells for _, cells in grid.items()])
-    grid = pd.concat(tidied, axis=1)
-    if all(cells.hasnans for cells in tidied):
+    if all(cells.hasnans for _, cells in grid.items()):
         grid = grid.dropna(how="all")
-    grid = _without_footer(_without_comments(grid))
-    names = _names(grid, layout)
+    grid = without_asides(grid)
+    names = _names(grid, layout, missing)
 
-    texts = {index: _text_of(grid[index]) for index in names}
-    if layout.separator:  # a text file, in which nothing has a type
-        texts = {index: _cleaned(text, _without_marks) for index, text in texts.items()}
-    numeric = {index: text for index, text in texts.items() if names[index] not in as_text}
-    read = {index: _with_booleans(x) for index, x in with_numbers(numeric, decimal, layout.separator).items()}
-    columns = {index: _replaced(grid[index], cells) for index, cells in (texts | read).items()}
+    # All work on text is done once for each distinct cell.
+    texts = {index: _text_of(grid[index]) for index in names if grid[index].dtype != float}
+    codes, distinct, numeric = {}, {}, {}
+    for index, (places, cells) in zip(texts, side_by_side(pd.factorize, texts.values()), strict=True):
+        tidy = _tidied(pd.Series(cells, dtype="str"), missing)
+        codes[index], distinct[index] = places, _without_marks(tidy) if layout.separator else tidy
+        if names[index] not in as_text:
+            numeric[index] = distinct[index], np.bincount(places + 1, minlength=1)[1:]
+    shown = {"."} if len(texts) < len(names) else set()
+    for index, cells in with_numbers(numeric, decimal, layout.separator, shown).items():
+        distinct[index] = _with_booleans(cells)
+
+    columns = {index: grid[index] for index in names}
+    for index, text in texts.items():
+        read = take(distinct[index].values, codes[index], allow_fill=True)
+        columns[index] = _replaced(grid[index], pd.Series(read, text.index, copy=False))
     frame = pd.DataFrame(columns, copy=False).infer_objects()
+    if all(cells.hasnans for _, cells in frame.items()):
+        frame = frame.dropna(how="all")
+    if (place := total_label(frame)) is not None:
+        label = grid.at[frame.index[-1], frame.columns[place]]
+        if not label.startswith("'"):  # `write_table` marks so a row that only looks like a total
+            _log.warning("The row under the table is skipped: %.60r.", label)
+            return _interpreted(
+                grid.drop(frame.index[-1]), replace(layout, title=[]), missing, decimal, as_text
+            )
     return frame.set_axis(list(names.values()), axis=1).reset_index(drop=True)
 
 
-def _tidied(cells: pd.Series, missing: list[str]) -> pd.Series:
-    """A column without padding, and with NaN for each spelling of a missing cell."""
-
-    def tidy(text: pd.Series) -> pd.Series:
-        text = text.str.strip(_PADDING)
-        return text.mask(text.isin([*MISSING, *missing]))
-
-    return _cleaned(cells, tidy) if cells.dtype == "str" else _replaced(cells, tidy(_text_of(cells)))
-
-
-def _cleaned(text: pd.Series, clean: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """`clean(text)`, for a cleaning of padding or marks, which two quick looks spare most columns."""
-    content = pa.table({"text": text})["text"].combine_chunks().buffers()[-1]
-    # Spaces, ' and * come first in ASCII, and the bytes of any other alphabet are negative.
-    if np.frombuffer(content or b"", np.int8).min(initial=127) > ord("*"):
-        return text
-    distinct = pd.Series(text.unique())
-    return text if clean(distinct).equals(distinct) else clean(text)
+def _tidied(text: pd.Series, missing: list[str]) -> pd.Series:
+    """Text without padding, and with NaN for each spelling of a missing cell."""
+    text = text.str.strip(_PADDING)
+    return text.mask(text.isin([*MISSING, *missing]))
 
 
 def _text_of(cells: pd.Series) -> pd.Series:
@@ -189,38 +191,11 @@ def _with_booleans(cells: pd.Series) -> pd.Series:
     return booleans if booleans.count() == cells.count() else cells
 
 
-def _without_comments(grid: pd.DataFrame) -> pd.DataFrame:
-    """Drop the few rows that start with "# ", unless that text recurs, as a level would."""
-    first = _text_of(grid.iloc[:, 0])
-    comments = first[first.str.startswith("# ")].drop_duplicates(keep=False)
-    if comments.empty or 2 * len(comments) >= len(grid):
-        return grid
-    _log.warning("Comments among the rows are skipped, such as %.60r.", comments.iloc[0])
-    return grid.drop(index=comments.index)
-
-
-def _without_footer(grid: pd.DataFrame) -> pd.DataFrame:
-    """Drop the last rows if they hold a total, or a note whose text is no value of its column."""
-    for _ in range(min(5, len(grid) - 2)):
-        last = grid.iloc[-1].dropna()
-        if last.empty or not isinstance(text := last.iloc[0], str):
-            break
-        alone = len(last) == 1 < grid.shape[1]
-        if (
-            not ((alone and _NOTE.search(text)) or _TOTAL.fullmatch(text))
-            or grid[last.index[0]].eq(text).sum() > 1
-        ):
-            break
-        _log.warning("The row under the table is skipped: %.60r.", text)
-        grid = grid.iloc[:-1]
-    return grid
-
-
-def _names(grid: pd.DataFrame, layout: Layout) -> dict[int, str]:
+def _names(grid: pd.DataFrame, layout: Layout, missing: list[str]) -> dict[int, str]:
     """The name of each column that has one. Any other must be empty, or the first, which labels the rows."""
     names = pd.Series(layout.names, grid.columns, dtype="str")
     for index in names.index[names == ""]:
-        filled = grid[index].dropna()
+        filled = _tidied(grid[index].dropna().astype("str"), missing).dropna()
         if filled.empty:
             continue
         if index == grid.columns[0]:

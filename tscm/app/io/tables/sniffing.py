@@ -59,6 +59,20 @@ def locate_header(records: Records, header: int | None, separator: str = "") -> 
     return Layout(separator, header_row, title, names, rows)
 
 
+def without_comments(text: str, layout: Layout, first_lines: Sequence[str]) -> str:
+    """The text with its comments emptied: lines that start with "# " and do not have the fields of a row."""
+    rows = [record for record in _records(first_lines, layout.separator) if _is_content(record)]
+    widths = Counter(map(len, rows[-len(layout.rows) :])).most_common(1)
+    width = widths[0][0] if widths else len(layout.names)
+
+    def kept(match: re.Match[str]) -> str:
+        if match[0].startswith('"') or len(_records([match[0]], layout.separator)[0]) == width:
+            return match[0]
+        return ""
+
+    return re.sub(rf"{_QUOTED.pattern}|(?<=[\r\n])# [^\r\n]*", kept, text)
+
+
 def _records(lines: Sequence[str], separator: str) -> list[list[str]]:
     if separator == " ":
         lines = [line.strip() for line in lines]

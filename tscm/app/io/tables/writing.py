@@ -18,6 +18,7 @@ from pandas.io.common import get_handle
 from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing
 from tscm._util.text import printable
+from tscm.app.io.tables.asides import TOTAL, total_label
 from tscm.app.io.tables.grids import RETURN
 from tscm.data.cells import as_frame
 
@@ -83,12 +84,14 @@ def without_guard(text: pd.Series) -> pd.Series:
     """Text as it was before `write_table` guarded it."""
     if not text.str.startswith("'").any():
         return text
-    return text.str.replace(f"^'{_MISREAD}", r"\1", regex=True)
+    return text.str.replace(f"^'({_MISREAD}|'*{TOTAL}$)", r"\1", regex=True)
 
 
 def _guard(cell: Any) -> Any:
     """A cell, with an apostrophe before text that would be taken for something else."""
-    misread = isinstance(cell, str) and re.match(_MISREAD, cell) and not _HARMLESS.fullmatch(cell)
+    misread = (
+        isinstance(cell, str) and re.match(f"{_MISREAD}|'+{TOTAL}$", cell) and not _HARMLESS.fullmatch(cell)
+    )
     return f"'{cell}" if misread else cell
 
 
@@ -100,13 +103,16 @@ def _for_terminal(frame: pd.DataFrame) -> pd.DataFrame:
 def _write_text(pieces: Iterable[pd.DataFrame], file: IO[str], separator: str) -> None:
     for number, frame in enumerate(pieces):
         frame = frame.rename(columns=lambda name: name if str(name).startswith("#") else _guard(name))
-        texts = set(map(str, frame.columns))
+        texts, place = set(map(str, frame.columns)), total_label(frame)
         for name, column in frame.items():
             if column.dtype.kind in "OU":
                 distinct = {cell for cell in column.unique() if isinstance(cell, str)}
                 texts |= distinct
                 if any(_guard(cell) != cell for cell in distinct):
                     frame[name] = column.astype(object).map(_guard)
+        if place is not None:  # the last row is data, though it looks like a total
+            labels = frame.iloc[:, place].tolist()
+            frame.isetitem(place, [*labels[:-1], f"'{labels[-1]}"])
         # Python leaves these bare, though a reader may take them for the end of a row or of a cell.
         breaks = re.compile(r"[\r\t;|]" if frame.shape[1] > 1 else r"[\r\t;|, ]")
         quoting = csv.QUOTE_NONNUMERIC if any(map(breaks.search, texts)) else csv.QUOTE_MINIMAL
