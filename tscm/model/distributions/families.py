@@ -44,6 +44,14 @@ def support_ends(law: dist.Distribution) -> tuple[Numbers, Numbers]:
     return getattr(law.support, "lower_bound", -jnp.inf), getattr(law.support, "upper_bound", jnp.inf)
 
 
+def count_mean_name(law: dist.Distribution) -> str | None:
+    """The parameter that may be 0, which makes a count 0 for certain, although NumPyro calls it positive."""
+    base = law.base_dist if isinstance(law, ZeroInflatedProbs) else law
+    if isinstance(base, dist.Poisson):
+        return "rate"
+    return "mean" if isinstance(base, dist.NegativeBinomial2) else None
+
+
 def tails(law: Any, x: Array) -> Tails:
     """The masses at or below `x`, and above it."""
     if hasattr(law, "tails"):

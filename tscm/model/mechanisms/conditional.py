@@ -14,19 +14,20 @@ from numpyro.distributions import constraints
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
-from tscm.model.distributions.families import support_ends
+from tscm.model.distributions.families import count_mean_name, support_ends
 from tscm.model.distributions.law import Guarded
 from tscm.model.distributions.tails import just_below, log_tails, mixed, point_masses, quantile
 from tscm.model.mechanisms.choices import known_outputs
 from tscm.model.mechanisms.digits import require_digits
 from tscm.model.mechanisms.protocol import Values
 from tscm.model.parts.description import Description
-from tscm.model.parts.leaves import as_leaf, parents_of
-from tscm.model.parts.nodes import assign, node, show, static, traced
+from tscm.model.parts.leaves import Constant, as_leaf, parents_of
+from tscm.model.parts.nodes import Numbers, assign, node, show, static, traced
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.steps import Role, Scales
 
 _VECTOR_FAMILIES = dist.Categorical, dist.CategoricalProbs, dist.CategoricalLogits, dist.OrderedLogistic
+_NEAR_ZERO = 1e-12  # stands in for a count's mean of 0, at which NumPyro's gradients are NaN
 
 
 class KeepsQuantile:
@@ -59,6 +60,21 @@ class _Traits(NamedTuple):
     bounds: Bounds
     roles: tuple[Role, ...]  # of each leaf
     has_mass_at_zero: bool
+    integers: frozenset[str]  # the parameters that are whole numbers
+    count_mean: str | None  # the parameter that may be 0, though it is otherwise positive
+
+
+class _Count(Guarded):
+    """A count that is 0 for certain in the rows where its mean is 0."""
+
+    pytree_data_fields = ("is_zero",)
+
+    def __init__(self, inner: dist.Distribution, valid: Array | None, is_zero: Array) -> None:
+        self.is_zero = is_zero
+        super().__init__(inner, valid)
+
+    def log_prob(self, value: Numbers) -> Array:
+        return jnp.where(self.is_zero & (value != 0), -jnp.inf, super().log_prob(value))
 
 
 @node
@@ -70,7 +86,8 @@ class Conditional(KeepsQuantile):
     Args:
         distribution: A class of distributions of one number, or a function that returns one.
         **parameters: Its arguments by name. Each is a number, a leaf or a partition. Wrap a leaf in `Exp`
-            where it must be positive, and in `Sigmoid` where it must be a share.
+            where it must be positive, and in `Sigmoid` where it must be a share. One that is a whole number,
+            such as `total_count`, is rounded and is never fitted.
 
     Examples:
         >>> import numpyro.distributions as dist
@@ -127,7 +144,8 @@ class Conditional(KeepsQuantile):
         bounds = Bounds(*(None if traced(end) or np.isinf(end) else number(end) for end in ends))
         roles = tuple(_role(law.arg_constraints.get(name)) for name in self.names)
         kind: Kind = "discrete" if law.is_discrete else "continuous"
-        return _Traits(kind, bounds, roles, bool(point_masses(law).shape[-1]))
+        integers = frozenset(_integer_parameters(law)).intersection(self.names)
+        return _Traits(kind, bounds, roles, bool(point_masses(law).shape[-1]), integers, count_mean_name(law))
 
     @property
     def _title(self) -> str:
@@ -150,6 +168,39 @@ class Conditional(KeepsQuantile):
     def parents(self) -> tuple[Name, ...]:
         return parents_of(self.leaves)
 
+    @property
+    def rounded_parents(self) -> tuple[Name, ...]:
+        """The parents of the parameters that are whole numbers. The law jumps as they move."""
+        return parents_of([self.parameters[name] for name in self.names if name in self.traits.integers])
+
+    @property
+    def may_leave_range(self) -> bool:
+        """Whether some values of the parents could give parameters that the family does not allow."""
+        is_constant = all(isinstance(leaf, Constant) for leaf in self.leaves)
+        return not is_constant and bool(self._unsafe or self._has_ends)
+
+    @property
+    def _unsafe(self) -> list[str]:
+        """The parameters that have a range, and no link that keeps them in it."""
+        return [
+            name
+            for name, leaf, role in zip(self.names, self.leaves, self.traits.roles, strict=True)
+            if (role in ("positive", "share") or name in (self.traits.count_mean, "total_count"))
+            and getattr(leaf, "role", None) not in (("share",) if role == "share" else ("positive", "share"))
+        ]
+
+    @property
+    def _has_ends(self) -> bool:
+        return {"low", "high"} <= set(self.parameters) and not {"low", "high"}.isdisjoint(self.names)
+
+    def _in_range(self, name: str, value: Any) -> Any:
+        role = self.traits.roles[self.names.index(name)]
+        if name == self.traits.count_mean or (name == "total_count" and name in self.traits.integers):
+            return value >= 0
+        if role == "share":
+            return (value >= 0) & (value <= 1)
+        return value > 0 if role == "positive" else value > -np.inf
+
     def check(self, columns: Mapping[Name, Column]) -> None:
         for name, value in self.settings:
             if value % 1:
@@ -158,8 +209,8 @@ class Conditional(KeepsQuantile):
             for _, outputs, value in known_outputs(leaf):
                 if outputs:
                     raise InputError(f"`{name}` must be a number, not a vector of {outputs[0]}.")
-                if value is not None and not np.all(_in_range(value, role)):
-                    allowed = "positive" if role == "positive" else "from 0 to 1"
+                if value is not None and name in self._unsafe and not np.all(self._in_range(name, value)):
+                    allowed = "from 0 to 1" if role == "share" else "positive"
                     raise InputError(f"`{name}` must be {allowed}, not {show(value.ravel())}.")
 
     def check_digits(self) -> None:
@@ -169,13 +220,23 @@ class Conditional(KeepsQuantile):
     def distribution(self, parents: Values) -> Guarded:
         parents = Parents.of(parents)
         values = {name: parents.read(leaf) for name, leaf in zip(self.names, self.leaves, strict=True)}
-        valid = None
-        for (name, value), leaf, role in zip(values.items(), self.leaves, self.traits.roles, strict=True):
-            if role in ("positive", "share") and getattr(leaf, "role", None) != role:
-                in_range = _in_range(value, role)
-                valid = in_range if valid is None else valid & in_range
-                values[name] = jnp.where(in_range, value, jnp.nan)
-        return Guarded(self._built(values), valid)
+        for name in self.traits.integers:
+            values[name] = jnp.rint(values[name]).astype(int)
+
+        checks = []
+        for name in self._unsafe:
+            checks.append(self._in_range(name, values[name]))
+            values[name] = jnp.where(checks[-1], values[name], 0 if name in self.traits.integers else jnp.nan)
+        if self._has_ends:
+            ends = dict(self.settings) | values
+            checks.append(ends["low"] <= ends["high"])
+        valid = jnp.stack(checks).all(axis=0) if checks else None
+
+        if (mean := self.traits.count_mean) is None or mean not in self._unsafe:
+            return Guarded(self._built(values), valid)
+        is_zero = values[mean] == 0
+        values[mean] += _NEAR_ZERO * is_zero
+        return _Count(self._built(values), valid, is_zero)
 
     def exact_values(self) -> np.ndarray:
         return np.zeros(1 if self.traits.has_mass_at_zero else 0)
@@ -188,7 +249,10 @@ class Conditional(KeepsQuantile):
         ):
             located = name in ("loc", "low", "high") and self.bounds.low is None
             in_units = located or name == "mean" or (name == "rate" and self.kind == "discrete")
-            leaves.append(scales.moved(leaf, change, role, scales.output if in_units else 1.0))
+            is_held = name in self.traits.integers
+            leaves.append(
+                leaf if is_held else scales.moved(leaf, change, role, scales.output if in_units else 1.0)
+            )
         return {"leaves": tuple(leaves)}
 
     def arguments(self) -> dict[str, Any]:
@@ -220,9 +284,3 @@ def _role(constraint: Any) -> Role:
     ends = getattr(constraint, "lower_bound", None), getattr(constraint, "upper_bound", None)
     roles: dict[Any, Role] = {(0, None): "positive", (0, 1): "share"}
     return roles.get(ends, "number")
-
-
-def _in_range(value: Any, role: Role) -> Any:
-    if role == "positive":
-        return value > 0
-    return (value >= 0) & (value <= 1) if role == "share" else True

@@ -13,6 +13,8 @@ from tscm._util.errors import InputError, whole_number, whole_seed
 from tscm.data.columns import Column, Name
 from tscm.model.graph import require_acyclic
 from tscm.model.network import Network
+from tscm.model.queries.effects import outcome_column
+from tscm.model.queries.validity import require_defined
 from tscm.model.runtime.blocks import LocalModel
 from tscm.model.runtime.keys import SAMPLE
 
@@ -57,12 +59,8 @@ def attribute_shift(
         raise InputError(
             "attribute_shift compares two models. Make one of each table with tscm.fit(table, graph)."
         )
-    for column in (model.column(outcome, "The outcome") for model in models):
-        if column.is_categorical != (level is not None):
-            raise InputError(
-                f"{outcome!r} is {column.kind}. Pass `level` for a categorical outcome, and only then."
-            )
-    if level is not None and not any(level in model.column(outcome).levels for model in models):
+    columns = [outcome_column(model, outcome, level) for model in models]
+    if level is not None and not any(level in column.levels for column in columns):
         raise InputError(f"{outcome!r} has no level {level!r} in either model.")
     graph = nx.compose(before.graph, after.graph)
     require_acyclic(graph, "The union of the two models' graphs")
@@ -78,7 +76,9 @@ def attribute_shift(
     def draw(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
         model = after if name in swapped else before
         parents = {p: _recoded(*simulate(p, swapped), model.column(p)) for p in model[name].parents}
-        return model.column(name), LocalModel(model, name).draw(parents, draws, (seed, SAMPLE))
+        values = LocalModel(model, name).draw(parents, draws, (seed, SAMPLE))
+        require_defined(model, {**parents, name: values}, [name])
+        return model.column(name), values
 
     simulate_once = lru_cache(maxsize=8 * len(players))(draw)
 

@@ -12,12 +12,12 @@ import numpy as np
 from jax import Array
 
 from tscm._util.errors import InputError, whole_number, whole_seed
-from tscm.data.columns import Name
+from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of, encode_value
 from tscm.model.graph import Edge
 from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers, namespace, static, traced
-from tscm.model.queries import gradients, ranges
+from tscm.model.queries import gradients, ranges, validity
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.conditioning.rows import REPLICATES, Units, units_given
 from tscm.model.queries.counterfactuals import InBlocks, InJax, Intervention, Values, rerun
@@ -115,7 +115,9 @@ class Question:
             raise InputError(f"{name!r} cannot be a mediator, as it is the outcome or is intervened on.")
         values, sets = Evidence.of(model, given)
         evidence = [*values.values()], [*sets.values()], tuple(values), tuple(sets)
-        return cls(model, (first, second), *evidence, outcome, level_code(model, outcome, level), mediators)
+        column = outcome_column(model, outcome, level)
+        code = None if level is None else encode_value(column, level)
+        return cls(model, (first, second), *evidence, outcome, code, mediators)
 
     @property
     def evidence(self) -> Evidence:
@@ -130,6 +132,10 @@ class Question:
     def causes(self) -> set[Name]:
         """The outcome and its ancestors in any world."""
         return {self.outcome, *nx.ancestors(self.graph, self.outcome)}
+
+    def causes_in(self, world: Network) -> set[Name]:
+        """The outcome and its ancestors in one world."""
+        return set(world.with_ancestors([self.outcome]))
 
     @property
     def affected(self) -> set[Name]:
@@ -149,13 +155,14 @@ class Question:
         )
 
 
-def level_code(model: Network, outcome: Name, level: Hashable) -> float | None:
+def outcome_column(model: Network, outcome: Name, level: Hashable) -> Column:
+    """The outcome's column, which must be categorical exactly if a level is asked for."""
     column = model.column(outcome, "The outcome")
     if column.is_categorical != (level is not None):
         raise InputError(
             f"{outcome!r} is {column.kind}. Pass `level` for a categorical outcome, and only then."
         )
-    return None if level is None else encode_value(column, level)
+    return column
 
 
 class _Arm(NamedTuple):
@@ -247,6 +254,8 @@ def _arms_in_blocks(question: Question, units: Units, simulation: InBlocks) -> l
     simulation.in_order(question.model, draw, simulated)
     causes_only = {name: facts[name] for name in causes}
     worlds = _worlds(question, causes_only, simulation, set() if question.joins_worlds else simulated)
+    for values, arm in zip(worlds, [*question.arms, question.arms[0]], strict=False):
+        validity.require_defined(arm.world, values, question.causes_in(arm.world))
     weights = np.full(simulation.rows, 1 / simulation.rows)
     return [_Arm.of(question, {**facts, **values}, weights) for values in worlds]
 
@@ -266,7 +275,10 @@ def _contrasts_in_jax(question: Question, key: Array, draws: int) -> list[tuple[
         for values, arm in zip(worlds, [*question.arms, question.arms[0]], strict=False):
             jumps = gradients.jumping(arm.world, causes) | gradients.cut_on(arm.world, causes)
             zeros = gradients.refusals(arm.world, values, jumps & question.affected)
-            arms.append(_Arm.of(question, {**facts, **values}, weights, refusal + zeros[question.outcome]))
+            cuts = gradients.threshold_refusal(arm.world, question.causes_in(arm.world), ())
+            arms.append(
+                _Arm.of(question, {**facts, **values}, weights, refusal + cuts + zeros[question.outcome])
+            )
     return [_contrast(question, *pair) for pair in _pairs(arms)]
 
 
@@ -278,7 +290,9 @@ def _weighted(
     names = question.causes | model.with_ancestors(evidence.names)
     jumps = gradients.jumping(model, names) | gradients.cut_on(model, names) | set(evidence.sets)
     values: dict[Name, Array] = {}
-    log_weights, refusal = jnp.zeros(simulation.shape), jnp.zeros(())
+    log_weights = jnp.zeros(simulation.shape)
+    bearing = question.causes_in(model) | model.with_ancestors(evidence.names)
+    refusal = gradients.threshold_refusal(model, bearing, evidence.values)
     for name in (name for name in model.order if name in names):
         law = programs.law(model, name, programs.parents_for(model, name, values, simulation.shape))
         if name in evidence.values:
@@ -286,7 +300,10 @@ def _weighted(
             log_weights += law.log_prob(values[name])
             continue
         values[name] = simulation.draw(model, name, values, EVIDENCE)
+        if name in bearing:
+            refusal += validity.undefined(model, name, values)
         if name in evidence.sets:
+            refusal += gradients.refusal(name, evidence.sets[name])
             log_weights += jnp.where(evidence.sets[name].distance(values[name]) > 0, -jnp.inf, 0)
         if name in jumps and by_score and gradients.has_score(model[name], law):
             values[name] = jax.lax.stop_gradient(values[name])
