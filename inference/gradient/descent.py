@@ -25,6 +25,7 @@ _FEWEST_FOR_A_START = 20  # complete rows; a fit to fewer could collapse onto th
 _FAR = 4.0  # standard deviations, or factors of e, from a parameter's start
 _GAIN = 0.005  # nats a row, below which a fit counts as settled
 _SETTLING_RUNS, _SETTLING_STEPS = 10, 40
+_RETREATS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.5)  # shares of the way back to the start
 _LBFGS = optax.lbfgs()
 
 
@@ -118,22 +119,42 @@ def _fit(
     written, columns = model[name], tuple(map(model.column, values))
     table, moments = typed(columns, values.values()), runs.moments_of([*values.values()])
     step, losses = runs.no_step(written), []
+    before = LocalModel(model, name, written).score(values).mean()
+    if not np.isfinite(before):
+        raise InputError(
+            f"The likelihood of {name!r} is not finite at step 0. "
+            "Check that its mechanism can give every value in the table."
+        )
     # The leaves settle first, or the one that learns fastest would take every row.
     for blurs in [None, plan.blurs, None] if cuts and runs.cut_parents(written) else [None]:
         with about(name):
             result = _descend(plan, columns, written, table, moments, stream(seed), step, blurs)
         step, fitted, history = jax.device_get(result)
         losses.append(history)
-        if not np.isfinite(history).all():
-            raise InputError(
-                f"The likelihood of {name!r} is not finite at step {np.isfinite(history).argmin()}. "
-                "Check that its mechanism can give every value in the table, or lower the learning rate."
-            )
+    if not np.isfinite(losses[0]).any():
+        raise InputError(
+            f"The gradient of the likelihood of {name!r} is not finite. Start from other values."
+        )
+    fitted, after = _possible(model, name, values, written, fitted)
     if plan.optimizer is runs.adam(plan.steps) and _is_unsettled(step, history):
-        fitted = _settled(model, name, values, fitted)
-    fitted = runs.keeping_digits(written, fitted)
-    before, after = (LocalModel(model, name, m).score(values).mean() for m in (written, fitted))
-    return fitted if after > before else written, np.concatenate(losses)
+        fitted, after = _settled(model, name, values, fitted, after)
+    return runs.keeping_digits(written, fitted) if after > before else written, np.concatenate(losses)
+
+
+def _possible(model: TSCM, name: Name, values: Rows, start: Any, fitted: Any) -> tuple[Any, float]:
+    """`fitted` and its mean score, drawn back towards `start` if it cannot give every row."""
+    arrays, structure = jax.tree.flatten(fitted)
+    pairs = list(zip(jax.tree.leaves(start), arrays, strict=True))
+    mechanism, score = fitted, LocalModel(model, name, fitted).score(values).mean()
+    for share in _RETREATS:
+        if np.isfinite(score):
+            break
+        between = [
+            np.where(old == new, new, share * old + (1 - share) * new).astype(new.dtype) for old, new in pairs
+        ]
+        mechanism = jax.tree.unflatten(structure, between)
+        score = LocalModel(model, name, mechanism).score(values).mean()
+    return mechanism, score
 
 
 def _is_unsettled(step: Any, history: np.ndarray) -> bool:
@@ -143,11 +164,10 @@ def _is_unsettled(step: Any, history: np.ndarray) -> bool:
     return bool(travel > _FAR or (last.size and earlier.mean() - last.mean() > _GAIN))
 
 
-def _settled(model: TSCM, name: Name, values: Rows, mechanism: Any) -> Any:
-    """The mechanism after runs of L-BFGS on all rows, which finds for itself how long a step should be."""
+def _settled(model: TSCM, name: Name, values: Rows, mechanism: Any, best: float) -> tuple[Any, float]:
+    """The mechanism and its mean score after runs of L-BFGS on all rows, which finds its own step length."""
     columns, plan = tuple(map(model.column, values)), runs.Plan(_LBFGS, _SETTLING_STEPS, len(values[name]))
     table, moments = typed(columns, values.values()), runs.moments_of([*values.values()])
-    best = LocalModel(model, name, mechanism).score(values).mean()
     for _ in range(_SETTLING_RUNS):
         result = _descend(plan, columns, mechanism, table, moments, stream(0), runs.no_step(mechanism), None)
         further = jax.device_get(result[1])
@@ -156,7 +176,7 @@ def _settled(model: TSCM, name: Name, values: Rows, mechanism: Any) -> Any:
             mechanism, best = further, best + gain
         if not gain > _GAIN:
             break
-    return mechanism
+    return mechanism, best
 
 
 @partial(small_program, static_argnums=(0, 1))
@@ -179,7 +199,7 @@ def _descend(
             chosen = jax.random.randint(key, (plan.batch_size,), 0, len(own))
             own, *others = (x[chosen] for x in table)
         parents = runs.blurred(Parents.typed(columns[1:], others, own.shape), blur, scales.spreads)
-        return -moved(written, step, scales).distribution(parents).log_prob(own).mean()
+        return runs.penalised_loss(moved(written, step, scales).distribution(parents), own, scales.output)
 
     turns = jax.random.split(typed_key(key), plan.steps), blurs
     (step, _), history = runs.descend(plan, loss, (step, plan.optimizer.init(step)), turns)

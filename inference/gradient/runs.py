@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 
 from tscm.data.columns import Column, Name
-from tscm.model.parts.nodes import walk
+from tscm.model.distributions.families import support_ends
+from tscm.model.parts.nodes import traced, walk
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.partitions import Partition
 from tscm.model.parts.steps import Scales
 
 _BLUR = (0.3, 2e-4)  # the first and last width of a soft cut, in standard deviations of its parent
+_PENALTY = 3.0  # times the least slope that holds the data inside a support
+_MARGIN = 1e-6  # relative: a few roundings of 32 bits
 
 Moments = Annotated[Any, "2 columns"]
 """The mean and the standard deviation of each column."""
@@ -45,20 +49,51 @@ def adam(steps: int) -> optax.GradientTransformation:
 def descend(
     plan: Plan, loss: Callable[[Any, Any], Array], state: tuple[Any, Any], turns: Any
 ) -> tuple[Any, Array]:
-    """Take a step for each of `turns` on `loss(step, turn)`, from a step and the optimiser's memory."""
+    """Take a step for each of `turns` on `loss(step, turn)`, from a step and the optimiser's memory.
+
+    A step to where the loss or its slope is not finite is rejected, and half of it is tried next. The losses
+    are those of the last accepted step, and are NaN until there is one.
+    """
     optimizer = optax.with_extra_args_support(plan.optimizer)
 
-    def update(state: tuple[Any, Any], turn: Any) -> tuple[Any, Array]:
-        step, memory = state
+    def update(carry: tuple[Any, Any, Array], turn: Any) -> tuple[Any, Array]:
+        (step, memory), accepted, accepted_loss = carry
 
         def loss_now(step: Any) -> Array:
             return loss(step, turn)
 
         value, slope = jax.value_and_grad(loss_now)(step)
-        change, memory = optimizer.update(slope, memory, step, value=value, grad=slope, value_fn=loss_now)
-        return (optax.apply_updates(step, change), memory), value
+        change, later = optimizer.update(slope, memory, step, value=value, grad=slope, value_fn=loss_now)
+        onward = (optax.apply_updates(step, change), later), (step, memory), value
+        halfway = jax.tree.map(lambda a, b: jnp.where(jnp.isfinite(b), (a + b) / 2, a), accepted[0], step)
+        back = (halfway, memory), accepted, accepted_loss
+        is_finite = jnp.isfinite(value + sum(x.sum() for x in jax.tree.leaves(slope)))
+        carry = jax.tree.map(partial(jnp.where, is_finite), onward, back)
+        return carry, carry[2]
 
-    return jax.lax.scan(update, state, turns)
+    turns = jax.tree.map(lambda x: jnp.concatenate([x, x[-1:]]), turns)  # one more judges the last step
+    (_, accepted, _), losses = jax.lax.scan(update, (state, state, jnp.full((), jnp.nan)), turns)
+    return accepted, losses[:-1]
+
+
+def penalised_loss(law: Any, values: Array, spread: Any) -> Array:
+    """The mean negative log-likelihood, with a penalty in the place of infinity beyond a moving support.
+
+    The likeliest ends of a uniform or a Pareto law touch the data, where rejected steps would halt all other
+    parameters too. So a row beyond an end is scored just inside it, and the farthest one adds an exact
+    penalty (Nocedal and Wright, 2006, section 17.2). Its slope must pass the pull on the end, which is the
+    density there.
+    """
+    low, high = support_ends(law)
+    if law.is_discrete or not traced(low, high):
+        return -law.log_prob(values).mean()
+    excess = values - jnp.clip(values, low, high)
+    margin = _MARGIN * jnp.sign(excess) * (jnp.abs(values) + jnp.abs(excess))
+    scores = law.log_prob(values - excess - jax.lax.stop_gradient(margin))
+    density = jax.lax.stop_gradient(
+        jnp.maximum(jnp.exp(jnp.where(excess == 0, -jnp.inf, scores)), 1 / spread)
+    )
+    return -scores.mean() + _PENALTY * ((density * excess).max().clip(0) + (-density * excess).max().clip(0))
 
 
 def no_step(mechanisms: Any) -> Any:

@@ -72,3 +72,29 @@ def test_the_cuts_of_an_ordered_scale_are_recovered():
     assert (*(scale.cuts - scale.mean.intercept), scale.mean.weights["x"]) == pytest.approx(
         (-1, 2, 1), abs=0.25
     )
+
+
+def test_a_number_of_trials_is_rounded_and_held():
+    wins = Conditional(dist.Binomial, total_count=Linear({"n": 1.0}), probs=0.5)
+    model = TSCM({"n": Conditional(dist.Poisson, rate=4.0), "wins": wins})
+    truth = Conditional(dist.Binomial, total_count=lambda n: n, probs=0.3)
+    table = TSCM({**model.mechanisms, "wins": truth}).sample(500)
+    found = tscm.optimize(model, table, variables=["wins"]).model["wins"].parameters
+    assert found["probs"].value == pytest.approx(table["wins"].sum() / table["n"].sum(), abs=1e-3)
+    assert found["total_count"].weights == {"n": 1.0}
+
+
+def test_the_ends_of_a_support_close_in_on_the_data():
+    y = 2 + 3 * stats.norm.cdf(NOISE)
+    found = fitted(Conditional(dist.Uniform, low=0.0, high=10.0), y).parameters
+    assert (found["low"].value, found["high"].value) == pytest.approx((y.min(), y.max()), abs=0.01)
+    y = 2 * stats.norm.cdf(NOISE) ** (-1 / 3)
+    found = fitted(Conditional(dist.Pareto, scale=0.5, alpha=1.0), y).parameters
+    best = y.min(), 1 / np.log(y / y.min()).mean()
+    assert (found["scale"].value, found["alpha"].value) == pytest.approx(best, rel=0.01)
+
+
+def test_a_step_out_of_a_parameters_range_is_taken_back():
+    y = np.random.default_rng(3).poisson(0.05, len(X))
+    rate = fitted(Conditional(dist.Poisson, rate=Linear({}, 1.0)), y).parameters["rate"]
+    assert rate.intercept == pytest.approx(y.mean(), rel=0.02)
