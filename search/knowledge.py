@@ -14,6 +14,7 @@ from pandas.api.types import is_hashable, is_list_like
 
 from tscm._util.errors import InputError, unknown_name, whole_number
 from tscm.data.columns import Name
+from tscm.data.series.names import present
 from tscm.data.table import Table
 from tscm.model.graph import Edge, require_acyclic
 from tscm.search.tetrad_knowledge import read_knowledge
@@ -33,7 +34,7 @@ class Knowledge:
     """Facts that a discovered graph must agree with. A contradiction among them is an error.
 
     In a series, tiers and forbidden edges hold at every lag, and a required edge is within one step. To speak
-    of one lag, name the cause as in `("dose[t-1]", "pain")`.
+    of one lag, name the cause as in `("dose[t-1]", "pain")`, or `"dose[t]"` for the same step.
 
     Args:
         tiers: Lists of names, earliest first. No variable causes one in an earlier tier.
@@ -100,21 +101,18 @@ class Knowledge:
         self._check_names(table)
         position = {name: index for index, name in enumerate(table.names)}
         tier_of = self._tier_of()
-        # What is said of a variable holds for its lagged copies. Context that users never see is free.
-        hidden = set(table.hidden)
-        subjects = [table.source_of(name) if name not in hidden else object() for name in position]
-        tier = np.array([tier_of.get(name, np.nan) for name in subjects])
+        spellings = [_spellings(table, name) for name in position]
+        tier = np.array([next((tier_of[x] for x in own if x in tier_of), np.nan) for own in spellings])
         allowed = ~(tier[:, None] > tier) & ~np.eye(len(position), dtype=bool)
         dates = np.array([name in table.roots for name in position], bool)
         allowed[np.ix_(~dates, dates)] = False  # only another date can set a date
         allowed[:, [name in table.context for name in position]] = False  # nothing points into the past
         places = defaultdict(list)
-        for index, names in enumerate(zip(position, subjects, strict=True)):
-            for name in set(names):
+        for index, own in enumerate(spellings):
+            for name in own:
                 places[name].append(index)
         for cause, effect in self.forbidden:
-            if effect in position:
-                allowed[places[cause], position[effect]] = False
+            allowed[np.ix_(places[cause], places[effect])] = False
         required = np.zeros_like(allowed)
         for cause, effect in self.required:
             required[position[cause], position[effect]] = True
@@ -153,7 +151,7 @@ class Knowledge:
             *((f"The required edge {a!r} -> {b!r}", (a, b)) for a, b in self.required),
             *((f"The forbidden edge {a!r} -> {b!r}", (a, b)) for a, b in self.forbidden),
         ]
-        known = set(table.all_names)
+        known = {*table.all_names, *(map(present, table.all_names) if table.context else ())}
         for entry, names in entries:
             for name in names:
                 if name not in known:
@@ -164,11 +162,22 @@ class Knowledge:
                     f"The required edge {cause!r} -> {effect!r} points into the past or the time."
                 )
             for name in (cause, effect):
+                if name not in table.all_names:
+                    raise InputError(
+                        f"A required edge lies within one step already, so drop the [t] of {name!r}."
+                    )
                 if name in table.set_aside:
                     raise InputError(
                         f"The required edge {cause!r} -> {effect!r} needs column {name!r}, "
                         f"which is set aside: {table.set_aside[name]}."
                     )
+
+
+def _spellings(table: Table, name: Name) -> list[Name]:
+    """The names that speak of a column, the most exact first. A variable's name covers its lags."""
+    if name not in table.context:
+        return [present(name), name] if table.context else [name]
+    return [name, table.source_of(name)] if table.context[name].shown else []
 
 
 def _entries(field: str, entries: Any) -> tuple[tuple[Name, ...], ...]:

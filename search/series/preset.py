@@ -23,14 +23,15 @@ class SparseMoments(Moments):
 class DefaultInContext(Default):
     """The default search, and then two tests of edges that context columns make likelier to be false."""
 
-    def search(self) -> None:
-        from tscm.inference.ladder.learner import learner_for
-
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self.moments = SparseMoments(self.sample)
+
+    def search(self) -> None:
         super().search()
         if self.learner or self.score:
             return
-        scores = self.scores(self.moments, learner_for(None, self.rungs, screened=True), DefaultScore())
+        scores = self.scores(self.moments, self.ladder(), DefaultScore())
         for cause, effect in sorted(edges_of(self.parents), key=self.strengths.__getitem__):
             self.try_clock_instead(scores, cause, effect)
         if self.sample.rows <= SIZES.explored_whole:  # a longer table has had this test

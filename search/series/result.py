@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from tscm._util.text import printable
 from tscm.data.columns import Kind, Name
 from tscm.data.series.clock import Clock
+from tscm.data.series.names import present
+from tscm.search.arrows.questions import Question, questions
+from tscm.search.knowledge import Knowledge
 from tscm.search.result import Discovery
 from tscm.search.series.showing import by_variable
 
@@ -40,6 +45,15 @@ class GroupedDiscovery(Discovery):
         """`tscm.estimate` with an interval that counts the units."""
         options = {"unit": self.units} | options
         return super().estimate(treatment, outcome, **options)
+
+
+class StepQuestion(Question):
+    """Does `first` come before `second` within one step?"""
+
+    def __str__(self) -> str:
+        first, second = printable(self.first), printable(self.second)
+        yes, no = (shlex.join(["--forbid", present(a), b]) for a, b in ((second, first), (first, second)))
+        return f"Within one step, does {first} come before {second}? If so, add {yes}. If not, add {no}."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -73,6 +87,21 @@ class SeriesDiscovery(Discovery):
     def edges(self) -> pd.DataFrame:
         """`Discovery.edges`, with the steps from each cause to its effect as `lag`."""
         return by_variable(super().edges, self.table)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """`Discovery.questions`, about the order within one step. An answer rules out no lagged edge."""
+        known = self.knowledge or Knowledge()
+
+        def forbidding(cause: Name, effect: Name) -> Knowledge:
+            return replace(known, forbidden=[*known.forbidden, (present(cause), effect)])
+
+        return [
+            StepQuestion(
+                x.first, x.second, x.settles, forbidding(x.second, x.first), forbidding(x.first, x.second)
+            )
+            for x in questions(self.graph, known)
+        ]
 
     @property
     def summary_graph(self) -> nx.DiGraph:

@@ -33,7 +33,8 @@ def shown_constraints(table: Table, knowledge: Knowledge) -> Constraints:
     varying = ~fixed & [name != table.unit_label for name in table.names]
     if not _has_shown_lags(table):
         dates = frozenset(column.name for column in table.columns if column.is_date)
-        table = replace(table, roots=dates, context={})
+        context = {name: own for name, own in table.context.items() if own.role != "unit"}
+        table = replace(table, roots=dates, context=context)
     known = knowledge.constraints(table)
     # What differs between a unit's rows cannot have set what they all share.
     return replace(known, allowed=known.allowed & ~np.outer(varying, fixed) | known.required)
@@ -67,10 +68,10 @@ def _fold_in(graph: nx.DiGraph, searched: nx.DiGraph, table: Table, knowledge: K
 
     def untested(cause: Name, effect: Name) -> dict[str, Any]:
         direction = "uncertain" if allowed[position(effect), position(cause)] else "given"
-        return {"direction": direction, "evidence": math.nan}
+        return {"direction": direction, "evidence": math.nan, "confidence": math.nan}
 
     for cause, effect, data in graph.edges(data=True):
-        if data["direction"] == "given":
+        if data["direction"] == "given" and allowed[position(effect), position(cause)]:
             data |= untested(cause, effect)
     for name, effect, data in sorted(
         searched.out_edges(table.hidden, True), key=lambda edge: -edge[2]["strength"]

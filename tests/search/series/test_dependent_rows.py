@@ -61,6 +61,16 @@ def test_knowledge_holds_at_every_lag_or_at_the_one_that_it_names(series):
         tscm.discover(series, knowledge=tscm.Knowledge(required=[("x", "y[t-1]")]), time="day")
 
 
+def test_an_answer_about_one_step_leaves_the_lagged_edges(series):
+    frame = series.assign(y=series.y + 2 * series.x)
+    question = tscm.discover(frame, preset="fast", time="day").questions[0]
+    answer = question.yes if question.first == "y" else question.no
+    assert "--forbid 'x[t]' y" in str(question)
+    edges = triples(tscm.discover(frame, None, answer, "fast", time="day"))
+    assert ("x", "y", 4) in edges
+    assert ("x", "y", 0) not in edges
+
+
 def test_no_lag_crosses_a_unit_or_a_gap():
     visit, patient = np.tile([0, 1, 2, 4, 5], 100), np.arange(100).repeat(5)
     frame = pd.DataFrame({"visit": visit, "patient": patient, "x": noise(0)[:, 0]})

@@ -20,6 +20,7 @@ from tscm.data.preparing import prepare
 from tscm.model.graph import MEANINGS, arrow_text, label_of
 
 _PIECE_ROWS, _PIECE_CELLS = 2**22, 2**25  # the most that is drawn and written at once
+_QUESTIONS = 3  # that `discover` prints
 
 
 def run(options: Namespace) -> None:
@@ -41,12 +42,18 @@ def discover(options: Namespace) -> None:
 
     if options.json:
         fields = ("types", "edges", "set_aside", "notices", "stopped_early")
-        _print_json({field: getattr(found, field) for field in fields})
+        asked = [
+            {"first": x.first, "second": x.second, "settles": x.settles, "text": str(x)}
+            for x in found.questions
+        ]
+        _print_json({field: getattr(found, field) for field in fields} | {"questions": asked})
         return
     kinds = {name: kind for name, kind in found.graph.nodes.data("type") if name not in found.table.context}
     terminal.show(pd.DataFrame({"column": list(map(str, kinds)), "type": list(kinds.values())}))
     print()
     _show_edges(found.edges)
+    if found.questions:
+        print("", *found.questions[:_QUESTIONS], sep="\n")
 
 
 def stability(options: Namespace) -> None:
@@ -208,6 +215,7 @@ def _show_edges(edges: pd.DataFrame) -> None:
     terminal.show(shown)
     print("\nstrength: the log-likelihood that the edge gains, in nats a row")
     print("evidence: the standard errors by which the reverse arrow fits worse")
+    print("confidence: the chance that the cause really is a cause of the effect, direct or not")
     if "lag" in edges:
         print("lag: the steps from the cause to its effect")
     for mark, meaning in MEANINGS.items():

@@ -25,6 +25,11 @@ def lagged(name: Name, lag: int = 1) -> Name:
     return f"{name}[t-{lag}]" if lag else name
 
 
+def present(name: Name) -> str:
+    """How knowledge speaks of a variable within one step, and not of its past."""
+    return f"{name}[t]"
+
+
 def split_lag(label: Name, names: Iterable[Name]) -> tuple[Name, int]:
     """The variable among `names` and the lag that a label stands for. Any other label has lag 0."""
     names = list(names)

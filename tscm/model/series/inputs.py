@@ -161,5 +161,5 @@ def with_inputs(
 def with_parts(step: Model, mechanisms: Mapping[Name, Mechanism], columns: Iterable[Column]) -> Model:
     """A fitted step with other mechanisms, some of them for further `columns`."""
     edges = [(parent, name) for name, mechanism in mechanisms.items() for parent in mechanism.parents]
-    settings = {"columns": [*step.columns, *columns], "graph": [*step.edges, *edges]}
+    settings: dict[str, Any] = {"columns": [*step.columns, *columns], "graph": [*step.edges, *edges]}
     return type(step)(step.mechanisms | dict(mechanisms), **step._settings | settings)
