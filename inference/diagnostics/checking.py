@@ -20,10 +20,13 @@ from tscm.data.experiments import Interventions
 from tscm.data.table import Table
 from tscm.inference.diagnostics import residuals
 from tscm.inference.diagnostics.predictive import family_rows, outcomes, table_for
+from tscm.inference.diagnostics.samples import SampleCheck, check_samples
 from tscm.inference.ladder.learner import Ladder
 from tscm.inference.missing.completion import complete
 from tscm.inference.missing.patterns import drivers
+from tscm.inference.refining.final import refined
 from tscm.inference.scoring.moments import Moments
+from tscm.model.mechanisms.protocol import ruler_of
 from tscm.model.runtime.blocks import LocalModel
 from tscm.model.runtime.keys import COMPLETE
 from tscm.model.tscm import TSCM
@@ -51,11 +54,14 @@ class Check(Displayed):
             `calibration` and `independence` are p-values, for a misfit of over 0.004 nats a row.
         pairs: Each pair's `correlation` of noises and its `p` value, the most dependent first.
         problems: The tests that failed, allowing for how many were run.
+        samples: How well a classifier tells samples from the rows, by which columns, and whether samples
+            copy rows; or None with under 60 rows to compare. It has no part in `passed`.
     """
 
     variables: pd.DataFrame
     pairs: pd.DataFrame
     problems: tuple[Problem, ...]
+    samples: SampleCheck | None = None
 
     @property
     def passed(self) -> bool:
@@ -67,7 +73,8 @@ class Check(Displayed):
         return [problem.text for problem in self.problems] or ["No problem was found."]
 
     def __repr__(self) -> str:
-        return "\n".join([self.variables.to_string(float_format="{:.3f}".format, na_rep=""), *self.verdict])
+        figures = self.variables.to_string(float_format="{:.3f}".format, na_rep="")
+        return "\n".join([figures, *([str(self.samples)] if self.samples else []), *self.verdict])
 
 
 def check_model(
@@ -83,7 +90,8 @@ def check_model(
         seed: Seeds the draws that each value is ranked among.
 
     Returns:
-        Each variable's figures, the pairs whose noises are most dependent, and the tests that failed.
+        Each variable's figures, the pairs whose noises are most dependent, the tests that failed, and how
+        the model's samples compare with the rows.
 
     Examples:
         >>> model = tscm.random_model(columns=3, seed=0)
@@ -95,6 +103,7 @@ def check_model(
     typed = table_for(model, table, interventions)
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
+    samples = check_samples(model, typed, whole_seed(seed))
     typed = _by_weight(canonical(typed, whole_seed(seed), typed.rows), seed).head(MAX_ROWS)
     with one_blas_thread():
         filled = _completed(model, typed, seed)
@@ -107,7 +116,7 @@ def check_model(
     tests.sort(key=lambda test: (test[3], -test[2]))
     pairs = pd.DataFrame(tests, columns=["first", "second", "correlation", "p"], dtype=object)
     pairs = pairs.astype({"correlation": float, "p": float})
-    return Check(variables, pairs, tuple(_problems(model, variables, pairs, alpha)))
+    return Check(variables, pairs, tuple(_problems(model, variables, pairs, alpha)), samples)
 
 
 def _by_weight(table: Table, seed: int) -> Table:
@@ -146,9 +155,10 @@ def _variable(
     predicted = outcomes(local, values, len(scores), DRAWS, seed)
     child, *others = map(table.names.index, values)
     fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
-    held_out, alone = (fit.rows[known].mean() for fit in fits)
+    has_masses = ruler_of(model[name]) is not None  # the default mechanism is then scored on the grid too
+    held_out, alone = ((refined(fit) if has_masses else fit).rows[known].mean() for fit in fits)
     figures = {"rows": known.sum(), "log_likelihood": scores[known[usable]].mean(), "gain": held_out - alone}
-    figures["held_out"] = held_out - np.log(column.unit)
+    figures["held_out"] = held_out - (0 if has_masses else np.log(column.unit))
 
     everywhere = np.zeros(len(scores))
     if column.is_categorical:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,13 @@ from tscm.inference.protocols import Fit, Learner
 from tscm.inference.settings import SCREENS
 
 LADDER: tuple[Rung, ...] = (Additive(), WarpedAdditive(), ClassRegions(), SmoothSoftmax())
+
+
+@dataclass(frozen=True)
+class Draft(Fit):
+    """A fit by one of the built-in rungs, with the rows that it was fitted to, for a final fit to refine."""
+
+    family: FamilyData | None = None
 
 
 class Ladder:
@@ -61,6 +68,9 @@ class Ladder:
 
         used = weights[: self.table.rows] > 0
         fit = replace(fit, rows=spread_over(used, fit.rows), residuals=spread_over(used, fit.residuals))
+        is_built_in = not any(fit.rung.endswith(rung.name) for rung in self.rungs[len(LADDER) :])
+        if is_built_in and not self.screened:
+            fit = Draft(fit.rows, fit.cost, fit.mechanism, fit.residuals, fit.rung, data)
         skipped = {name: SCREENS.trailing_memory * deficit for name, deficit in expected.items()}
         return fit, skipped | data.deficits
 

@@ -25,8 +25,11 @@ from tscm import (
     Softmax,
     Split,
 )
-from tscm.data.columns import Column
+from tscm.data.columns import Column, Copy, HoleRule, Source
 from tscm.model import saving
+from tscm.model.mechanisms.recorded import Recorded
+from tscm.model.mechanisms.reshaped import Reshaped
+from tscm.model.parts.combined import Blend, Extreme, Product, Restricted
 from tscm.model.parts.forest import Forest
 from tscm.model.parts.nodes import NODES
 from tscm.model.parts.smooth import Smooth
@@ -68,8 +71,16 @@ def everything_newer():
         "time": tscm.Censored(Continuous(Grid({"x": [0.0]}, [0.0, 1.0], softness=0.2)), -1.0, Exp(line)),
         "share": tscm.Bounded(Continuous(line), 0.0, 1.0),
         "total": tscm.Deterministic(Linear({"wins": 2.0}), "discrete"),
+        "weight": Recorded(
+            Reshaped(Continuous(Blend([line, Product(("x",), (2,))], [1.0, 0.5])), [0.3, 0.7]), step=0.5
+        ),
+        "later": tscm.Bounded(Continuous(), Extreme([line, 0.0], greatest=True), leak=1e-7),
+        "flag": tscm.Categorical(
+            "ab", Restricted([0.5, 0.5], ("wins",), [[0.0]], [[[0.0, -16.0], [0.0, 0.0]]])
+        ),
     }
-    columns = [Column("share", "continuous", bounds=(0.0, 1.0), observed=(0.1, 0.9))]
+    source = Source(0, "float32", (Copy("percent", 1, "float64", slope=100.0),), (HoleRule((), 0.1),))
+    columns = [Column("share", "continuous", bounds=(0.0, 1.0), observed=(0.1, 0.9), source=source)]
     return tscm.TSCM(mechanisms, columns=columns, latent=["x"], confounded=[("wins", "total")])
 
 

@@ -1,7 +1,7 @@
 """What a variable's values are: their type, their labels, their range and their units."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Name = Hashable
@@ -16,10 +16,53 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Copy:
+    """A column that was set aside because it follows from a variable, or is constant.
+
+    It is `slope * value + intercept` of the variable's encoded value, rounded to `step`, unless `cells`
+    gives one cell for each of the encoded values in `keys`.
+    """
+
+    name: Name
+    position: int
+    dtype: str
+    keys: tuple[float, ...] = ()
+    cells: tuple[Hashable, ...] = ()
+    slope: float = 0.0
+    intercept: float = 0.0
+    step: float = 0.0
+    is_date: bool = False
+
+
+@dataclass(frozen=True)
+class HoleRule:
+    """The chance that a cell is missing in the rows that meet some conditions. A later rule overrides it.
+
+    Each condition is `(name, low, high)`: the variable's encoded value is above `low` and at most `high`.
+    In place of the two numbers, `(name, None, is_missing)` asks whether that variable's cell is missing.
+    """
+
+    conditions: tuple[tuple[Name, float | None, float], ...]
+    chance: float
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a variable stood in its table."""
+
+    position: int
+    dtype: str
+    copies: tuple[Copy, ...] = ()
+    holes: tuple[HoleRule, ...] = ()
+    turn: int = 0  # its rules may ask about the holes of the variables with an earlier turn
+
+
+@dataclass(frozen=True)
 class Column:
     """A variable's type, and how its values become arrays.
 
-    A level is encoded as its position in `levels`, and a number as `(value - offset) / unit`.
+    A level is encoded as its position in `levels`, and a number as `(value - offset) / unit`. As an entry
+    of `types`, a column states `bounds` and `step` in the table's own units.
 
     Args:
         name: Any hashable label.
@@ -31,6 +74,8 @@ class Column:
         ordered: Whether a category's `levels` run from low to high.
         bounds: The encoded values that a number cannot pass.
         observed: The least and greatest encoded value of the rows that a model was fitted to.
+        step: The encoded step of the grid that a number is recorded on, or 0 if none is known.
+        source: How a fitted variable stood in its table: its dtype, its copies and its missing cells.
 
     Examples:
         >>> tscm.Column("visits", "discrete", bounds=(0, None)).is_count
@@ -46,6 +91,8 @@ class Column:
     ordered: bool = False
     bounds: Bounds = Bounds()  # noqa: RUF009, since a tuple is immutable
     observed: Bounds = Bounds()  # noqa: RUF009
+    step: float = 0.0
+    source: Source | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observed", Bounds(*self.observed))
@@ -83,7 +130,7 @@ class Column:
     @property
     def precision(self) -> float:
         """The step between neighbouring encoded values, or 0 where any value is possible."""
-        return 0.0 if self.is_continuous else 1.0
+        return self.step or float(not self.is_continuous)
 
     def from_units(self, values: Any) -> Any:
         """The user's numbers as encoded ones."""

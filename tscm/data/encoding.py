@@ -12,6 +12,7 @@ import pandas as pd
 from tscm._util.errors import InputError, listing
 from tscm.data.cells import as_frame, encode_cells
 from tscm.data.columns import Column, Name
+from tscm.data.precision import decimal, on_grid
 
 _PART = 2**21  # cells that are encoded at once
 
@@ -201,11 +202,15 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
         return pd.Categorical.from_codes(codes, _labels(column.levels), ordered=column.ordered)
     values = encoded.astype(np.float64)
     exact = list(exact)
+    if column.is_continuous and column.step:
+        values = on_grid(values, column.step)
     for value in exact if column.is_continuous else ():
-        values[values == np.float32(value)] = value
+        values[encoded.astype(np.float32) == np.float32(value)] = value
     steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.is_date else None
     values *= column.unit
     values += column.offset
+    if column.is_continuous and column.is_rescaled and column.step and not column.is_date:
+        values = decimal(values)
     if steps is not None:
         return _as_dates(np.rint(values / steps) * steps)
     return values.astype(np.int64) if column.is_integer and not missing.any() else values

@@ -1,6 +1,7 @@
 """From a user's table to a typed one. Every function and command that learns from data starts here."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -8,18 +9,18 @@ import pandas as pd
 
 from tscm._util.errors import InputError, unknown_name
 from tscm._util.parallel import side_by_side
-from tscm.data import redundancy
+from tscm.data import redundancy, sources
 from tscm.data.cells import Cells, as_frame
-from tscm.data.columns import Kind, Name
+from tscm.data.columns import Column, Copy, Kind, Name, Source
 from tscm.data.experiments import Interventions, split_targets
 from tscm.data.notices import Notice
 from tscm.data.table import Table
-from tscm.data.type_inference import KEEP, Reading, Unusable, read_column
+from tscm.data.type_inference import CONSTANT, KEEP, Reading, Unusable, read_column, with_stated
 
 MAX_COLUMNS = 1_000
 _LONG = 100_000  # rows from which threads pay
 TYPES = (*get_args(Kind), "ignore")
-Types = Mapping[Name, Kind | Literal["ignore"] | str]
+Types = Mapping[Name, Kind | Literal["ignore"] | Column | str]
 
 
 def prepare(data: Any, types: Types | None = None, interventions: Interventions = None) -> Table:
@@ -92,11 +93,15 @@ def _read(
     set_aside = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
 
     values = np.array([reading.values for reading in readings.values()]).reshape(len(readings), len(frame))
-    duplicates, dependent = _redundant(list(readings.values()), values, {*kinds, *targets})
-    if duplicates:
-        values = values[[name not in duplicates for name in readings]]
-        readings = {name: reading for name, reading in readings.items() if name not in duplicates}
-        set_aside |= duplicates
+    twins, dependent = _redundant(list(readings.values()), values, {*kinds, *targets})
+    if twins:
+        values = values[[name not in twins for name in readings]]
+        set_aside |= {
+            copy: f"it is a copy of {twin!r}, up to units or labels; {KEEP}" for copy, twin in twins.items()
+        }
+    readings = _with_sources(
+        readings, twins, cells, [name for name in names if set_aside.get(name) == CONSTANT]
+    )
 
     intervened = np.zeros(values.shape, bool)
     for index, name in enumerate(readings):
@@ -124,9 +129,35 @@ def _read(
     return table, notes
 
 
+def _with_sources(
+    readings: dict[Name, Reading],
+    twins: Mapping[Name, Name],
+    cells: Mapping[Name, Cells],
+    constants: list[Name],
+) -> dict[Name, Reading]:
+    """The readings that are no copies, each with what it takes to give the table's own columns back."""
+    position = {name: index for index, name in enumerate(cells)}
+    copies: dict[Name, list[Copy]] = {name: [] for name in readings if name not in twins}
+    for name, twin in twins.items():
+        own, original, dtype = readings[name], readings[twin], sources.dtype_text(cells[name].series)
+        copies[twin] += sources.copy_of(
+            original.column, original.values, own.column, own.values, position[name], dtype
+        )
+    for name in constants if copies else ():
+        next(iter(copies.values())).extend(sources.constant(name, cells[name], position[name]))
+
+    def placed(name: Name) -> Reading:
+        source = Source(position[name], sources.dtype_text(cells[name].series), tuple(copies[name]))
+        return replace(readings[name], column=replace(readings[name].column, source=source))
+
+    return {name: placed(name) for name in copies}
+
+
 def _attempt(name: Name, cells: Cells, kind: Any) -> Reading | str:
     """A column's reading, or the reason to set it aside."""
     try:
+        if isinstance(kind, Column):
+            return with_stated(read_column(name, cells, kind.kind), kind, cells)
         return "its type is 'ignore'" if kind == "ignore" else read_column(name, cells, kind)
     except Unusable as reason:
         return str(reason)
@@ -142,7 +173,7 @@ def _checked_types(types: Types | None, frame: pd.DataFrame) -> Mapping[Name, An
     for name, kind in types.items():
         if name not in frame.columns:
             raise unknown_name("A type", name, frame.columns.tolist())
-        if kind not in TYPES:
+        if not (kind.kind in get_args(Kind) if isinstance(kind, Column) else kind in TYPES):
             raise InputError(f"The type of {name!r} is {kind!r}. Choose from: {', '.join(TYPES)}.")
     return types
 
@@ -161,8 +192,8 @@ def _check_size(frame: pd.DataFrame, types: Types) -> None:
 
 def _redundant(
     readings: list[Reading], values: np.ndarray, wanted: set[Name]
-) -> tuple[dict[Name, str], list[list[Name]]]:
-    """The copies to set aside, with the reason, and the dependent groups among the other columns."""
+) -> tuple[dict[Name, Name], list[list[Name]]]:
+    """The copies to set aside, each with its twin, and the dependent groups among the other columns."""
     columns = [reading.column for reading in readings]
     names = [column.name for column in columns]
 
@@ -177,13 +208,13 @@ def _redundant(
     for best, copy in sorted(ordered, key=lambda pair: rank[pair[0]]):
         original.setdefault(copy, original.get(best, best))
 
-    duplicates: dict[Name, str] = {}
+    duplicates: dict[Name, Name] = {}
     kept: dict[int, list[int]] = {}
     for copy, best in sorted(original.items()):
         if names[copy] in wanted:
             kept.setdefault(best, [best]).append(copy)
         else:
-            duplicates[names[copy]] = f"it is a copy of {names[best]!r}, up to units or labels; {KEEP}"
+            duplicates[names[copy]] = names[best]
     distinct = [index for index in range(len(columns)) if index not in original]
     groups = [*kept.values(), *redundancy.sums(columns, values, distinct)]
     return duplicates, [[names[index] for index in group] for group in groups]

@@ -1,5 +1,6 @@
 """Which type a column has, or why it cannot be used."""
 
+import math
 import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +15,11 @@ from tscm.data.columns import Bounds, Column, Kind, Name
 
 MAX_LEVELS = 5_000
 KEEP = "to keep it, give it a type"
+CONSTANT = "it is constant"
 _EXACT = 2**24  # float32 holds every whole number up to here
 _NUMBERS_A_WORD = 10  # with more distinct numbers for each word, the words are mistakes and not levels
 _STRAY_SHARE = 0.01  # and so they are if they fill no more than this share of the cells
+_SIGN_ROWS = 5.0  # negative cells that a column must lack before their absence counts as a rule
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,48 @@ def read_column(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     if kind is None and not cells.stored_as_numbers and not cells.dated:
         return _infer_from_labels(name, cells)
     return _numeric(name, cells, kind)
+
+
+def with_stated(reading: Reading, stated: Column, cells: Cells) -> Reading:
+    """A reading with the bounds, the step and the order that a user states, if the cells agree."""
+    column = reading.column
+    if (
+        stated.levels
+        or stated.is_rescaled
+        or (column.is_categorical and (stated.step or stated.bounds != Bounds()))
+    ):
+        raise InputError(
+            f"The type of {column.name!r} can state `bounds` and `step` for a number, and `ordered` for a "
+            "category. To give levels an order of your own, pass an ordered pandas Categorical."
+        )
+    if column.is_categorical:
+        return replace(reading, column=replace(column, ordered=column.ordered or stated.ordered))
+
+    ends = list(column.bounds)
+    for side, end in enumerate(stated.bounds):
+        if end is None or end == (-np.inf, np.inf)[side]:
+            continue
+        number = _stated_number(column, end)
+        ends[side] = float(column.from_units(number))
+        if (is_beyond := (reading.values - ends[side]) * (-1, 1)[side] > 0).any():
+            raise cells.fault(int(is_beyond.argmax()), f"which is beyond its stated bound of {end}.")
+
+    step = _stated_number(column, stated.step) / column.unit
+    if step < 0 or (column.is_integer and step % 1):
+        raise InputError(f"The step of {column.name!r} cannot be {stated.step}.")
+    if step and (is_off := np.abs(reading.values / step - np.rint(reading.values / step)) > 1e-3).any():
+        raise cells.fault(int(is_off.argmax()), f"which is not on its stated grid of {stated.step}.")
+    return replace(reading, column=replace(column, bounds=Bounds(*ends), step=step))
+
+
+def _stated_number(column: Column, value: object) -> float:
+    try:
+        number = float(Cells(pd.Series([value])).numbers()[0])
+    except InputError:
+        number = np.nan
+    if np.isnan(number):
+        raise InputError(f"The bounds and the step of {column.name!r} must be numbers, not {value!r:.60}.")
+    return number
 
 
 def _infer_from_labels(name: Name, cells: Cells) -> Reading:
@@ -76,7 +121,7 @@ def _categorical(name: Name, cells: Cells, *notes: str) -> Reading:
     if cells.stored_as_numbers:
         cells.numbers()  # refuses infinities
     if len(levels) < 2:
-        raise Unusable("it is constant" if levels else "it is empty")
+        raise Unusable(CONSTANT if levels else "it is empty")
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
@@ -116,7 +161,7 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
         raise Unusable("it is empty")
     low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
     if low == high:
-        raise Unusable("it is constant")
+        raise Unusable(CONSTANT)
     if max(-low, high) > 1e150 or high - low < 1e-150:
         raise cells.fault(int(np.nanargmax(np.abs(values))), "which is too extreme to square. Rescale it.")
 
@@ -126,7 +171,9 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     elif kind is None:
         _require_filled(filled, values.size)
         if cells.dated:
-            notes = (f"Column {name!r} holds dates. It is read as a time that nothing else causes.",)
+            notes = (
+                f"Column {name!r} holds dates. It is read as a time, which only another date can cause.",
+            )
         elif _nowhere(values, lambda x: (low < x) & (x < high)):  # two values, however they are spelled
             return _categorical(name, cells if cells.stored_as_numbers else Cells(pd.Series(values)))
         elif max(-low, high) < 2**53 and (
@@ -139,8 +186,15 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     column = (_discrete if kind == "discrete" else _continuous)(name, values, low, high)
     if column.is_rescaled:
         values = column.from_units(values)
-    bounds = Bounds(low=0.0) if low >= 0 and not column.offset else Bounds()
+    is_never_negative = low >= 0 and not column.offset and (column.is_integer or _shuns_negatives(values))
+    bounds = Bounds(low=0.0) if is_never_negative else Bounds()
     return Reading(replace(column, date_step=cells.date_step, bounds=bounds), values, notes)
+
+
+def _shuns_negatives(values: np.ndarray) -> bool:
+    """Whether a normal law with the mean and spread of these values would have made several negative."""
+    seen = values[~np.isnan(values)]
+    return len(seen) * math.erfc(seen.mean() / seen.std() / math.sqrt(2)) / 2 >= _SIGN_ROWS
 
 
 def _are_codes(seen: np.ndarray) -> bool:

@@ -12,10 +12,11 @@ from jax import Array
 
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
+from tscm.model.distributions.recorded import Ruler
 from tscm.model.distributions.tails import point_masses
 from tscm.model.mechanisms.additive import Continuous, Discrete
 from tscm.model.mechanisms.categorical import Categorical
-from tscm.model.mechanisms.protocol import Mechanism, exact_values, is_deterministic
+from tscm.model.mechanisms.protocol import Mechanism, exact_values, is_deterministic, ruler_of
 from tscm.model.parts.leaves import Softmax, as_leaf
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime.blocks import drawn, small_program
@@ -123,7 +124,9 @@ class _Trial:
             context = [x[row : row + 1] for x in self.arrays]
             draws = sample(self.model, context, jax.random.fold_in(self.key, row))
             draws, density = np.sort(draws).astype(dtype_of(column)), partial(self._density, context)
-            if column.is_continuous:
+            if (ruler := ruler_of(mechanism)) is not None:
+                ends, masses = _add_up_on(ruler, density, draws, np.asarray(exact_values(mechanism)))
+            elif column.is_continuous:
                 atoms = np.append(exact_values(mechanism), find_atoms(self.model, context, None))
                 atoms = atoms.astype(draws.dtype)
                 ends, masses = _integrate(density, draws, atoms, column.unit)
@@ -150,6 +153,16 @@ def _add_up(mass: Callable[[np.ndarray], np.ndarray], draws: np.ndarray) -> tupl
     """The integers around the draws, and their masses."""
     low, high = np.quantile(draws, [0.001, 0.999]).astype(int)
     values = np.union1d(np.arange(low - 1000, min(high, low + 2**22) + 1000), draws)
+    return values, mass(values)
+
+
+def _add_up_on(
+    ruler: Ruler, mass: Callable[[np.ndarray], np.ndarray], draws: np.ndarray, atoms: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values of a grid around the draws, with any atoms, and their masses."""
+    low, high = np.asarray(ruler.position(np.quantile(draws, [0.001, 0.999]))).astype(int)
+    positions = np.arange(low - 1000, min(high, low + 2**22) + 1000)
+    values = np.union1d(np.append(ruler.value(positions), atoms).astype(draws.dtype), draws)
     return values, mass(values)
 
 

@@ -16,7 +16,7 @@ import numpyro.distributions as dist
 
 from tscm._util.errors import InputError, about
 from tscm._util.files import replacing
-from tscm.data.columns import Column
+from tscm.data.columns import Column, Copy, HoleRule, Source
 from tscm.model.assembly import column_of
 from tscm.model.distributions.kde import KDE
 from tscm.model.mechanisms import (  # noqa: F401  (a file knows their classes by name)
@@ -27,10 +27,12 @@ from tscm.model.mechanisms import (  # noqa: F401  (a file knows their classes b
     folded,
     limited,
     ordinal,
+    recorded,
+    reshaped,
     warped,
 )
 from tscm.model.network import Network
-from tscm.model.parts import forest, smooth  # noqa: F401
+from tscm.model.parts import combined, forest, smooth  # noqa: F401
 from tscm.model.parts.leaves import Function
 from tscm.model.parts.nodes import NODES, arguments_of, node_name
 from tscm.model.parts.stacks import Stack
@@ -52,7 +54,7 @@ _NOISES = """AsymmetricLaplace BernoulliLogits BernoulliProbs Beta BetaBinomial 
     HurdleLogNormal HurdleNegativeBinomial2 HurdlePoisson NegativeBinomial TruncatedCauchy TruncatedGamma
     TruncatedNormal ZeroInflatedNegativeBinomial2 ZeroInflatedLogits ZeroInflatedProbs"""
 _FAMILIES = {f"numpyro.{name}": getattr(dist, name) for name in _NOISES.split() if hasattr(dist, name)}
-_OTHERS: dict[str, Any] = {"Column": Column, "KDE": KDE} | _FAMILIES
+_OTHERS: dict[str, Any] = {cls.__name__: cls for cls in (Column, Copy, HoleRule, Source, KDE)} | _FAMILIES
 _LISTS = "edges", "uncertain", "confounded", "latent"  # the model's attributes beside its variables
 _DAMAGE = ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": frozenset}

@@ -104,22 +104,26 @@ class TSCM(Network, Displayed):
         """Encoded arrays as a table, with labels for levels and numbers in their own units."""
         return encoding.table_of({n: tables.decoded(self, n, arrays[n]) for n in self.names if n in arrays})
 
-    def sample(self, rows: int, seed: int = 0, *, latent: bool = False) -> pd.DataFrame:
+    def sample(
+        self, rows: int, seed: int = 0, *, latent: bool = False, missing: bool = False
+    ) -> pd.DataFrame:
         """Exact, independent draws.
 
         Args:
             rows: How many.
             seed: It fixes the draws. A longer sample continues a shorter one.
             latent: Whether to include the latent variables.
+            missing: Whether cells are to be missing as they were in the table that the model was fitted to.
 
         Returns:
-            A table in your own labels and units.
+            A table in your own labels and units. A fitted model gives it the dtypes of its own table, and
+            the columns that were set aside as copies or constants.
 
         Examples:
             >>> tscm.TSCM({"x": tscm.Continuous()}).sample(5).shape
             (5, 1)
         """
-        return tables.sample(self, self._shown(latent), whole_number(rows, "rows"), whole_seed(seed))
+        return tables.sample(self, self._shown(latent), whole_number(rows, "rows"), whole_seed(seed), missing)
 
     def draw(self, key: Array, rows: int, *, latent: bool = False) -> Encoded:
         """`sample` as encoded arrays, from a JAX key. It works under `jit`, `vmap` and `grad`.

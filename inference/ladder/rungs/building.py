@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy.special import ndtr
 
 from tscm.inference.ladder.design import Design
 from tscm.inference.ladder.family import FamilyData
@@ -16,7 +15,7 @@ from tscm.inference.ladder.kernels.grids import GridFit
 from tscm.inference.ladder.kernels.regression import MeanFit, SpreadFit
 from tscm.inference.ladder.regions import Regions
 from tscm.inference.ladder.variables import Category, Classes, Number, WarpedNumber
-from tscm.inference.settings import FITTING, SHAPES
+from tscm.inference.settings import FITTING
 from tscm.model.distributions.kde import KDE
 from tscm.model.mechanisms.additive import Continuous, Discrete
 from tscm.model.mechanisms.categorical import Categorical
@@ -45,12 +44,10 @@ def _ends(distinct: np.ndarray) -> np.ndarray:
 
 
 def keeping_sign(child: Number, mechanism: Any) -> Any:
-    """The mechanism, folded if no cell is negative although their mean and spread would have several be."""
+    """The mechanism, folded if the column cannot be negative."""
     if not child.column.is_continuous or child.column.bounds.low != 0 or len(child.distinct) < 2:
         return mechanism
-    seen = child.values[child.seen]
-    expected_negative = len(seen) * ndtr(-seen.mean() / seen.std())
-    return Folded(mechanism) if expected_negative >= SHAPES.sign_rows else mechanism
+    return Folded(mechanism)
 
 
 def additive(family: FamilyData, mean: MeanFit | GridFit, spread: SpreadFit) -> Any:
@@ -76,12 +73,13 @@ def additive(family: FamilyData, mean: MeanFit | GridFit, spread: SpreadFit) -> 
         location = _grid(regions, mean, lines)
     else:
         coefficients = in_units(mean.coefficients)
-        location = limited(_function(parents, design, coefficients), coefficients, 0.0, 0.1)
+        location = limited(function(parents, design, coefficients), coefficients, 0.0, 0.1)
     scale = None
     if spread.log_scale.any():
         scale = Exp(limited(_smooth(parents, design, spread.log_scale), spread.log_scale, 0.002, 0.0))
     if child.column.is_continuous:
-        return Continuous(location, _noise(spread.noise, child.sd, rounding=0.0), scale)
+        rounding = 0.0 if isinstance(child, WarpedNumber) else child.column.precision**2 / 12
+        return Continuous(location, _noise(spread.noise, child.sd, rounding), scale)
     if isinstance(child, WarpedNumber):
         rounding = np.median(2 * child.sd * child.interval[1, child.seen]) ** 2 / 12
         return Continuous(location, _noise(spread.noise, child.sd, rounding), scale)
@@ -118,7 +116,7 @@ def class_regions(family: FamilyData, fit: GridFit) -> Categorical:
 
 def softmax(family: FamilyData, logits: np.ndarray) -> Categorical:
     coefficients = _by_class(family.target.classes, logits, intercept=0)
-    leaf = _function(family.predictors.variables, family.predictors.design, coefficients)
+    leaf = function(family.predictors.variables, family.predictors.design, coefficients)
     return Categorical(family.child.levels, Softmax(leaf))
 
 
@@ -149,7 +147,7 @@ def _grid(regions: Regions, fit: GridFit, leaves: list[Any]) -> Any:
     return Grid(boundaries, leaves) if boundaries else leaves[0]
 
 
-def _function(parents: Variables, design: Design, coefficients: np.ndarray) -> Any:
+def function(parents: Variables, design: Design, coefficients: np.ndarray) -> Any:
     """A `Linear` leaf where one is exact, since it is easier to read."""
     whole = design.groups.linear == 1 + sum(
         p.curves[1].shape[1] if isinstance(p, Category) else 1 for p in parents

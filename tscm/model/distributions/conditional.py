@@ -13,7 +13,7 @@ from numpyro.distributions.transforms import AffineTransform
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds
-from tscm.model.distributions.families import Tails
+from tscm.model.distributions.families import Tails, has_sharp_tails, tails
 from tscm.model.distributions.intervals import log_mass
 from tscm.model.distributions.law import Guarded, Law, moments
 from tscm.model.distributions.tails import is_mass, log_density, log_tails, point_masses, quantile, safe_log
@@ -63,6 +63,12 @@ class Affine(Law):
         if self.scale is None:
             return scores
         return scores - jnp.where(self.is_mass(value), 0, jnp.log(self.scale))
+
+    def tails(self, value: Array) -> Tails:
+        if not has_sharp_tails(self.noise):
+            below, above = self.log_tails(value)
+            return jnp.exp(below), jnp.exp(above)
+        return tails(self.noise, self.to_noise(value))
 
     def log_tails(self, value: Array) -> Tails:
         return log_tails(self.noise, self.to_noise(value))
@@ -282,6 +288,10 @@ class Inflated(Law):
             return below, above
         rest, (under, over) = safe_log(self.choice.probs[..., -1]), log_tails(self.otherwise, value)
         return jnp.logaddexp(below, rest + under), jnp.logaddexp(above, rest + over)
+
+    def is_mass(self, value: Numbers) -> Array:
+        is_atom = (jnp.asarray(value)[..., None] == self.values).any(-1)
+        return is_atom if self.otherwise is None else is_atom | is_mass(self.otherwise, value)
 
     def point_masses(self) -> Array:
         if self.otherwise is None:

@@ -11,11 +11,13 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.model.distributions.law import Law
+from tscm.model.distributions.tails import searched_quantile
 from tscm.model.parts.nodes import Numbers, namespace, parameter, traced
 
 _MARGIN = 7.0  # bandwidths of grid beyond the outermost points; 1e-12 of the mass lies further out
 _SIZES = (1024, 4096, 16384)  # the smallest grid with `_STEPS` steps to a bandwidth is used
 _STEPS = 8
+_LIGHT_FLOOR = 1e-8  # no 32-bit draw tells a Cauchy component this light from none
 
 
 class KDE(Law):
@@ -40,6 +42,7 @@ class KDE(Law):
         *("points", "bandwidth", "weights", "stretch", "floor"),
         *("_start", "_step", "_spread", "_heights", "_below", "_above"),
     )
+    pytree_aux_fields = ("is_tabulated",)
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class KDE(Law):
             self.bandwidth = xp.sqrt(variance / (1 - crowding)) * crowding**0.2
         spread = xp.maximum(xp.sqrt(variance), self.bandwidth)
         self._spread: Numbers = spread if stretch is None else self.stretch
+        self.is_tabulated = not traced(self.floor) and bool(0 < self.floor <= _LIGHT_FLOOR)
         self._tabulate(centres, shares, self.bandwidth)
         super().__init__(validate_args=False)
 
@@ -139,7 +143,28 @@ class KDE(Law):
             (1 - self.floor) * above + self.floor * jnp.arctan2(self._spread, value) / jnp.pi,
         )
 
+    def quantile(self, log_odds: Array) -> Array:
+        """The inverse of the table, where the Cauchy component is too light to move it."""
+        if self.is_tabulated:
+            return self._from_table(log_odds)
+        return searched_quantile(self, log_odds)
+
+    def _from_table(self, log_odds: Array) -> Array:
+        """Each half is measured from its own end, where its masses are accurate."""
+        is_low, last = log_odds < 0, self._below.shape[0] - 1
+        mass = jax.nn.sigmoid(jnp.where(is_low, log_odds, -log_odds))
+        table = jnp.concatenate([self._below, self._above[::-1]])
+        cell = start = jnp.where(is_low, 0, last + 1)
+        for power in reversed(range(last.bit_length())):  # a binary search within that half
+            cell += jnp.where(_at(table, cell + 2**power) < mass, 2**power, 0)
+        low, high = _at(table, cell), _at(table, cell + 1)
+        steps = cell - start + jnp.clip((mass - low) / jnp.maximum(high - low, 1e-18), 0, 1)
+        warped = self._start + self._step * jnp.where(is_low, steps, last - steps)
+        return warped if self.stretch is None else self.stretch * jnp.sinh(warped)
+
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        if self.is_tabulated:
+            return self._from_table(jax.random.logistic(key, sample_shape))
         level, choice = jnp.moveaxis(jax.random.uniform(key, (*sample_shape, 2), minval=1e-8), -1, 0)
         cell = jnp.clip(jnp.searchsorted(self._below, level) - 1, 0, self._below.shape[0] - 2)
         low, high = _at(self._below, cell), _at(self._below, cell + 1)

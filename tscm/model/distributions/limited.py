@@ -1,5 +1,6 @@
 """Distributions between limits: one that piles the mass beyond them on them, and one that drops it."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from tscm.model.distributions.conditional import LARGEST
 from tscm.model.distributions.families import Tails, support_ends
 from tscm.model.distributions.law import Law
 from tscm.model.distributions.tails import (
+    is_mass,
     just_below,
     log_between,
     log_density,
@@ -95,7 +97,15 @@ class Clipped(_Limited):
 
 
 class Truncated(_Limited):
-    """`inner` given that it lies between the limits."""
+    """`inner` given that it lies between the limits. A value beyond them keeps the share `leak`."""
+
+    pytree_aux_fields = ("leak",)
+
+    def __init__(
+        self, inner: dist.Distribution, low: Numbers | None, high: Numbers | None, leak: float = 0.0
+    ) -> None:
+        self.leak = leak
+        super().__init__(inner, low, high)
 
     @property
     def support(self) -> Any:
@@ -127,7 +137,12 @@ class Truncated(_Limited):
     def log_prob(self, value: Numbers) -> Array:
         kept = log_between(*self._limits())
         impossible = self._outside(value) | jnp.isneginf(kept)
-        return jnp.where(impossible, -jnp.inf, log_density(self.inner, value) - kept)
+        scores = log_density(self.inner, value)
+        stray = scores + math.log(self.leak) if self.leak else -jnp.inf
+        return jnp.where(impossible, stray, scores - kept)
+
+    def is_mass(self, value: Numbers) -> Array:
+        return is_mass(self.inner, value)
 
     def log_tails(self, value: Array) -> Tails:
         (start, end), here = self._limits(), log_tails(self.inner, value)

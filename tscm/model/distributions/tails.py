@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import log_ndtr
+from jax.scipy.special import log_ndtr, ndtri
 from numpyro.distributions import constraints
 
 from tscm.model.distributions.families import Tails, feasible, has_sharp_tails, support_ends, tails
@@ -180,6 +180,15 @@ def quantile(law: Any, log_odds: Numbers) -> Array:
     log_odds = jnp.broadcast_to(log_odds, jnp.broadcast_shapes(log_odds.shape, law.batch_shape))
     if hasattr(law, "quantile"):
         return law.quantile(log_odds)
+    if isinstance(law, dist.Logistic):
+        return law.loc + law.scale * log_odds
+    if isinstance(law, dist.Normal):
+        return law.loc + law.scale * _normal_quantile(log_odds)
+    return searched_quantile(law, log_odds)
+
+
+def searched_quantile(law: Any, log_odds: Array) -> Array:
+    """`quantile`, for a law that has no formula for it."""
     x = jnp.where(jnp.isnan(log_odds), jnp.nan, _bisected(law, log_odds))
     if law.is_discrete:
         return x
@@ -189,6 +198,26 @@ def quantile(law: Any, log_odds: Numbers) -> Array:
     smooth = jnp.isfinite(gap) & jnp.isfinite(run) & ~is_mass(law, x)
     gap, run = jnp.where(smooth, gap, 0), jax.lax.stop_gradient(jnp.where(smooth, run, 0))
     return x + run * (gap - jax.lax.stop_gradient(gap))
+
+
+@jax.custom_jvp
+def _normal_quantile(log_odds: Array) -> Array:
+    """The standard normal's. Where the smaller tail's mass would underflow, Mills' ratio takes over."""
+    log_mass = jax.nn.log_sigmoid(-jnp.abs(log_odds))
+    far = -jnp.sqrt(-2 * jnp.minimum(log_mass, -1.0))
+    for _ in range(3):  # the tail's mass is about the density over |x|, times 1 - 1 / x^2
+        far = -jnp.sqrt(jnp.maximum(-2 * (log_mass + 1 / far**2) - jnp.log(2 * np.pi * far**2), 1))
+    x = jnp.where(log_mass < math.log(_UNDERFLOW), far, ndtri(jnp.exp(log_mass)))
+    return jnp.where(log_odds > 0, -x, x)
+
+
+@_normal_quantile.defjvp
+def _normal_quantile_slope(inputs: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    (log_odds,), x = inputs, _normal_quantile(*inputs)
+    log_slope = (
+        jax.nn.log_sigmoid(log_odds) + jax.nn.log_sigmoid(-log_odds) + (x**2 + math.log(2 * np.pi)) / 2
+    )
+    return x, jnp.exp(log_slope) * changes[0]
 
 
 def _bisected(law: Any, log_odds: Array) -> Array:

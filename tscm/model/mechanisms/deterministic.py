@@ -35,6 +35,7 @@ class Deterministic:
         levels: The labels of a category. The value is then a position among them.
         tolerance: How far a recorded value may be off, as in a table with two decimals. The rounding of
             floating-point numbers is always allowed for.
+        step: With it, a number is rounded to a multiple of this.
 
     Examples:
         >>> area = tscm.Deterministic(lambda side: side**2)
@@ -47,6 +48,7 @@ class Deterministic:
     kind: Kind = static(default="continuous")
     levels: tuple[Hashable, ...] = static(default=())
     tolerance: float = static(default=0.0)
+    step: float = static(default=0.0)
     deterministic = True
 
     def __post_init__(self) -> None:
@@ -57,6 +59,8 @@ class Deterministic:
             assign(self, kind="categorical")
         if self.kind not in get_args(Kind):
             raise InputError(f"The kind must be one of {get_args(Kind)}, not {self.kind!r:.40}.")
+        if not 0 <= self.step < float("inf"):
+            raise InputError(f"The step cannot be {self.step}.")
         if not self.tolerance >= 0:
             raise InputError(f"The tolerance cannot be {self.tolerance}.")
 
@@ -75,7 +79,7 @@ class Deterministic:
         parents = Parents.of(parents)
         value = self.predict(None, parents)
         if self.kind != "continuous":
-            return Point(value)
+            return Point(value, self.tolerance if self.kind == "discrete" else 0.0)
         return Point(value, self.tolerance + jax.lax.stop_gradient(self._rounding_error(value, parents)))
 
     def _rounding_error(self, value: Array, parents: Parents) -> Array:
@@ -95,6 +99,7 @@ class Deterministic:
 
     def predict(self, noise: None, parents: Parents) -> Array:
         value = parents.read(self.value).astype(float)
+        value = jnp.round(value / self.step) * self.step if self.step else value
         return value if self.kind == "continuous" else jnp.round(value).astype(int)
 
     def stepped(self, step: "Deterministic", scales: Scales) -> dict[str, Any]:
@@ -103,4 +108,4 @@ class Deterministic:
     def describe(self) -> Description:
         if self.levels:
             return {"levels": ", ".join(map(str, self.levels)), "position": self.value}
-        return {"value" if self.kind == "continuous" else "value, rounded": self.value}
+        return {"value" if self.kind == "continuous" and not self.step else "value, rounded": self.value}

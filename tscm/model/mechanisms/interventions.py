@@ -22,6 +22,7 @@ from tscm.model.mechanisms.protocol import (
     finite_support,
     is_deterministic,
     noise_law,
+    ruler_of,
 )
 from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
@@ -124,6 +125,10 @@ class Shifted:
 
     def exact_values(self) -> Numbers:
         return np.zeros(0) if self.amount.ndim else exact_values(self.base) + self.amount
+
+    def ruler(self) -> Any:
+        ruler = ruler_of(self.base)
+        return None if ruler is None or self.amount.ndim else replace(ruler, shift=ruler.shift + self.amount)
 
     def finite_support(self) -> Numbers | None:
         values = finite_support(self.base)

@@ -21,12 +21,15 @@ from tscm.model.mechanisms.protocol import (
     finite_support,
     integers_within,
     noise_law,
+    ruler_of,
 )
 from tscm.model.parts.description import Description, description_of
 from tscm.model.parts.leaves import as_leaf, parents_of
 from tscm.model.parts.nodes import Numbers, assign, join, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.steps import Scales
+
+_MOST_LEAK = 1e-4  # with more, the probabilities would visibly sum to over 1
 
 
 class _Limited:
@@ -87,6 +90,8 @@ class _Limited:
         return limits
 
     def finite_support(self) -> Numbers | None:
+        if ruler_of(self.inner) is not None:
+            return finite_support(self.inner) if isinstance(self, Bounded) else None
         if self.kind == "discrete" and (integers := integers_within(self.bounds)) is not None:
             return integers
         inner = finite_support(self.inner)
@@ -172,6 +177,8 @@ class Bounded(_Limited, KeepsQuantile):
         inner: Any numeric mechanism whose distribution has a cdf.
         low: A number, None for no limit, or a leaf for a limit that depends on parents. It is never fitted.
         high: Likewise. An integer can equal either limit.
+        leak: A tiny share of its probability that a value beyond the limits keeps in `log_prob`, where the
+            limits were learnt from a table and a later row may break them. No such value is drawn.
 
     Examples:
         >>> share = tscm.TSCM({"y": tscm.Bounded(tscm.Continuous(0.9), 0.0, 1.0)})
@@ -182,13 +189,17 @@ class Bounded(_Limited, KeepsQuantile):
     inner: Any
     fixed: Bounds = static()
     varying: tuple[Any, Any]
+    leak: float = static()
 
-    def __init__(self, inner: Any, low: Any = None, high: Any = None) -> None:
+    def __init__(self, inner: Any, low: Any = None, high: Any = None, leak: float = 0.0) -> None:
+        if not 0 <= leak <= _MOST_LEAK:
+            raise InputError(f"The leak must be from 0 to {_MOST_LEAK:g}, not {leak!r}.")
         self._set(inner, low, high)
+        assign(self, leak=float(leak))
 
     def distribution(self, parents: Values) -> Truncated:
         parents = Parents.of(parents)
-        return Truncated(self.inner.distribution(parents), *self._limits(parents))
+        return Truncated(self.inner.distribution(parents), *self._limits(parents), leak=self.leak)
 
     def describe(self) -> Description:
         return self._describe("at least", "at most")

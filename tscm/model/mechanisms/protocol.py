@@ -93,6 +93,17 @@ def exact_values(mechanism: Any) -> Numbers:
     return exact_values(wrapped[0]) if wrapped else np.zeros(0)
 
 
+def ruler_of(mechanism: Any) -> Any:
+    """The `Ruler` of the grid that a mechanism's values lie on, if that is not simply the integers.
+
+    By default it is that of the mechanism that this one wraps.
+    """
+    if hasattr(mechanism, "ruler"):
+        return mechanism.ruler()
+    wrapped = layers(mechanism)[1:]
+    return ruler_of(wrapped[0]) if wrapped else None
+
+
 def finite_support(mechanism: Any) -> Numbers | None:
     """Every encoded value that a mechanism can give, each once, or None unless they are known to be few.
 

@@ -11,7 +11,7 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Rounded, checked_bounds
-from tscm.model.distributions.families import Tails, require_tails
+from tscm.model.distributions.families import Tails, require_tails, tails
 from tscm.model.distributions.intervals import draw_within
 from tscm.model.distributions.law import Law
 from tscm.model.distributions.tails import log_tails, quantile
@@ -144,6 +144,9 @@ class _Sinh(Law):
     def log_prob(self, value: Numbers) -> Array:
         inner, slope = self.curve.shrink(value)
         return self.inner.log_prob(inner) - jnp.log(slope)
+
+    def tails(self, value: Array) -> Tails:
+        return tails(self.inner, self.curve.shrink(value)[0])
 
     def log_tails(self, value: Array) -> Tails:
         return log_tails(self.inner, self.curve.shrink(value)[0])

@@ -38,7 +38,12 @@ def jumping(model: Network, names: Collection[Name]) -> set[Name]:
 
     def jumps(name: Name) -> bool:
         has_atoms = any(map(_has_atoms, layers(model[name])))
-        return has_atoms or not (model.column(name).is_continuous or isinstance(model[name], Fixed))
+        is_rounded = any(getattr(layer, "step", 0) for layer in layers(model[name]))
+        return (
+            has_atoms
+            or is_rounded
+            or not (model.column(name).is_continuous or isinstance(model[name], Fixed))
+        )
 
     return set(filter(jumps, names))
 

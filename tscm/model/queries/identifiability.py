@@ -17,6 +17,7 @@ from tscm.data.columns import Name
 from tscm.model.distributions.kde import KDE
 from tscm.model.mechanisms.additive import Continuous, Discrete
 from tscm.model.mechanisms.categorical import Categorical
+from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
 from tscm.model.parts.conditions import Between
 from tscm.model.parts.leaves import MLP, Constant, Linear
@@ -63,6 +64,8 @@ def _beyond_the_equations(mechanism: Any, cause: Name, kind: str) -> str:
     if isinstance(mechanism, Categorical):
         smooth = any(cause in leaf.parents for _, leaf in regions(mechanism.probabilities))
         return "the probabilities vary within a region" if smooth and kind == "continuous" else ""
+    if isinstance(mechanism, Recorded):
+        return "the noise is not additive after rounding or a curve"
     if not isinstance(mechanism, Continuous | Discrete):
         return f"the conditions do not treat {type(mechanism).__name__} mechanisms"
     if mechanism.scale is not None and cause in mechanism.scale.parents:

@@ -8,12 +8,12 @@ import pandas as pd
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
 from tscm.data.encoding import decode_column, encoded_parts, table_of
+from tscm.data.sources import as_times
 from tscm.model.network import Network
 from tscm.model.queries import ranges
 from tscm.model.queries.conditioning.gaps import Variables, find_gaps, normalized
 from tscm.model.queries.conditioning.rows import generator, require_possible
 from tscm.model.queries.conditioning.weighting import weigh
-from tscm.model.queries.tables import as_times
 from tscm.model.runtime.keys import PREDICT
 
 

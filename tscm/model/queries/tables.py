@@ -9,15 +9,17 @@ import pandas as pd
 from tscm._util.errors import InputError
 from tscm.data.columns import Name
 from tscm.data.encoding import decode_column, encoded_parts, table_of, typed
+from tscm.data.sources import as_in_the_table, as_times, drawn_holes
 from tscm.model.mechanisms.interventions import Fixed, Shifted
-from tscm.model.mechanisms.protocol import exact_values
+from tscm.model.mechanisms.protocol import exact_values, layers
+from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
 from tscm.model.queries import ranges
 from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.counterfactuals import InBlocks, Intervention, rerun
 from tscm.model.runtime.blocks import drawn
-from tscm.model.runtime.keys import COMPLETE, EVIDENCE
+from tscm.model.runtime.keys import COMPLETE, EVIDENCE, SAMPLE, stream
 
 
 class ConditionalSample(NamedTuple):
@@ -29,13 +31,29 @@ class ConditionalSample(NamedTuple):
 
 def decoded(model: Network, name: Name, array: Any) -> Any:
     """A variable's cells. Atoms and fixed values come back with all their digits."""
-    return decode_column(model.column(name), array, np.asarray(exact_values(model[name])))
+    mechanism = model[name]
+    exact = np.asarray(exact_values(mechanism))
+    for layer in layers(mechanism):
+        if isinstance(layer, Recorded) and layer.labels is not None:
+            array = layer.labelled(np.atleast_1d(array))
+    return decode_column(model.column(name), array, exact)
 
 
-def sample(model: Network, names: Iterable[Name], rows: int, seed: int) -> pd.DataFrame:
+def _as_table(
+    model: Network,
+    cells: Mapping[Name, Any],
+    values: Mapping[Name, np.ndarray],
+    holes: Mapping[Name, np.ndarray],
+) -> pd.DataFrame:
+    """Drawn cells in the form of the table that the model was fitted to, if any."""
+    return table_of(as_in_the_table({model.column(name): own for name, own in cells.items()}, values, holes))
+
+
+def sample(model: Network, names: Iterable[Name], rows: int, seed: int, missing: bool) -> pd.DataFrame:
     values = drawn(model, rows, seed)
     moved = {name: values[name] for name in model.names if isinstance(model[name], Fixed | Shifted)}
-    table = table_of({name: decoded(model, name, values.pop(name)) for name in names})
+    holes = drawn_holes(model.columns, values, stream(seed, SAMPLE).tolist()) if missing else {}
+    table = _as_table(model, {name: decoded(model, name, values[name]) for name in names}, values, holes)
     return ranges.marked(table, model, moved, ranges.NOTABLE)
 
 
@@ -53,7 +71,9 @@ def sample_given(
     cells = {name: decoded(model, name, values[name]) for name in model.names if name not in model.latent}
     for name, value in evidence.values.items():
         cells[name] = decode_column(model.column(name), values[name], [value])
-    table = ranges.marked(table_of(cells), model, {name: values[name] for name in given}, ranges.NOTABLE)
+    table = ranges.marked(
+        _as_table(model, cells, values, {}), model, {name: values[name] for name in given}, ranges.NOTABLE
+    )
     return ConditionalSample(table, units.effective_size)
 
 
@@ -123,13 +143,3 @@ def _merged(old: pd.Series, new: pd.Series, changed: np.ndarray) -> pd.Series:
     if is_nullable and old.dtype.kind == np.asarray(new.dropna()).dtype.kind:
         return new.astype(object).astype(old.dtype)
     return new
-
-
-def as_times(values: pd.Series, like: pd.Series) -> pd.Series:
-    """Decoded dates, or numbers of seconds, as the dates or durations of the column `like`."""
-    if like.dtype.kind == "m":
-        return pd.to_timedelta(values, unit="s").dt.round(like.dt.unit).astype(like.dtype)
-    times = pd.to_datetime(values, unit=None if values.dtype.kind == "M" else "s", utc=True)
-    if str(like.dtype).startswith(("date32", "date64")):  # Arrow's days
-        return times.dt.round("D").dt.date.astype(like.dtype)
-    return times.dt.round(like.dt.unit).dt.tz_convert(like.dt.tz).astype(like.dtype)

@@ -7,9 +7,10 @@ A particle is one way to fill a gap.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, NamedTuple
 
+import jax
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -17,7 +18,8 @@ from scipy.sparse.csgraph import connected_components
 from tscm._util.parallel import side_by_side
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
-from tscm.model.mechanisms.protocol import exact_values, finite_support
+from tscm.model.distributions.recorded import Ruler
+from tscm.model.mechanisms.protocol import exact_values, finite_support, ruler_of
 from tscm.model.network import Network
 from tscm.model.queries.conditioning.evidence import Within
 from tscm.model.runtime.blocks import LocalModel, in_order
@@ -53,10 +55,18 @@ class Variables:
         pairs = zip(self.model.mechanisms.values(), self.simulated, strict=True)
         return [None if simulated else finite_support(mechanism) for mechanism, simulated in pairs]
 
+    @cached_property
+    def rulers(self) -> list[Ruler | None]:
+        """Each variable's grid, in NumPy. Its hidden number has a density, however uneven the masses are."""
+        return jax.tree.map(
+            partial(np.asarray, dtype=float), [*map(ruler_of, self.model.mechanisms.values())]
+        )
+
     def atoms(self, variable: int) -> np.ndarray:
-        """The values at which a continuous variable has a mass."""
+        """The values at which a variable has a mass that its density does not show."""
         column = self.model.columns[variable]
-        atoms = exact_values(self.model[column.name]) if column.is_continuous else ()
+        is_smooth = column.is_continuous or self.rulers[variable] is not None
+        atoms = exact_values(self.model[column.name]) if is_smooth else ()
         return np.unique(np.asarray(atoms, dtype_of(column))).astype(float)
 
     def has_density(self, variable: int, draws: np.ndarray) -> np.ndarray:
@@ -65,8 +75,8 @@ class Variables:
         An integer counts, as a density that is level within a half of each whole number.
         """
         column = self.model.columns[variable]
-        if not column.is_continuous:
-            return np.full(draws.shape[:-1], column.is_integer)
+        if not column.is_continuous or self.rulers[variable] is not None:
+            return np.full(draws.shape[:-1], column.is_numeric)
         ordered = np.sort(draws[..., :_TIE_DRAWS])
         ties = (np.diff(ordered) == 0) & ~np.isin(ordered[..., 1:], self.atoms(variable))
         return ties.sum(-1) < 2

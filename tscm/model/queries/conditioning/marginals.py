@@ -21,7 +21,7 @@ from numpyro.distributions import constraints
 
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
-from tscm.model.mechanisms.protocol import exact_values, finite_support, is_deterministic
+from tscm.model.mechanisms.protocol import exact_values, finite_support, is_deterministic, ruler_of
 from tscm.model.network import Network
 from tscm.model.parts.nodes import traced
 from tscm.model.queries.conditioning import grids
@@ -140,7 +140,8 @@ def _summed(model: Network, names: list[Name]) -> list[Name]:
 def _has_density(model: Network, name: Name) -> bool:
     """An integer counts, as a density that is level within a half of each whole number."""
     column = model.column(name)
-    is_smooth = column.is_integer or (column.is_continuous and not len(exact_values(model[name])))
+    has_every_integer = column.is_integer and ruler_of(model[name]) is None
+    is_smooth = has_every_integer or (column.is_numeric and not len(exact_values(model[name])))
     return is_smooth and not is_simulated(model[name])
 
 
@@ -239,7 +240,7 @@ class _Row(NamedTuple):
         names = self.group.gridded
         all_places = strata * np.stack([_unit_points(points, len(names), seed) for seed in range(_PASSES)])
         pilot = self._evaluate(None, _PILOT)[0]
-        first = grids.around(jnp.stack([pilot[name].astype(float) for name in names]))
+        first = grids.around(jnp.stack([self._hidden(name, pilot[name].astype(float)) for name in names]))
         first = grids.divided(first, (jnp.diff(first) > 0) * 1.0, strata)
         is_missing = jnp.isnan(jnp.stack([self.cells[name] for name in names]))[:, None, None]
 
@@ -272,6 +273,13 @@ class _Row(NamedTuple):
         )
         return list(numbers), log_volumes
 
+    def _hidden(self, name: Name, values: Array) -> Array:
+        """What a variable's grids measure: its values, or the hidden numbers behind recorded ones."""
+        if (ruler := ruler_of(self.model[name])) is None:
+            return values
+        middle, width = ruler.cell(ruler.position(values))
+        return middle + width * np.linspace(-0.5, 0.5, values.shape[-1])
+
     def _evaluate(
         self, numbers: list[Array] | None, points: int, guided: bool = False
     ) -> tuple[Arrays, Array, Array]:
@@ -296,6 +304,9 @@ class _Row(NamedTuple):
             is_missing, draw = jnp.isnan(cell), law.sample(key_for(self.key, name))
             simulated = is_simulated(model[name])
             guess = proposed.get(name, draw if simulated else stop_gradient(draw))
+            if name in group.gridded and name in proposed and (ruler := ruler_of(model[name])) is not None:
+                guess = stop_gradient(ruler.recorded(guess))
+                log_density -= jnp.where(is_missing, jnp.log(ruler.cell(ruler.position(guess))[1]), 0)
             guess = jnp.round(guess) if column.is_integer else guess
             values[name] = jnp.broadcast_to(jnp.where(is_missing, guess, cell), shape)
             if simulated and not is_deterministic(model[name]):

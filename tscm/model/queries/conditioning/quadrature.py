@@ -1,7 +1,7 @@
 """Adaptive quadrature for gaps that hold one number, with a grid for each combination of the summed cells."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tscm.model.queries.conditioning.gaps import Gaps, Marks, Particles, marked,
 Edges = Annotated[np.ndarray, "gaps combinations strata+1"]
 
 _PEAK_PASSES, _PASSES = 6, 12  # each narrows the strata around a peak about thirtyfold
+_FAR_BELOW = 30.0  # nats by which the grids discount a point that falls on an atom, which is counted apart
 
 
 def free_cells(gaps: Gaps) -> Marks:
@@ -29,8 +30,10 @@ def first_grids(
     for number in marked(free):
         own = values[number][free[number]].reshape(-1, combinations, count)
         is_smooth[free[number]] = gaps.variables.has_density(number, own).all(1)
-        is_integer = gaps.variables.model.columns[number].is_integer
-        draws[free[number]] = own + rng.uniform(-0.5, 0.5, own.shape) if is_integer else own
+        width: Any = float(gaps.variables.model.columns[number].is_integer)
+        if (ruler := gaps.variables.rulers[number]) is not None:
+            own, width = ruler.cell(ruler.position(own))
+        draws[free[number]] = own + width * rng.uniform(-0.5, 0.5, own.shape) if np.any(width) else own
     return grids.around(draws), is_smooth
 
 
@@ -60,7 +63,17 @@ def _on_grids(gaps: Gaps, edges: Edges, rng: np.random.Generator) -> tuple[Parti
 
     combination = np.arange(combinations).repeat(points.shape[-1])
     values = gaps.listed(combination)
+    log_cells = np.zeros(points.shape)
     for number, own in atoms.items():
+        if (ruler := variables.rulers[number]) is not None:
+            # The points are hidden numbers. A value's mass over the width that gives it is their density.
+            recorded = ruler.recorded(points[free[number]])
+            positions = ruler.position(recorded)
+            own_cells = np.where(
+                np.isin(positions, ruler.position(own)), np.inf, np.log(ruler.cell(positions)[1])
+            )
+            own_cells[..., strata:] = 0
+            points[free[number]], log_cells[free[number]] = recorded, own_cells
         # An atom has a mass and not a density, so its width is one and its weight is exact.
         points[free[number], :, strata : strata + len(own)] = own
         log_widths[free[number], :, strata : strata + len(own)] = 0
@@ -70,7 +83,9 @@ def _on_grids(gaps: Gaps, edges: Edges, rng: np.random.Generator) -> tuple[Parti
     gaps.draw(values, gaps.unknown & variables.simulated[:, None], rng)
     log_density, possible = gaps.likelihood(values, free | gaps.summed | gaps.observed, rng)
 
-    possible &= combination < gaps.combinations[:, None]
+    is_atom_again = np.isinf(log_cells).reshape(len(gaps), -1)
+    log_density = log_density - np.minimum(log_cells, _FAR_BELOW).reshape(len(gaps), -1)
+    possible &= ~is_atom_again & (combination < gaps.combinations[:, None])
     log_weights = np.where(possible, log_density + log_widths.reshape(len(gaps), -1), -np.inf)
     weights, log_total = normalized(log_weights)
     squares = np.square(weights.reshape(points.shape)[..., :strata]).sum((1, 2))

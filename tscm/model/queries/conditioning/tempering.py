@@ -156,6 +156,9 @@ def _proposal(
         if shiftable[variable].any():
             step = lengths * (values[:, first] - values[:, second])
             step = np.rint(step) if variables.model.columns[variable].is_integer else step
+            if (ruler := variables.rulers[variable]) is not None:
+                step = np.rint(step / ruler.step) * ruler.step
+                step = ruler.value(ruler.position(values + step)).astype(np.float32) - values
             atoms = variables.atoms(variable)
             avoids_atoms = ~np.isin(values, atoms) & ~np.isin((values + step).astype(np.float32), atoms)
             values += np.where(shifts & shiftable[variable, :, None] & avoids_atoms, step, 0)

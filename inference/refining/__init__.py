@@ -1,0 +1,1 @@
+"""What the final fit of a model adds to the rungs that a search scores."""

@@ -1,0 +1,62 @@
+"""Recorded and reshaped numbers, against SciPy, in every query."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tscm
+from tscm.model.mechanisms.recorded import Recorded
+from tscm.model.mechanisms.reshaped import Reshaped
+
+LINE = tscm.Continuous(tscm.Linear({"x": 1.0}))
+# Tenths, of which 0.5 takes all of (0, 1).
+HEAPED = Recorded(tscm.Continuous(), 0.1, cuts=[-1.0, 0.0, 1.0, 2.0], marks=[-0.55, 0.45, 0.55, 1.55])
+TENTHS = np.arange(-80, 81) / 10
+EDGES = np.append(TENTHS - 0.05, 8.05)
+MASSES = np.diff(stats.norm.cdf(np.where(EDGES < 0.5, EDGES - 0.45, EDGES + 0.45)))
+
+
+def test_masses_follow_the_curve_and_a_row_off_the_grid_stays_finite():
+    model = tscm.TSCM({"x": HEAPED})
+    np.testing.assert_allclose(np.exp(model.log_prob({"x": TENTHS})), MASSES, rtol=1e-3, atol=1e-9)
+    near, off = model.log_prob({"x": [0.2, 0.21]})
+    assert off - near == pytest.approx(np.log(1e-7), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "mechanism",
+    [
+        tscm.Atoms([0.3], [0.2, 0.8], Recorded(Reshaped(LINE, [0.1, 0.6, 0.3]), 0.1, bounds=(-1.0, None))),
+        tscm.Bounded(
+            Recorded(LINE, 0.0, [-1.0, 0.0, 1.0], [0.0, 3.0, 4.0]), tscm.Linear({"x": 1.0}), leak=1e-7
+        ),
+    ],
+    ids=["on a grid", "bent and in order"],
+)
+def test_the_laws_hold(mechanism):
+    tscm.check_laws(mechanism)
+
+
+def test_only_a_bound_that_leaks_lets_a_later_row_pass():
+    scale = Recorded(tscm.Continuous(50.0), 25, bounds=(0, 50), kind="discrete", leaks=(False, True))
+    model = tscm.TSCM({"y": scale})
+    assert model.log_prob({"y": [-25, 50, 75]}).tolist() == pytest.approx(
+        [-np.inf, 0, np.log(1e-7)], abs=1e-3
+    )
+
+
+def test_a_missing_recorded_cause_is_summed_over_its_grid():
+    noise = stats.norm(scale=0.3)
+    model = tscm.TSCM({"x": HEAPED, "y": tscm.Continuous(tscm.Linear({"x": 1.0}), scale=0.3)})
+    y = np.array([0.4, -1.3, 3.5])
+    exact = np.log(noise.pdf(y[:, None] - TENTHS) @ MASSES)
+    rows = pd.DataFrame({"x": np.nan, "y": y})
+    np.testing.assert_allclose(model.log_prob(rows), exact, atol=0.03)
+    np.testing.assert_allclose(jax.jit(model.log_prob)(model.encode(rows)), exact, atol=0.03)
+
+    filled = model.impute(rows.iloc[[0] * 400])["x"]
+    posterior = noise.pdf(0.4 - TENTHS) * MASSES
+    assert (filled.round(6) == filled.round(1)).all()
+    assert (filled == 0.5).mean() == pytest.approx(posterior[TENTHS == 0.5][0] / posterior.sum(), abs=0.07)
