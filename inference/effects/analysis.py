@@ -99,11 +99,11 @@ class Analysis:
         if np.isnan(estimates).any():
             return UNKNOWN
         within, freedom = np.mean([self.study.variance(one.influence) for one in found], axis=0)
-        extrapolation = np.mean([one.extrapolation @ one.extrapolation for one in found])
+        modelling = np.mean([one.doubts @ one.doubts for one in found])
         count = len(found)
         between = (1 + 1 / count) * estimates.var(ddof=1) if count > 1 else 0.0
 
-        estimate, variance = float(estimates.mean()), within + between + extrapolation
+        estimate, variance = float(estimates.mean()), within + between + modelling
         if variance == 0:
             return Effect(estimate, (estimate, estimate), 0.0, float(estimate == 0))
         freedom = 1 / (

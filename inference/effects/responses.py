@@ -14,7 +14,6 @@ from scipy.ndimage import gaussian_filter1d
 from tscm.inference.effects import stacking
 from tscm.inference.effects.balance import Balance, balance_of
 from tscm.inference.effects.learners import Matrix, Rows, Vector
-from tscm.inference.effects.stacking import FOLDS
 from tscm.inference.effects.study import Study
 
 ByValue = Annotated[np.ndarray, "values rows"]
@@ -25,7 +24,7 @@ class Linearised(NamedTuple):
 
     estimate: float
     influence: Vector  # each row's part in its error
-    extrapolation: np.ndarray  # deviations whose squares sum to the variance from rows without overlap
+    doubts: np.ndarray  # their squares sum to the variance that the choice of regression adds
     representer: Vector  # the weight of each row's residual in it
 
     def minus(self, other: "Linearised") -> "Linearised":
@@ -56,11 +55,13 @@ class Responses:
     settings: np.ndarray  # the treatment's columns at each value
     expected: ByValue  # held out
     bagged: ByValue  # the mean of all the folds' fits
-    deviations: Annotated[np.ndarray, "values replicates rows"]
+    deviations: Annotated[np.ndarray, "values replicates rows"]  # of `bagged`, over folds and learners
+    own_deviations: Annotated[np.ndarray, "replicates rows"]  # at each row's own treatment
     residuals: Vector  # at each row's own treatment
     shares: dict[str, float]  # of the learners
     slopes: Vector | None = None  # of a dose, in each row
     partialled: Vector | None = None  # the outcome less its expectation given the covariates alone
+    partialled_deviations: Annotated[np.ndarray, "replicates rows"] | None = None
 
     def mean(self, value: int, group: np.ndarray, like: int | None = None) -> Linearised:
         """The mean outcome of a group under one value, or of those in it who got the value `like`."""
@@ -83,19 +84,23 @@ class Responses:
         predicted, correction = target @ self.expected[value], representer @ self.residuals
         influence = target * (self.expected[value] - predicted) + representer * (self.residuals - correction)
         extrapolation = self.deviations[value] @ (target * lacking)
-        return Linearised(predicted + correction, influence, extrapolation, representer)
+        # Perfect balance would cancel any change of regression, but a small table allows none.
+        imbalance = self.deviations[value] @ target - self.own_deviations @ representer
+        return Linearised(predicted + correction, influence, np.append(extrapolation, imbalance), representer)
 
     def slope(self, group: np.ndarray) -> Linearised:
         """The change in the outcome for one unit more of a dose, averaged over a group."""
         dose, outcome = self.assignment.residuals, self.partialled
-        assert dose is not None and outcome is not None
+        assert dose is not None and outcome is not None and self.partialled_deviations is not None
         representer = self.study.weights * group * dose
         representer /= representer @ dose or np.nan
         first = representer @ outcome
         one_unit = np.array([0, 1 / self.study.treatment[self.study.seen].std()])
         representer = self.balance.corrected(representer, one_unit, np.zeros_like(dose))
         influence = representer * (outcome - first * dose)
-        return Linearised(first + influence.sum(), influence, np.zeros(1), representer)
+        return Linearised(
+            first + influence.sum(), influence, self.partialled_deviations @ representer, representer
+        )
 
 
 def treatment_columns(study: Study, values: np.ndarray, is_dose: bool, setting: Vector) -> Matrix:
@@ -127,7 +132,7 @@ def assignment_of_levels(study: Study, covariates: Matrix, values: np.ndarray) -
 def assignment_of_doses(study: Study, covariates: Matrix, values: np.ndarray) -> Assignment:
     """The dose is taken to be its expectation plus noise of one law, whose density is estimated."""
     seen, dose = study.seen, np.nan_to_num(study.treatment)
-    expected = stacking.expectation(
+    expected, _ = stacking.expectation(
         Rows(covariates[:, :0], covariates, dose, study.weights), seen, study.folds
     )
     residuals = np.where(seen, dose - expected, 0)
@@ -194,21 +199,19 @@ def responses(
     shares = np.broadcast_to(shares, (len(settings) - 1, len(library)))
     by_fold = np.einsum("vl,vlfr->vfr", shares, predicted[1:])
     bagged = by_fold.mean(axis=1, keepdims=True)
-    # Two doubts about a prediction: how much it varies between the folds, and between the learners.
-    instability = (by_fold - bagged) / np.sqrt(FOLDS - 1)
-    disagreement = (predicted[1:].mean(axis=2) - bagged) * np.sqrt(shares)[:, :, None]
-    deviations = np.concatenate([instability, disagreement], axis=1).astype(np.float32)
+    count = len(values)
+    deviations = np.array([stacking.deviations(predicted[1 + at], shares[at]) for at in range(count)])
+    own_deviations = sum(arm * stacking.deviations(predicted[0], shares[at]) for at, arm in enumerate(arms))
 
-    slopes = partialled = None
+    slopes = partialled = partialled_deviations = None
     if doses is not None:
         slopes = scale * (bagged[-1, 0] - bagged[-2, 0]) / (settings[-1] - settings[-2])
         # With a first guess of the dose's part taken out, less is left for the covariates to predict.
         guess = slopes[seen].mean()
         rest = np.where(seen, outcome - guess * study.treatment, 0)
-        rest -= stacking.expectation(rows._replace(response=rest), seen, folds)
-        partialled = np.where(seen, rest + guess * doses, 0)
+        explained, partialled_deviations = stacking.expectation(rows._replace(response=rest), seen, folds)
+        partialled = np.where(seen, rest - explained + guess * doses, 0)
 
-    count = len(values)
     return Responses(
         study=study,
         assignment=assignment,
@@ -216,9 +219,11 @@ def responses(
         settings=treatment_columns(study, values, doses is not None, values),
         expected=centre + scale * stacking.held_out(by_fold[:count], folds),
         bagged=centre + scale * bagged[:count, 0],
-        deviations=scale * deviations[:count],
+        deviations=scale * deviations,
+        own_deviations=scale * own_deviations,
         residuals=scale * residuals,
         shares=dict(zip(library, shares.mean(axis=0).tolist(), strict=True)),
         slopes=slopes,
         partialled=partialled,
+        partialled_deviations=partialled_deviations,
     )

@@ -72,13 +72,29 @@ def blend(predicted: Annotated[np.ndarray, "learners rows"], response: Vector, w
     return shares / shares.sum()
 
 
-def expectation(rows: Rows, usable: np.ndarray, folds: Folds) -> Vector:
-    """The held-out expectation of a response given the covariates alone."""
+def deviations(
+    predicted: Annotated[np.ndarray, "learners folds rows"], shares: np.ndarray
+) -> Annotated[np.ndarray, "folds+learners rows"]:
+    """How far a blended prediction would move with other folds, or with one learner alone.
+
+    They are scaled so that their squares sum to the variance over the folds plus that over the learners,
+    each weighted by its share (Buckland, Burnham and Augustin, 1997).
+    """
+    by_fold = np.tensordot(shares, predicted, 1)
+    bagged = by_fold.mean(axis=0)
+    instability = (by_fold - bagged) / np.sqrt(FOLDS - 1)
+    disagreement = (predicted.mean(axis=1) - bagged) * np.sqrt(shares)[:, None]
+    return np.concatenate([instability, disagreement]).astype(np.float32)
+
+
+def expectation(rows: Rows, usable: np.ndarray, folds: Folds) -> tuple[Vector, np.ndarray]:
+    """The held-out expectation of a response given the covariates alone, and its `deviations`."""
     centre, scale = rows.response[usable].mean(), rows.response[usable].std() or 1.0
     rows = rows._replace(treatment=rows.treatment[:, :0], response=(rows.response - centre) / scale)
-    predicted = held_out(cross_fit(POOLED, rows, usable, folds, [rows.treatment])[0], folds)
+    by_fold = cross_fit(POOLED, rows, usable, folds, [rows.treatment])[0]
+    predicted = held_out(by_fold, folds)
     shares = blend(predicted[:, usable], rows.response[usable], rows.weights[usable])
-    return centre + scale * (shares @ predicted)
+    return centre + scale * (shares @ predicted), scale * deviations(by_fold, shares)
 
 
 def probability(rows: Rows, folds: Folds) -> Vector:
