@@ -1,7 +1,7 @@
 """Effects where the truth is known: on public sets, and the coverage of intervals on simulated tables.
 
     python benchmarks/effects.py sets tscm,ols,bcf FOLDER...
-    python benchmarks/effects.py coverage [--tables 400] [--discover]
+    python benchmarks/effects.py coverage [--tables 400] [--rows 300 500] [--discover]
 
 A folder holds covariates.csv.gz, and outcomes.csv.gz with the columns case, t, y and effect (each row's true
 one). bcf needs the package stochtree.
@@ -112,14 +112,11 @@ def population(kind, rows, seed):
     return table.assign(collider=t + y + draw.normal(size=rows)), effect
 
 
-def coverage(tables, first_seed, discover):
+def coverage(tables, sizes, first_seed, discover):
     results = []
     for number in range(tables):
-        kind, rows, seed = (
-            KINDS[number % len(KINDS)],
-            SIZES[number // len(KINDS) % len(SIZES)],
-            first_seed + number,
-        )
+        kind, rows = KINDS[number % len(KINDS)], sizes[number // len(KINDS) % len(sizes)]
+        seed = first_seed + number
         table, truth = population(kind, rows, seed)[0], population(kind, 100_000, seed)[1].mean()
         tiers = [list(table.columns[:-3]), ["t"], ["y", "collider"]]
         graph = tscm.discover(table, knowledge=tscm.Knowledge(tiers)).graph if discover else None
@@ -141,11 +138,12 @@ if __name__ == "__main__":
     sets.add_argument("folders", nargs="+")
     simulated = commands.add_parser("coverage")
     simulated.add_argument("--tables", type=int, default=400)
+    simulated.add_argument("--rows", type=int, nargs="+", default=SIZES)
     simulated.add_argument("--seed", type=int, default=0, help="that of the first table")
     simulated.add_argument("--discover", action="store_true", help="adjust by a graph found in the same rows")
     options = parser.parse_args()
     if options.command == "coverage":
-        coverage(options.tables, options.seed, options.discover)
+        coverage(options.tables, options.rows, options.seed, options.discover)
     for folder in getattr(options, "folders", ()):
         for name in options.estimators.split(","):
             figures = "  ".join(

@@ -1,6 +1,7 @@
 """The effect of one column on another, from the rows themselves."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -11,10 +12,12 @@ from pandas.api.types import is_hashable, is_list_like
 
 from tscm._util.errors import InputError, listing, whole_seed
 from tscm._util.parallel import one_blas_thread
+from tscm.data.cells import Cells
 from tscm.data.columns import Name
 from tscm.data.experiments import Interventions
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table
+from tscm.data.type_inference import Unusable, read_column
 from tscm.inference.effects import question as asking
 from tscm.inference.effects.adjustment import (
     Adjustment,
@@ -30,6 +33,7 @@ from tscm.inference.effects.result import Estimate, effect_table, spelled
 
 LEAST_OVERLAP = 0.4  # where fewer rows than this have overlap, the effect is theirs alone
 NOTABLE = 0.02  # the share of rows without overlap that earns a notice
+THIN_OVERLAP = 0.5  # a dose that fewer of the rows could get is named in a notice
 LEAST_VARIATION = 1e-3  # the share of a dose's variance that its covariates must leave
 MOST_READINGS = 12  # each is a whole estimate
 
@@ -101,7 +105,7 @@ def estimate(
     nodes = set(arrows.certain) if arrows and stated is None else set()
     candidates = named | (nodes - design)
 
-    typed = _typed(table, frame, types, interventions, {treatment, outcome, *candidates})
+    typed = _typed(table, frame, types, interventions, {treatment, outcome, *named}, candidates)
     cells = typed.weights if weights is None else asking.cells_of("weights", weights, frame)
     question = Question(
         table=typed,
@@ -118,7 +122,12 @@ def estimate(
 
     after = affected(treatment, arrows, tiers) | {outcome}
     usable = {treatment, outcome} | (candidates & set(typed.names))
-    usable |= named & _observed_though_set_aside(question, arrows)
+    # A cause that cannot be read is as good as hidden. A constant or the unit is not.
+    harmless = {question.unit_name, *(name for name in typed.set_aside if _is_constant(frame, name))}
+    for name in stated or ():
+        if name not in harmless:
+            asking.usable_column("adjusted column", name, typed)
+    usable |= named & (harmless | (set(typed.set_aside) - (arrows.linked if arrows else set())))
     observed = [name for name in typed.all_names if name in usable]
     readings, rows, notices = _plan(question, observed, stated, arrows, tiers)
     free = [name for name in names if name not in named | design | {outcome}]
@@ -145,21 +154,35 @@ def _checked_adjust(adjust: Any, treatment: Name, outcome: Name, names: list[Nam
 
 
 def _typed(
-    table: Any, frame: pd.DataFrame, types: Any, interventions: Interventions, needed: set[Name]
+    table: Any,
+    frame: pd.DataFrame,
+    types: Any,
+    interventions: Interventions,
+    named: set[Name],
+    candidates: set[Name],
 ) -> Table:
-    """Type only the columns that can matter, so that no other raises an error or displaces its copy."""
+    """Type only the columns that can matter, so that no other raises an error. A named copy is kept."""
     if isinstance(table, Table):
         return table
     if interventions is None and isinstance(types, Mapping | None):
-        types = {**(types or {}), **{name: "ignore" for name in frame.columns if name not in needed}}
-    return prepare(frame, types, interventions)
+        types = {
+            **(types or {}),
+            **{name: "ignore" for name in frame.columns if name not in named | candidates},
+        }
+    typed = prepare(frame, types, interventions)
+
+    copies = {}
+    for name in named.intersection(typed.set_aside).difference(types or ()):
+        with suppress(Unusable):  # a column that can be read alone was set aside for another's sake
+            copies[name] = read_column(name, Cells(frame[name]), None).column.kind
+    if not copies:
+        return typed
+    kinds = {column.name: column.kind for column in typed.columns if column.name in named}
+    return prepare(frame, {**kinds, **copies, **(types or {})}, interventions)
 
 
-def _observed_though_set_aside(question: Question, arrows: Arrows | None) -> set[Name]:
-    """A graph's cause that is unreadable is as good as hidden. A constant, a copy or the unit is not."""
-    linked, reasons = arrows.linked if arrows else set(), question.table.set_aside
-    harmless = {name for name, reason in reasons.items() if "constant" in reason or "copy" in reason}
-    return (set(reasons) - linked) | harmless | {question.unit_name}
+def _is_constant(frame: pd.DataFrame, name: Name) -> bool:
+    return name in frame.columns and frame[name].nunique() == 1
 
 
 def _plan(
@@ -202,9 +225,13 @@ def _estimate(
     columns = [name for name in adjustment.columns if name != question.unit_name]
     left_out = {name: table.set_aside[name] for name in columns if name in table.set_aside}
     notices = [f"Column {name!r} is not adjusted for: {reason}." for name, reason in left_out.items()]
-    if any(f"copy of {treatment!r}" in reason for reason in left_out.values()):
-        return replace(blank, notices=(*notices, "The two cannot be told apart."))
     adjusted = tuple(name for name in adjustment.columns if name not in left_out)
+    for name in (treatment, question.outcome.name):
+        for sources in (group - {name} for group in table.dependent if name in group):
+            if sources <= set(adjusted):
+                others = listing(sorted(sources, key=str))
+                reason = f"{name!r} follows exactly from what is adjusted for: {others}."
+                return replace(blank, notices=(reason, *notices))
     undisturbed = question.undisturbed(adjusted)
     if disturbed := np.count_nonzero(rows & ~undisturbed):
         notices.append(
@@ -212,6 +239,8 @@ def _estimate(
         )
 
     analysis, *other_levels = question.analyse(adjusted, rows & undisturbed, all_levels=not brief)
+    if reason := _one_sided(question, analysis):
+        return replace(blank, adjusted=adjusted, notices=(reason, *notices))
     study, overlapping = analysis.study, analysis.overlapping()
     overlap = float(np.average(overlapping, weights=study.weights))
     population = overlapping | (overlap >= LEAST_OVERLAP)
@@ -250,10 +279,30 @@ def _estimate(
         _analysis=analysis,
         _population=population,
     )
+    thin = result.curve.index[result.curve["overlap"] < THIN_OVERLAP]
+    if question.treatment.is_numeric and len(thin):
+        doses = ", ".join(f"{dose:.6g}" for dose in thin)
+        notice = (
+            f"Most rows have almost no chance of {treatment!r} = {doses}, so there the curve is extrapolated."
+        )
+        result = replace(result, notices=(*result.notices, notice))
     if other_levels:
         effects = [one.effect(population) for one in (analysis, *other_levels)]
         result = replace(result, by_level=effect_table(effects[::-1], levels[::-1], question.outcome.name))
     return result
+
+
+def _one_sided(question: Question, analysis: Analysis) -> str:
+    """Why the rows cannot be compared, if an adjusted column is empty on one side of the contrast."""
+    if analysis.contrast is None or question.treatment.is_numeric:
+        return ""
+    study = analysis.study
+    for value in analysis.values[[*analysis.contrast]]:
+        is_empty = np.isnan(study.covariates[:, study.treatment == value]).all(axis=1)
+        if empty := [column.name for column in compress(study.columns, is_empty)]:
+            side = f"{question.treatment.name!r} = {question.label(value)!r}"
+            return f"No row with {side} holds {listing(empty)}, so no like rows can be compared."
+    return ""
 
 
 def _is_determined(analysis: Analysis) -> bool:
@@ -325,7 +374,7 @@ def _with_alternatives(result: Estimate, question: Question, readings: list[Adju
     if not readings:
         return result
 
-    entries, notices, intervals = [], [], [result.interval]
+    entries, notices, spanned = [], [], [result]
     everywhere = np.ones(question.table.rows, bool)
     blank = Estimate(result.treatment, result.outcome, by_row=result.by_row)
     for adjustment in readings[:MOST_READINGS]:
@@ -338,7 +387,7 @@ def _with_alternatives(result: Estimate, question: Question, readings: list[Adju
         else:
             effect = Effect(other.estimate, other.interval, other.standard_error, other.p_value)
             if abs(other.estimate - result.estimate) > result.standard_error:
-                intervals.append(other.interval)
+                spanned.append(other)
                 notices.append(
                     f"The answer depends on the arrows: {adjustment.reading}, it is {spelled(*effect[:2])}."
                 )
@@ -347,7 +396,7 @@ def _with_alternatives(result: Estimate, question: Question, readings: list[Adju
         notices.append(
             f"{len(readings) - MOST_READINGS} more readings were not tried. Settle some arrows with tiers."
         )
-    if len(intervals) > 1:
+    if len(spanned) > 1:
         notices.append("The interval spans those readings. Tiers or `adjust` would settle them.")
 
     alternatives = effect_table(
@@ -356,12 +405,26 @@ def _with_alternatives(result: Estimate, question: Question, readings: list[Adju
     alternatives["arrows"] = [one.arrows for _, one in entries]
     alternatives["adjusted"] = [one.columns for _, one in entries]
     estimates = [result.estimate, *alternatives["estimate"].dropna()]
-    low, high = min(low for low, _ in intervals), max(high for _, high in intervals)
+    overall = _spanning(spanned)
+    low, high = overall.interval
+    on_treated = [one.on_treated for one in spanned if one.on_treated is not None]
     return replace(
         result,
-        interval=(low, high),
-        interval_robustness=result.interval_robustness * (not low <= 0 <= high),
+        interval=overall.interval,
+        p_value=overall.p_value,
+        on_treated=_spanning(on_treated) if on_treated else None,
+        interval_robustness=min(one.interval_robustness for one in spanned) * (not low <= 0 <= high),
         range=(min(estimates), max(estimates)),
         alternatives=alternatives,
         notices=(*notices, *result.notices),
+    )
+
+
+def _spanning(effects: Sequence[Effect | Estimate]) -> Effect:
+    """The first effect, with an interval that holds them all, and the p-value that agrees with it."""
+    lows, highs = np.transpose([effect.interval for effect in effects])
+    has_one_sign = len({effect.estimate > 0 for effect in effects}) == 1
+    p_value = max(effect.p_value for effect in effects) if has_one_sign else 1.0
+    return Effect(
+        effects[0].estimate, (float(lows.min()), float(highs.max())), effects[0].standard_error, p_value
     )

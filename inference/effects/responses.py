@@ -84,8 +84,9 @@ class Responses:
         predicted, correction = target @ self.expected[value], representer @ self.residuals
         influence = target * (self.expected[value] - predicted) + representer * (self.residuals - correction)
         extrapolation = self.deviations[value] @ (target * lacking)
-        # Perfect balance would cancel any change of regression, but a small table allows none.
-        imbalance = self.deviations[value] @ target - self.own_deviations @ representer
+        # Perfect balance would cancel any change of regression, but a small table has none.
+        # What weighting does not reach is counted above.
+        imbalance = self.deviations[value] @ (target * (1 - lacking)) - self.own_deviations @ representer
         return Linearised(predicted + correction, influence, np.append(extrapolation, imbalance), representer)
 
     def slope(self, group: np.ndarray) -> Linearised:
@@ -201,7 +202,9 @@ def responses(
     bagged = by_fold.mean(axis=1, keepdims=True)
     count = len(values)
     deviations = np.array([stacking.deviations(predicted[1 + at], shares[at]) for at in range(count)])
-    own_deviations = sum(arm * stacking.deviations(predicted[0], shares[at]) for at, arm in enumerate(arms))
+    own_deviations = np.sum(
+        [arm * stacking.deviations(predicted[0], shares[at]) for at, arm in enumerate(arms)], axis=0
+    )
 
     slopes = partialled = partialled_deviations = None
     if doses is not None:

@@ -28,7 +28,7 @@ class Estimate:
         estimate: The average effect, in the outcome's units. NaN where it is not `identified`.
         interval: Its 95% interval. It spans those of any `alternatives` that change the answer.
         standard_error: The sampling error of `estimate`.
-        p_value: Of no effect, two-sided.
+        p_value: Of no effect, two-sided. It is that of the least favourable reading that `interval` spans.
         adjusted: The columns that were adjusted for.
         contrast: The baseline and the value that is compared with it. None for the slope of a dose.
         level: The level of the outcome whose probability is averaged. None for a number.
@@ -93,7 +93,8 @@ class Estimate:
         """The average effect in a subgroup, which must be defined by what comes before the treatment.
 
         Args:
-            where: `{column: value}`, or one boolean for each row of the table.
+            where: `{column: value}`, or one boolean for each row of the table. A list or a set of values
+                stands for any of them.
 
         Returns:
             Its `estimate`, `interval`, `standard_error` and `p_value`.
@@ -101,7 +102,13 @@ class Estimate:
         if isinstance(where, Mapping):
             chosen = np.ones(len(self._frame), bool)
             for name, value in where.items():
-                chosen &= (self._grouping(name) == value).to_numpy(bool, na_value=False)
+                if isinstance(value, tuple):
+                    raise InputError(
+                        f"For a range of {name!r}, give a boolean mask, or else list its values."
+                    )
+                cells = self._grouping(name)
+                matches = cells.isin(value) if isinstance(value, list | set | frozenset) else cells == value
+                chosen &= matches.to_numpy(bool, na_value=False)
         else:
             cells = cells_of("where", where, self._frame)
             if not pd.api.types.is_bool_dtype(cells):

@@ -169,6 +169,31 @@ def test_poor_overlap_changes_the_estimand_or_gives_no_number(table):
     assert not estimate(table.assign(copy=table["t"]), adjust=["x", "copy"]).identified
 
 
+def test_a_copy_displaces_no_confounder(table, result):
+    copied = pd.concat([2 * table[["x", "y"]].add_prefix("twice "), table], axis=1).assign(site="here")
+    tiers = [["x", "group", "site"], ["t"], ["y", "twice x", "twice y"]]
+    assert estimate(copied, adjust=None, tiers=tiers).estimate == pytest.approx(result.estimate)
+    assert not estimate(copied, adjust=["x", "site", "twice y"]).identified
+
+
+def test_an_unlinked_copy_of_a_mediator_is_not_adjusted_for(table, result):
+    mediator = table["y"] + table["t"] + np.sin(table.index)
+    graph = nx.DiGraph([("x", "t"), ("group", "t"), ("t", "m"), ("m", "y")])
+    graph.add_node("twin")
+    found = estimate(table.assign(twin=2 * mediator, m=mediator), adjust=None, graph=graph)
+    assert found.adjusted == result.adjusted
+
+
+def test_a_confounder_that_cannot_be_used_gives_no_number(table):
+    with pytest.raises(tscm.InputError, match="'name' is set aside"):
+        estimate(table.assign(name=[f"n{row}" for row in table.index]), adjust=["name"])
+    assert not estimate(table.assign(x=table["x"].where(table["t"] == 0))).identified
+
+
+def test_a_subgroup_may_list_its_values(result):
+    assert result.among({"group": ["a", "b"]}).estimate == pytest.approx(result.estimate)
+
+
 def test_a_hidden_cause_as_strong_as_stated_explains_the_effect_away():
     """With no true effect, the robustness value is the share that the real hidden cause explains."""
     hidden, own, noise = np.random.default_rng(0).normal(size=(3, 2000))
@@ -182,6 +207,8 @@ def test_an_uncertain_arrow_gives_a_range_and_is_named(table, result):
     found, mediated = estimate(table, adjust=None, graph=graph), estimate(table, adjust=["group"])
     assert found.range == (result.estimate, mediated.estimate)
     assert found.interval == (result.interval[0], mediated.interval[1])
+    assert found.p_value == max(result.p_value, mediated.p_value)
+    assert found.on_treated.interval == (result.on_treated.interval[0], mediated.on_treated.interval[1])
     assert found.alternatives["arrows"].tolist() == [(("x", "t"),)]
     settled = estimate(table, adjust=None, graph=graph, tiers=[["x", "group"], ["t"], ["y"]])
     assert settled.interval == result.interval

@@ -38,7 +38,7 @@ def _at_risk(mechanism: Any) -> list[Conditional]:
 
 def _is_undefined(mechanism: Any, parents: Parents, value: Array) -> Array:
     """A row that took an atom in the place of the invalid law still has a finite score, and is sound."""
-    is_valid = jnp.stack([layer.distribution(parents).valid for layer in _at_risk(mechanism)]).all(axis=0)
+    is_valid = jnp.array([layer.distribution(parents).valid for layer in _at_risk(mechanism)]).all(axis=0)
     return ~is_valid & ~jnp.isfinite(mechanism.distribution(parents).log_prob(value))
 
 
