@@ -4,9 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint docs bench
 
 demo: .venv/run.installed
-	$(BIN)/python -c "from sklearn.datasets import load_diabetes; \
-	load_diabetes(as_frame=True, scaled=False).frame.to_csv('.venv/diabetes.csv', index=False)"
-	$(BIN)/tscm discover .venv/diabetes.csv --tier age sex --tier bmi bp s1 s2 s3 s4 s5 s6 --tier target
+	$(BIN)/tscm discover examples/penguins.csv
 
 test: .venv/test.installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal

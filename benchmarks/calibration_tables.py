@@ -32,11 +32,12 @@ from comparison.problems import (
 from comparison.violations import SETTINGS, clean, hidden
 from hard_tables import hard_table
 from numpy.random import Generator
-from papers.generated_pairs import CAUSAL, generate
+from papers.generated_pairs import CAUSAL, NO_DIRECTION, generate
 from papers.pair_sets import Pair, read_pairs
 
 import tscm
 
+PAIRS = CAUSAL | {"linear Gaussian": NO_DIRECTION["linear Gaussian"]}
 REAL_ROWS = 3000
 TIERS = """
 AER/CPS1985 age ethnicity gender | education | wage occupation sector union married
@@ -147,7 +148,7 @@ def as_problem(pair: Pair) -> Problem:
 
 
 def generated_pair(name: str, seed: int) -> Problem:
-    return as_problem(Pair(*generate(CAUSAL[name], [300, 1000, 1000, 2000][seed % 4], seed)))
+    return as_problem(Pair(*generate(PAIRS[name], [300, 1000, 1000, 2000][seed % 4], seed)))
 
 
 def generated() -> Iterator[Case]:
@@ -174,7 +175,7 @@ def generated() -> Iterator[Case]:
             yield from (Case(source, f"{family} {seed}", partial(setting, mechanism, seed)) for seed in seeds)
     for source, (table, seeds) in others.items():
         yield from (Case(source, str(seed), partial(table, seed)) for seed in seeds)
-    for name in CAUSAL:
+    for name in PAIRS:
         yield from (Case("pairs", f"{name} {i}", partial(generated_pair, name, i)) for i in range(20))
 
 
@@ -192,6 +193,8 @@ def public(folder: Path) -> Iterator[Case]:
     for pair in read_pairs(folder / "pairs", "tuebingen"):  # the pairs of one study share a weight below 1
         study = f"study {pair.weight:.2f}" if pair.weight < 1 else f"pair {pair.number}"
         yield Case("tuebingen", str(pair.number), partial(as_problem, pair), pair.weight, study)
+    for pair in read_pairs(folder / "pairs", "abalone"):
+        yield Case("abalone pairs", str(pair.number), partial(as_problem, pair), group="abalone")
     for name, count in {"SIM": 50, "SIM-G": 30, "AN": 15, "LS": 15}.items():
         for pair in read_pairs(folder / "pairs", name)[:count]:
             yield Case("public pairs", f"{name} {pair.number}", partial(as_problem, pair))

@@ -1,12 +1,15 @@
 """The features of an edge that the rule weighs. None reads a name, a label or a unit."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from tscm.data.counting import pooled
-from tscm.data.table import Family
+from tscm.data.table import Family, Table
+from tscm.inference.ladder.variables import Number, variables_of
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
@@ -23,8 +26,9 @@ class ForArrow(NamedTuple):
     likelihood: float  # the lead over the reverse, in standard errors
     odd_noise: float  # minus the lead, where a noise is not normal and so the lead may come from misfit
     triangle: float  # minus the lead, where a third column is linked to both
-    residuals: float  # the effect's noise is nearer to normal than the cause's
     share: float  # the lead as a share of all that the edge gains
+    standing: float  # over all their edges, the cause leads as a cause by more than the effect does
+    ranks: float  # the lead of a rough fit to the two columns' ranks, which no monotone change can move
     levels: float  # of two categories: the cause's levels act in groups, or each favours one class
     collider: float  # a third column is related to the effect, but not to the cause
     explained: float  # its neighbours explain the effect better than the cause's explain the cause
@@ -34,7 +38,7 @@ class ForArrow(NamedTuple):
 
 
 class ForHidden(NamedTuple):
-    """The evidence for a hidden cause of both ends. No feature changes when the arrow is turned.
+    """The evidence for a hidden cause of both ends.
 
     A hidden cause links all its effects to one another by edges that are weak beside the real ones.
     """
@@ -46,15 +50,18 @@ class ForHidden(NamedTuple):
     weak_share: float  # of the graph's edges
     correlation: float  # of the two columns, given no other
     triangle: float  # a third column is linked to both
-    odd_noise: float  # a hidden parent leaves a noise that is not normal
-    likelihood: float  # the lead of one arrow over the other
+    odd_noise: float  # of the cause: a hidden parent leaves a noise that is not normal
+    likelihood: float  # the lead of the arrow over its reverse
+    odd_likelihood: float  # the same, where a noise is not normal
 
 
 class Features:
     """Measures the edges of one graph. It makes rough fits, but no full fit that a search has not made."""
 
-    def __init__(self, scores: Scores, moments: Moments, parents: Parents) -> None:
-        self.table, self.moments = scores.table, moments
+    def __init__(
+        self, scores: Scores, moments: Moments, parents: Parents, leads: Mapping[Edge, Lead]
+    ) -> None:
+        self.table, self.moments, self.leads = scores.table, moments, leads
         self.shapes = shapes_of(self.table)
         self.coarseness = coarseness(self.shapes)
         self.correlations = _correlations(moments)
@@ -69,20 +76,36 @@ class Features:
             math.asinh(non_normality(scores, family) / SCALES.non_normal) if shape.is_number else 0.0
             for family, shape in zip(enumerate(parents), self.shapes, strict=True)
         ]
-        self.explained = _explained(moments, self.strengths)
 
-    def for_arrow(self, edge: Edge, lead: Lead) -> ForArrow:
+        self.shares = {}
+        self.standing = [0.0] * len(parents)  # a column's mean share as a cause, shrunk as by one more tie
+        for (cause, effect), lead in leads.items():
+            whole = self.table.rows * (gains[cause, effect] + SCALES.least_gain)
+            self.shares[cause, effect] = share = math.tanh(lead.nats / whole / SCALES.large_share)
+            self.standing[cause] += share / (len(self.strengths[cause]) + 1)
+            self.standing[effect] -= share / (len(self.strengths[effect]) + 1)
+
+        blankets = [(node, _strongest(own)) for node, own in enumerate(self.strengths)]
+        self.explained = list(_rough_gains(moments, blankets).values())
+        pairs = [(child, (parent,)) for child, own in enumerate(self.strengths) for parent in own]
+        self.rank_gains = _rough_gains(Moments(_ranked(self.table)), pairs)
+
+    def for_arrow(self, edge: Edge) -> ForArrow:
         a, b = edge
-        cause, effect, rows = self.shapes[a], self.shapes[b], self.table.rows
+        cause, effect = self.shapes[a], self.shapes[b]
+        rank_lead = self.rank_gains[b, (a,)] - self.rank_gains[a, (b,)]
         # An arcsinh is linear near zero and logarithmic beyond, so that no one feature can decide alone.
-        errors = math.asinh(lead.errors)
+        errors = math.asinh(self.leads[edge].errors) if edge in self.leads else 0.0
         return ForArrow(
             likelihood=errors,
-            odd_noise=-errors * math.tanh(max(self.odd_noise[a], self.odd_noise[b]) / 2),
+            odd_noise=-errors * self._oddness(edge),
             triangle=-errors * self._in_triangle(edge),
-            residuals=self.odd_noise[a] - self.odd_noise[b],
-            share=math.tanh(3 * lead.nats / (rows * (self.strengths[a][b] + SCALES.least_gain))),
-            levels=0.0 if cause.is_number or effect.is_number else math.asinh(self._levels(edge) / 4),
+            share=self.shares.get(edge, 0.0),
+            standing=self.standing[a] - self.standing[b],
+            ranks=math.asinh(rank_lead * math.sqrt(self.table.rows) / SCALES.rank_chance),
+            levels=0.0
+            if cause.is_number or effect.is_number
+            else math.asinh(self._levels(edge) / SCALES.level_nats),
             collider=self._collider(a, b) - self._collider(b, a),
             explained=_log_gain(self.explained[b]) - _log_gain(self.explained[a]),
             tails=effect.tails - cause.tails,
@@ -90,8 +113,9 @@ class Features:
             ties=cause.ties - effect.ties,
         )
 
-    def for_hidden(self, edge: Edge, errors: float) -> ForHidden:
+    def for_hidden(self, edge: Edge) -> ForHidden:
         a, b = edge
+        errors = self.leads[edge].errors if edge in self.leads else SCALES.untried_evidence
         return ForHidden(
             constant=1.0,
             coarseness=self.coarseness,
@@ -100,9 +124,14 @@ class Features:
             weak_share=self.weak_share,
             correlation=float(self.correlations[a, b]),
             triangle=float(self._in_triangle(edge)),
-            odd_noise=self.odd_noise[a] + self.odd_noise[b],
+            odd_noise=self.odd_noise[a],
             likelihood=math.asinh(abs(errors)),
+            odd_likelihood=math.asinh(abs(errors)) * self._oddness(edge),
         )
+
+    def _oddness(self, edge: Edge) -> float:
+        """From 0 if both ends have normal noise, towards 1 if either is far from it."""
+        return math.tanh(max(self.odd_noise[end] for end in edge) / 2)
 
     def _in_triangle(self, edge: Edge) -> bool:
         return not self.strengths[edge[0]].keys().isdisjoint(self.strengths[edge[1]])
@@ -135,17 +164,26 @@ def _log_gain(nats_a_row: float) -> float:
     return math.log(max(nats_a_row, 0.0) + SCALES.least_gain)
 
 
-def _explained(moments: Moments, strengths: list[dict[int, float]]) -> list[float]:
-    """The nats a row that each column gains from its strongest neighbours, in a rough fit."""
+def _strongest(strengths: Mapping[int, float]) -> tuple[int, ...]:
+    return tuple(sorted(sorted(strengths, key=strengths.__getitem__, reverse=True)[: SCALES.neighbours]))
+
+
+def _rough_gains(moments: Moments, families: list[Family]) -> dict[Family, float]:
+    """The nats a row that each child gains from its parents, in a rough fit."""
     rough = RoughScores(moments, lambda table, family, log_likelihood: log_likelihood)
-    roots: list[Family] = [(node, ()) for node in range(len(strengths))]
-    families = []
-    for node, own in enumerate(strengths):
-        strongest = sorted(own, key=own.__getitem__, reverse=True)[: SCALES.neighbours]
-        families.append((node, tuple(sorted(strongest))))
-    rough.fetch(roots)
+    rough.fetch((child, ()) for child, _ in families)
     rough.fetch(families)
-    return list(map(rough.gain_a_row, roots, families))
+    return {family: rough.gain_a_row((family[0], ()), family) for family in families}
+
+
+def _ranked(table: Table) -> Table:
+    """The table with each number replaced by the share of its column that lies below it."""
+    values = table.values.copy()
+    for cells, variable in zip(values, variables_of(table), strict=True):
+        if isinstance(variable, Number):
+            shares = variable.share_below[variable.rank[: table.rows]]
+            cells[:] = np.where(np.isnan(cells), np.nan, shares)
+    return replace(table, values=values)
 
 
 def _correlations(moments: Moments) -> Annotated[np.ndarray, "columns columns"]:

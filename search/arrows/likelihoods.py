@@ -91,6 +91,8 @@ def non_normality(scores: Scores, family: Family) -> float:
     ordered = np.sort(residuals[0][scores.table.usable(family)]).astype(float)
     if len(ordered) < 3 or ordered[0] == ordered[-1]:
         return SCALES.unknown_noise
+    if np.abs(ordered).max() <= 1:  # the ladder bounds its residuals by a tanh, which would hide their tails
+        ordered = np.arctanh(ordered.clip(-0.999, 0.999))
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     return math.sqrt(max(1 - np.corrcoef(ordered, normal)[0, 1] ** 2, 0.0))
 
@@ -98,8 +100,9 @@ def non_normality(scores: Scores, family: Family) -> float:
 def experiment(scores: Scores, parents: Parents, edge: Edge) -> float:
     """The log of the likelihood ratio for `edge` in the rows where an experiment set its cause.
 
-    Only a real effect outlasts the setting of its cause. The gain of those rows is read as a normal
-    statistic, whose log-likelihood ratio is half its square. It is negative where the link vanishes.
+    Only a real effect outlasts the setting of its cause. For a well fitted edge, the square of
+    Vuong's statistic is half the gain of those rows, and a few odd rows cannot inflate it. It is negative
+    where the link vanishes.
     """
     cause, effect = edge
     if not scores.table.intervened[cause].any():
@@ -112,4 +115,4 @@ def experiment(scores: Scores, parents: Parents, edge: Edge) -> float:
     linked, apart = scores.fits([family, without], frozenset({cause}))
     gains = (linked.rows - apart.rows)[set_here]
     errors = gains.sum() / math.sqrt(len(gains) * gains.var() + COMPARISON.chance**2)
-    return float(errors * abs(errors) / 2)
+    return float(errors * abs(errors))

@@ -21,41 +21,44 @@ class Weights(NamedTuple):
 
 WEIGHTS = Weights(
     fine=ForArrow(
-        likelihood=3.92,
-        odd_noise=3.52,
+        likelihood=3.29,
+        odd_noise=2.59,
         triangle=0.72,
-        residuals=0.00,
-        share=0.31,
-        levels=1.96,
+        share=0.00,
+        standing=0.68,
+        ranks=0.00,
+        levels=1.94,
         collider=0.94,
         explained=0.00,
         tails=0.00,
-        heaping=1.43,
-        ties=0.27,
+        heaping=1.42,
+        ties=0.30,
     ),
     coarse=ForArrow(
-        likelihood=0.38,
-        odd_noise=0.03,
+        likelihood=0.25,
+        odd_noise=0.18,
         triangle=0.00,
-        residuals=0.05,
-        share=1.17,
+        share=0.42,
+        standing=1.33,
+        ranks=0.11,
         levels=0.00,
         collider=0.15,
-        explained=0.81,
-        tails=2.58,
-        heaping=0.72,
-        ties=1.70,
+        explained=0.82,
+        tails=2.54,
+        heaping=0.71,
+        ties=1.64,
     ),
     hidden=ForHidden(
-        constant=-1.87,
-        coarseness=-4.24,
+        constant=-1.33,
+        coarseness=-4.30,
         strength=-0.77,
-        mean_strength=1.39,
-        weak_share=2.84,
-        correlation=-2.40,
-        triangle=1.25,
-        odd_noise=0.77,
-        likelihood=-0.60,
+        mean_strength=1.23,
+        weak_share=2.11,
+        correlation=-2.30,
+        triangle=1.34,
+        odd_noise=0.58,
+        likelihood=-1.33,
+        odd_likelihood=1.44,
     ),
 )
 
@@ -68,6 +71,7 @@ class Evidence(NamedTuple):
     errors: float  # the standard errors by which the reverse fits worse, or NaN if it was not tried
     reversible: bool  # whether knowledge allows the reverse
     exact: bool  # whether the columns follow from one another so closely that no direction can be read
+    alone: bool  # whether no other edge touches it
     from_context: bool  # whether its cause is a lag, a trend or a unit's mean, which no calibration had
     experiments: tuple[float, float]  # their log-likelihood ratios for the arrow, and for its reverse
 

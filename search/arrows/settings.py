@@ -7,9 +7,12 @@ from dataclasses import dataclass
 class Labels:
     """The chances from which an edge gets a label, or is turned round."""
 
-    supported: float = 0.9  # so that about 19 in 20 supported arrows are right
-    confounded: float = 0.5  # a hidden cause is then likelier than both arrows together
-    turned: float = 0.6  # the reverse's share of the two arrows' chances. A near tie keeps the better fit
+    supported: float = 0.9  # so that 19 in 20 supported arrows are right, on real tables too
+    confounded: float = 0.6  # so that about three in four such pairs are right
+    # The reverse's share of the two arrows' chances. Turning one arrow of many can undo a collider, so a near
+    # tie keeps the better fit. The fits of a finely measured table are the less likely to mislead.
+    turned_if_coarse: float = 0.6
+    turned_if_fine: float = 0.7
     turned_rows: int = 10  # that must hold the whole family which a turned arrow joins
 
 
@@ -34,6 +37,9 @@ class Scales:
     unknown_noise: float = 0.1  # and the distance that is assumed where a learner gives no residuals
     strong_edge: float = 0.7  # nats a row. A stronger edge counts as this in the mean of a graph's
     weak_edge: float = 1.0  # an edge is weak if the log of its strength is this far below that of the mean
+    large_share: float = 1 / 3  # of an edge's gain: few arrows lead their reverse by more
+    rank_chance: float = 1 / 3  # nats times the root of the rows, by which two rough fits differ by chance
+    level_nats: float = 4.0  # the lead that one clear merge of two levels gives
     unrelated: float = 2.0  # standard errors, below which two columns show no dependence
     least_gain: float = 0.01  # nats a row that are added before a logarithm is taken
     neighbours: int = 10  # the most that are asked to explain a column

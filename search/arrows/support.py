@@ -4,13 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
 from tscm.search.arrows.features import Features
 from tscm.search.arrows.likelihoods import Lead, experiment, leads
 from tscm.search.arrows.likelihoods import strengths as strengths
 from tscm.search.arrows.rule import Chances, Evidence, chances
-from tscm.search.arrows.settings import LABELS, SCALES
+from tscm.search.arrows.settings import LABELS
 from tscm.search.knowledge import Constraints
 from tscm.search.structure.dag import Edge, Parents, edges_of
 
@@ -42,20 +44,20 @@ def measure(
     edges = [edge for edge in edges_of(parents) if not constraints.required[edge]]
     if not edges:
         return {}
-    table, features = scores.table, Features(scores, rough.moments, parents)
-    tried = leads(scores, rough, parents, rivals)
+    reversible = {e: rivals[e] for e in edges if e in rivals and constraints.allowed[e[::-1]]}
+    tried = leads(scores, rough, parents, reversible)
+    table, features = scores.table, Features(scores, rough.moments, parents, tried)
     found = {}
     for edge in edges:
-        reversible = bool(constraints.allowed[edge[::-1]])
-        was_tried = reversible and edge in tried
-        lead = tried[edge] if was_tried else Lead(0.0, 0.0)
+        lead = tried.get(edge, Lead(math.nan, math.nan))
         names = {table.names[node] for node in edge}
         found[edge] = Evidence(
-            arrow=features.for_arrow(edge, lead),
-            hidden=features.for_hidden(edge, lead.errors if was_tried else SCALES.untried_evidence),
-            errors=lead.errors if was_tried else math.nan,
-            reversible=reversible,
+            arrow=features.for_arrow(edge),
+            hidden=features.for_hidden(edge),
+            errors=lead.errors,
+            reversible=bool(constraints.allowed[edge[::-1]]),
             exact=lead.at_floor or any(names <= group for group in table.dependent),
+            alone=all(len(features.strengths[end]) == 1 for end in edge),
             from_context=table.names[edge[0]] in table.context,
             experiments=(experiment(scores, parents, edge), experiment(scores, parents, edge[::-1])),
         )
@@ -94,5 +96,9 @@ def label(own: Chances, evidence: Evidence) -> str:
 
 def is_turned(own: Chances, evidence: Evidence) -> bool:
     """Whether the reverse is so much likelier that it is worth a worse fit."""
-    tried = not math.isnan(evidence.errors)
-    return tried and own.reverse > LABELS.turned * (own.arrow + own.reverse)
+    if math.isnan(evidence.errors):
+        return False
+    if evidence.alone:
+        return own.reverse > own.arrow
+    needed = np.interp(evidence.hidden.coarseness, [0, 1], [LABELS.turned_if_fine, LABELS.turned_if_coarse])
+    return bool(own.reverse > needed * (own.arrow + own.reverse))

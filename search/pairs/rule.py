@@ -35,7 +35,7 @@ def weigh(pair: Table, learner: Callable[[Table], Learner], seed: int) -> Verdic
     evidence = support.measure(scores, rough, constraints, _graph_of(edge), others)[edge]
 
     chances = rule.chances(evidence)
-    turned = support.is_turned(chances, evidence) if linked else chances.reverse > chances.arrow
+    turned = support.is_turned(chances, evidence)
     cause = edge[1] if turned else edge[0]
     confidence = chances.reverse if turned else chances.arrow
     sign = 1 if sample.names[edge[0]] == pair.names[0] else -1

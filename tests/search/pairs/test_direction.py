@@ -189,5 +189,24 @@ def test_a_pair_has_two_columns():
 def test_the_default_imports_neither_scikit_learn_nor_numpyro():
     code = """import sys, numpy, tscm
 tscm.direction(numpy.random.default_rng(0).normal(size=(50, 2)))
-print({"sklearn", "numpyro"} & set(sys.modules))"""
+print({"sklearn", "numpyro", "scipy.stats"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_further_rungs_are_tried_by_the_default_alone():
+    tried = []
+
+    class Watcher:
+        name = "watcher"
+
+        def applies(self, family):
+            tried.append((family.child.name, len(family.parents)))
+            return False
+
+        def fit(self, family):
+            raise AssertionError
+
+    assert tscm.directions(pair(curved), rungs=[Watcher()]).lean.tolist() == ["cause"]
+    assert {("cause", 1), ("effect", 1)} <= set(tried)
+    with pytest.raises(tscm.InputError, match="no rungs"):
+        tscm.direction(pair(curved), method="dc", rungs=[Watcher()])
