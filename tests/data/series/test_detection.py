@@ -41,6 +41,15 @@ def test_a_sorted_table_is_no_series(keys, ascending):
     assert series_in(ordinary().sort_values(keys, ascending=ascending)) is None
 
 
+def test_running_totals_are_series_and_functions_of_a_sort_key_are_not():
+    rng = np.random.default_rng(0)
+    totals = pd.DataFrame(rng.exponential(size=(200, 3)).cumsum(axis=0), columns=list("abc"))
+    assert series_in(totals).columns == list("abc")
+    assert series_in(totals.assign(day=pd.date_range("2024-01-01", periods=200))).columns == list("abc")
+    x = np.sort(rng.exponential(size=200))
+    assert series_in(pd.DataFrame({"x": x, "log": np.log(x), "cube": x**3})) is None
+
+
 def test_nor_are_stacked_files_or_copied_rows():
     frame = ordinary()
     assert series_in(frame.sort_values("group").drop(columns="group")) is None

@@ -21,6 +21,7 @@ from tscm.data.table import Table
 
 LEAST_ROWS = 30
 SUMMED_LAGS = 8
+FEW_TIES = 0.1  # the share of a key's steps that may be 0 while it still orders the rows alone
 WINSORISED = 0.85  # the quantile at which squared contrasts are capped, so that a few jumps do not count
 WINSORISED_MEAN = 0.76  # of a chi-squared variable with one degree of freedom, capped there
 WINSORISED_ERROR = 1.9  # its relative standard error, times the root of the number of overlapping contrasts
@@ -65,8 +66,8 @@ def find_series(table: Table, order: np.ndarray) -> Series | None:
     least_z = DETECTION.z_if_sorted if is_sorted else DETECTION.z
     serial = []
     for index, column in enumerate(table.columns):
-        values = table.values[index] if column.is_categorical else ranks[index]
-        if index in keys or (keys and _follows_key(column, values)):
+        values = table.values[index]
+        if index in keys or (is_sorted and _follows_key(column, values, ranks[index], table.values[keys[-1]])):
             continue
         if any(_nearer(column, values, follows, reach) > least_z for reach in _reaches(follows, is_sorted)):
             serial.append(index)
@@ -135,8 +136,13 @@ def _sort_keys(table: Table, follows: np.ndarray) -> tuple[list[int], np.ndarray
             break
         changes = {index: np.diff(np.nan_to_num(table.values[index], nan=1e300)) for index in sorting}
         times = [index for index in sorting if _is_time(table.columns[index], changes[index][tied])]
+        rich = [index for index in sorting if np.mean(changes[index][tied] == 0) <= FEW_TIES]
+        if set(rich) & set(times) or _accumulate([changes[index][tied] for index in rich]):
+            # The rows are in order of time, and any other column that rises at most steps is a series.
+            keys += [index for index in sorting if index in times or np.mean(changes[index][tied] == 0) > 0.5]
+            break
         key = min(sorting, key=lambda index: (np.count_nonzero(changes[index][tied]), index not in times))
-        has_ties = np.mean(changes[key][tied] == 0) > 0.1
+        has_ties = np.mean(changes[key][tied] == 0) > FEW_TIES
         tied = tied & (changes[key] == 0)
         # A lone key with no ties may be an irregular time. Any other leaves only its ties unexplained.
         if key not in times and (has_ties or keys):
@@ -146,6 +152,14 @@ def _sort_keys(table: Table, follows: np.ndarray) -> tuple[list[int], np.ndarray
         if tied.sum() < LEAST_ROWS:
             keys += [index for index in sorting if index != key]
     return keys, follows, is_sorted
+
+
+def _accumulate(steps: list[np.ndarray]) -> bool:
+    """Whether rising columns are running totals. Functions of one key take their long steps together."""
+    if len(steps) < 2:
+        return False
+    lengthens = np.nan_to_num(np.sign(np.diff(np.abs(steps))))
+    return bool((lengthens[0] * lengthens[1:]).mean(axis=1).min() < DETECTION.least_agreement)
 
 
 def _is_time(column: Column, steps: np.ndarray) -> bool:
@@ -193,10 +207,14 @@ def _distances(column: Column, values: np.ndarray, rows: np.ndarray, reach: int)
     return np.abs(before - 2 * own + after)
 
 
-def _follows_key(column: Column, values: np.ndarray) -> bool:
-    """Whether a column has so little noise of its own that it is a function of the sort key."""
-    total = np.nansum(_distances(column, values, np.arange(1, len(values) - 1), 1))
-    return bool(total < DETECTION.least_ranks * (2 * len(column.levels) or len(values)))
+def _follows_key(column: Column, values: np.ndarray, ranks: np.ndarray, key: np.ndarray) -> bool:
+    """Whether a column has so little noise of its own that it is a function of the last sort key."""
+    steps = [np.diff(key), np.diff(values)]
+    if all(np.mean(own == 0) <= FEW_TIES for own in steps) and _accumulate(steps):
+        return False
+    cells = values if column.is_categorical else ranks
+    total = np.nansum(_distances(column, cells, np.arange(1, len(cells) - 1), 1))
+    return bool(total < DETECTION.least_ranks * (2 * len(column.levels) or len(cells)))
 
 
 def _nearer(column: Column, values: np.ndarray, follows: np.ndarray, reach: int) -> float:

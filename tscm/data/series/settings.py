@@ -42,6 +42,7 @@ class Detection:
     z_if_sorted: float = 4.0  # and in a sorted table, whose autocorrelations prove nothing
     nearer_share: float = 0.56  # of the comparisons, which the few borders of stacked groups do not give
     least_ranks: float = 4.0  # a function of the sort key strays by fewer ranks from its neighbours
+    least_agreement: float = 0.25  # and its steps lengthen when the key's do, with at least this correlation
     fewest_units: int = 8  # a mechanism fits fewer one by one
     many_units: int = 20  # from here on, equally large or small groups are subjects, and not a cause
     few_rows: int = 25  # in the average group, up to which it is small
