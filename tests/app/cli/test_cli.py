@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import tscm
+from tscm.app.cli.commands import _show_edges
 from tscm.app.cli.main import main
 
 ROWS = 600
@@ -242,3 +243,18 @@ def test_ctrl_c_stops_a_search_and_leaves_no_file(command, monkeypatch):
 def interrupting_once(notice):
     calls = iter([lambda _: signal.default_int_handler(signal.SIGINT, None)])
     return lambda *texts: next(calls, notice)(*texts)
+
+
+def test_a_sample_can_keep_the_holes_of_its_table(tmp_path):
+    values = np.random.default_rng(0).normal(size=500)
+    tscm.fit({"x": np.where(np.arange(500) % 4, values, np.nan), "y": values[::-1]}, []).save(tmp_path / "m")
+    for flags, share in [([], 0.0), (["--missing"], 0.25)]:
+        assert not main(["sample", str(tmp_path / "m"), "-o", str(tmp_path / "rows.csv"), *flags])
+        assert pd.read_csv(tmp_path / "rows.csv")["x"].isna().mean() == pytest.approx(share, abs=0.05)
+
+
+def test_the_edge_table_marks_each_kind_of_edge(capsys):
+    labels = {"supported": "-->", "uncertain": "-?>", "confounded": "<->"}
+    _show_edges(pd.DataFrame({"cause": "a", "effect": "b", "direction": list(labels)}))
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:4]]
+    assert {row[3]: row[1] for row in rows} == labels

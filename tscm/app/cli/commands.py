@@ -115,8 +115,10 @@ def sample(options: Namespace) -> None:
     if isinstance(model, tscm.TSCM):
         if given := [flag for flag in ("at", "history", "paths") if getattr(options, flag) is not None]:
             raise InputError(f"--{given[0]} needs a model with time. Fit one with --time.")
-        _write_sample(model.do(changes), options)
+        _write_sample(model.do(changes), options, options.missing)
         return
+    if options.missing:
+        raise InputError("--missing needs a model without time.")
     history = arguments.as_in(model, partial(tscm.read_table, options.history)) if options.history else None
     if options.rows * (options.paths or 1) * len(model.names) > _PIECE_CELLS:
         raise InputError(
@@ -223,17 +225,17 @@ def _show_edges(edges: pd.DataFrame) -> None:
             print(f"{mark}: {meaning}")
 
 
-def _write_sample(model: "tscm.TSCM", options: Namespace) -> None:
-    write_pieces(_pieces(model, options.rows, options.seed), options.table_out or "-", options.rows)
+def _write_sample(model: "tscm.TSCM", options: Namespace, missing: bool = False) -> None:
+    write_pieces(_pieces(model, options.rows, options.seed, missing), options.table_out or "-", options.rows)
 
 
-def _pieces(model: "tscm.TSCM", rows: int, seed: int) -> Iterator[pd.DataFrame]:
+def _pieces(model: "tscm.TSCM", rows: int, seed: int, missing: bool) -> Iterator[pd.DataFrame]:
     """A sample of any length. The first piece is that of `seed`, and the others have derived seeds."""
     length = min(_PIECE_ROWS, _PIECE_CELLS // len(model.names))
-    yield model.sample(min(rows, length), seed)
+    yield model.sample(min(rows, length), seed, missing=missing)
     for start in range(length, rows, length):
         derived = np.random.SeedSequence([seed, start]).generate_state(1, np.uint64)
-        yield model.sample(min(rows - start, length), int(derived[0]))
+        yield model.sample(min(rows - start, length), int(derived[0]), missing=missing)
 
 
 def _print_json(content: Mapping[str, Any]) -> None:

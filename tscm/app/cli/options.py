@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("sample", "draw rows from a model", _model, _rows, _output, _seed).add_argument
     add("--do", action="append", default=[], metavar="NAME=VALUE", help="set a variable; NAME+=2 shifts it")
+    add("--missing", action="store_true", help="leave cells missing as they were in the fitted table")
     add("--at", type=int, nargs="+", metavar="STEP", help="in a series, intervene only then; the first is 0")
     add("--history", metavar="FILE", help="in a series, continue this table")
     add("--paths", type=int, metavar="N", help="in a series, draw this many, each with --rows steps")

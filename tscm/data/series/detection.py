@@ -67,7 +67,9 @@ def find_series(table: Table, order: np.ndarray) -> Series | None:
     serial = []
     for index, column in enumerate(table.columns):
         values = table.values[index]
-        if index in keys or (is_sorted and _follows_key(column, values, ranks[index], table.values[keys[-1]])):
+        if index in keys or (
+            is_sorted and _follows_key(column, values, ranks[index], table.values[keys[-1]])
+        ):
             continue
         if any(_nearer(column, values, follows, reach) > least_z for reach in _reaches(follows, is_sorted)):
             serial.append(index)
