@@ -98,13 +98,13 @@ def checked_tiers(tiers: Any, names: Sequence[Name]) -> list[list[Name]]:
 
 def affected(treatment: Name, arrows: Arrows | None, tiers: list[list[Name]]) -> set[Name]:
     """The variables that surely come after the treatment."""
-    later = _tiers_around(treatment, tiers)[2]
+    later = tiers_around(treatment, tiers)[2]
     if arrows is None or treatment not in arrows.certain:
         return later
     return later | nx.descendants(arrows.certain, treatment)
 
 
-def _tiers_around(name: Name, tiers: list[list[Name]]) -> tuple[set[Name], set[Name], set[Name]]:
+def tiers_around(name: Name, tiers: list[list[Name]]) -> tuple[set[Name], set[Name], set[Name]]:
     """The names in earlier tiers than `name`, in its own, and in later ones."""
     for place, tier in enumerate(tiers):
         if name in tier:
@@ -141,7 +141,7 @@ def _question(
     treatment: Name, outcome: Name, observed: Sequence[Name], arrows: Arrows | None, tiers: list[list[Name]]
 ) -> _Question:
     """Join the graph and the tiers."""
-    earlier, alongside, later = _tiers_around(treatment, tiers)
+    earlier, alongside, later = tiers_around(treatment, tiers)
     if arrows is None:
         if not any(treatment in tier for tier in tiers):
             raise InputError(f"The treatment {treatment!r} is in no tier. Put it after what may cause it.")

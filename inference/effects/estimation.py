@@ -1,7 +1,6 @@
 """The effect of one column on another, from the rows themselves."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -12,12 +11,10 @@ from pandas.api.types import is_hashable, is_list_like
 
 from tscm._util.errors import InputError, listing, whole_seed
 from tscm._util.parallel import one_blas_thread
-from tscm.data.cells import Cells
 from tscm.data.columns import Name
 from tscm.data.experiments import Interventions
-from tscm.data.preparing import Types, prepare
+from tscm.data.preparing import Types
 from tscm.data.table import Table
-from tscm.data.type_inference import Unusable, read_column
 from tscm.inference.effects import question as asking
 from tscm.inference.effects.adjustment import (
     Adjustment,
@@ -26,6 +23,7 @@ from tscm.inference.effects.adjustment import (
     affected,
     arrows_of,
     checked_tiers,
+    tiers_around,
 )
 from tscm.inference.effects.analysis import UNKNOWN, Analysis, Effect
 from tscm.inference.effects.question import Question
@@ -101,11 +99,17 @@ def estimate(
     arrows = None if graph is None else arrows_of(graph)
     design = {name for name in (weights, unit) if is_hashable(name) and name is not None}
     # A column that is merely a node of the graph is a candidate too, unless it holds the weights or units.
-    named = set().union(*tiers, arrows.linked if arrows else ()) if stated is None else set(stated)
+    linked = arrows.linked if arrows else set()
+    named = set().union(*tiers, linked) if stated is None else set(stated)
     nodes = set(arrows.certain) if arrows and stated is None else set()
     candidates = named | (nodes - design)
 
-    typed = _typed(table, frame, types, interventions, {treatment, outcome, *named}, candidates)
+    earlier = tiers_around(treatment, tiers)[0]
+    required = {treatment, outcome} | (named & (earlier | linked) if stated is None else named)
+    typed = asking.typed_table(table, frame, types, interventions, required, candidates)
+    # A node with no arrow says nothing, so its copy's arrows speak for both.
+    twins = {name for group in typed.dependent if len(group) == 2 and group & required for name in group}
+    candidates -= twins - required
     cells = typed.weights if weights is None else asking.cells_of("weights", weights, frame)
     question = Question(
         table=typed,
@@ -127,7 +131,7 @@ def estimate(
     for name in stated or ():
         if name not in harmless:
             asking.usable_column("adjusted column", name, typed)
-    usable |= named & (harmless | (set(typed.set_aside) - (arrows.linked if arrows else set())))
+    usable |= named & (harmless | (set(typed.set_aside) - linked))
     observed = [name for name in typed.all_names if name in usable]
     readings, rows, notices = _plan(question, observed, stated, arrows, tiers)
     free = [name for name in names if name not in named | design | {outcome}]
@@ -151,34 +155,6 @@ def _checked_adjust(adjust: Any, treatment: Name, outcome: Name, names: list[Nam
         if name in (treatment, outcome):
             raise InputError(f"`adjust` names {name!r}, which is the treatment or the outcome. Leave it out.")
     return list(dict.fromkeys(stated))
-
-
-def _typed(
-    table: Any,
-    frame: pd.DataFrame,
-    types: Any,
-    interventions: Interventions,
-    named: set[Name],
-    candidates: set[Name],
-) -> Table:
-    """Type only the columns that can matter, so that no other raises an error. A named copy is kept."""
-    if isinstance(table, Table):
-        return table
-    if interventions is None and isinstance(types, Mapping | None):
-        types = {
-            **(types or {}),
-            **{name: "ignore" for name in frame.columns if name not in named | candidates},
-        }
-    typed = prepare(frame, types, interventions)
-
-    copies = {}
-    for name in named.intersection(typed.set_aside).difference(types or ()):
-        with suppress(Unusable):  # a column that can be read alone was set aside for another's sake
-            copies[name] = read_column(name, Cells(frame[name]), None).column.kind
-    if not copies:
-        return typed
-    kinds = {column.name: column.kind for column in typed.columns if column.name in named}
-    return prepare(frame, {**kinds, **copies, **(types or {})}, interventions)
 
 
 def _is_constant(frame: pd.DataFrame, name: Name) -> bool:

@@ -1,7 +1,8 @@
 """From a user's table and options to the rows, the values of the treatment and the outcome to average."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,14 @@ import pandas as pd
 from pandas.api.types import is_hashable, is_list_like
 
 from tscm._util.errors import InputError, listing, unknown_name
-from tscm.data.cells import as_frame
+from tscm.data import redundancy
+from tscm.data.cells import Cells, as_frame
 from tscm.data.columns import Column, Name
+from tscm.data.experiments import Interventions
+from tscm.data.preparing import prepare
+from tscm.data.sources import as_in_the_table
 from tscm.data.table import Table
+from tscm.data.type_inference import Unusable, read_column
 from tscm.inference.effects.analysis import LEAST_ROWS, Analysis, analyses
 from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.study import are_frequencies, study_of
@@ -182,13 +188,54 @@ def _baseline_first(column: Column, codes: Collection[int]) -> list[int]:
 
 
 def frame_of(table: Any) -> pd.DataFrame:
-    """A user's table, or a typed one with its labels and units restored."""
+    """A user's table, or a typed one with its labels, units, copies and constant columns restored."""
     if not isinstance(table, Table):
         return as_frame(table)
     from tscm.data.encoding import decode_column, table_of
 
-    pairs = zip(table.columns, table.values, strict=True)
-    return table_of({column.name: decode_column(column, values) for column, values in pairs})
+    values = dict(zip(table.names, table.values, strict=True))
+    cells = {column: decode_column(column, values[column.name]) for column in table.columns}
+    restored = as_in_the_table(cells, values, {name: np.isnan(own) for name, own in values.items()})
+    return table_of(restored | {column.name: own for column, own in cells.items()})
+
+
+def typed_table(
+    table: Any,
+    frame: pd.DataFrame,
+    types: Any,
+    interventions: Interventions,
+    required: set[Name],
+    candidates: set[Name],
+) -> Table:
+    """Type only the columns that can matter, so that no other raises an error.
+
+    One that is `required` is kept even if it copies another, which may come after the treatment.
+    """
+    if interventions is None and isinstance(types, Mapping | None):
+        ignored = {name: "ignore" for name in frame.columns if name not in required | candidates}
+        types = {**(types or {}), **ignored}
+    typed = table if isinstance(table, Table) else prepare(frame, types, interventions)
+
+    copies = []
+    for name in frame.columns:
+        if name in required and name in typed.set_aside and name not in (types or ()):
+            with suppress(Unusable):  # a column that can be read alone was set aside for another's sake
+                copies.append(read_column(name, Cells(frame[name]), None))
+    if not copies:
+        return typed
+
+    columns = (*typed.columns, *(copy.column for copy in copies))
+    values = np.vstack([typed.values, *(copy.values for copy in copies)])
+    names = [column.name for column in columns]
+    twins = [frozenset([names[a], names[b]]) for a, b in redundancy.copies(columns, values)]
+    return replace(
+        typed,
+        columns=columns,
+        values=values,
+        intervened=np.pad(typed.intervened, [(0, len(copies)), (0, 0)]),
+        set_aside={name: reason for name, reason in typed.set_aside.items() if name not in names},
+        dependent=(*typed.dependent, *twins),
+    )
 
 
 def require_name(entry: str, name: Any, names: list[Name]) -> None:

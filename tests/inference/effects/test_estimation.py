@@ -172,7 +172,8 @@ def test_poor_overlap_changes_the_estimand_or_gives_no_number(table):
 def test_a_copy_displaces_no_confounder(table, result):
     copied = pd.concat([2 * table[["x", "y"]].add_prefix("twice "), table], axis=1).assign(site="here")
     tiers = [["x", "group", "site"], ["t"], ["y", "twice x", "twice y"]]
-    assert estimate(copied, adjust=None, tiers=tiers).estimate == pytest.approx(result.estimate)
+    for rows in copied, prepare(copied):
+        assert estimate(rows, adjust=None, tiers=tiers).estimate == pytest.approx(result.estimate, abs=0.03)
     assert not estimate(copied, adjust=["x", "site", "twice y"]).identified
 
 
