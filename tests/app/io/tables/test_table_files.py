@@ -43,6 +43,7 @@ SAVED = {
     "quoted title of two lines": '"Survey\nof 2024",,\n' + TEXT,
     "separator hint": "sep=;\n" + CLEAN.to_csv(index=False, sep=";"),
     "total and note": TEXT + "Total,1303,1235802\n\nSource: the town hall\n",
+    "a short note": TEXT + "Saved by hand\n",
     "thousands": TEXT.replace("1234567.75", '"1,234,567.75"').replace("1200", '"1,200"'),
     "German thousands": CLEAN.to_csv(index=False, sep=";", decimal=",")
     .replace("1234567", "1.234.567")

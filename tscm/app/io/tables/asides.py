@@ -17,8 +17,11 @@ _ROUNDING = 0.01  # by which a total may differ from the sum of its rounded part
 _log = logging.getLogger(__name__)
 
 
-def without_asides(grid: pd.DataFrame) -> pd.DataFrame:
-    """A grid without its comments and notes, and without a total whose label stands among numbers."""
+def without_asides(grid: pd.DataFrame, lone: frozenset[str]) -> pd.DataFrame:
+    """A grid without its comments and notes, and without a total whose label stands among numbers.
+
+    `lone` holds the lines that are known to lack the other fields of a row.
+    """
     first = grid.iloc[:, 0]
     marked = (
         first.astype("str").str.startswith("# ") if first.dtype != float else pd.Series(False, grid.index)
@@ -34,14 +37,14 @@ def without_asides(grid: pd.DataFrame) -> pd.DataFrame:
         last = grid.iloc[-1].dropna()
         last = last[last.astype("str").str.strip() != ""]
         if len(last):
-            if not _is_aside(last, grid[last.index[0]].iloc[:-1]):
+            if not _is_aside(last, grid[last.index[0]].iloc[:-1], lone):
                 break
             _log.warning("The row under the table is skipped: %.60r.", last.iloc[0])
         grid = grid.iloc[:-1]
     return grid
 
 
-def _is_aside(row: pd.Series, above: pd.Series) -> bool:
+def _is_aside(row: pd.Series, above: pd.Series, lone: frozenset[str]) -> bool:
     """Whether a last row's filled cells start with text that can be no value of its column."""
     if not isinstance(row.iloc[0], str):
         return False
@@ -57,7 +60,7 @@ def _is_aside(row: pd.Series, above: pd.Series) -> bool:
         return False
     most_words = max((len(cell.split()) for cell in others[:-_MOST_NOTES]), default=1)
     is_sentence = len(text.split()) >= max(_WORDS_OF_A_NOTE, 2 * most_words + 1)
-    return is_sentence or _holds_numbers(above)
+    return text in lone or is_sentence or _holds_numbers(above)
 
 
 def _holds_numbers(cells: pd.Series) -> bool:

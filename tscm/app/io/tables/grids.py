@@ -10,6 +10,7 @@ import logging
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -27,6 +28,7 @@ Source = Path | bytes
 RETURN = "_x000D_"  # how a workbook spells \r, which XML would turn into \n
 _CHARACTERS_A_CELL = 32  # more than the longest float takes
 _STRETCH = 2**20  # characters that are read at once
+_ENDING = 2**11  # characters in which notes under a table are looked for
 _log = logging.getLogger(__name__)
 
 
@@ -52,15 +54,18 @@ def text_grid(
         layout = sniff([line.removeprefix("\ufeff") for line in lines], header)
         line_count = len(lines)
         characters = 0
-        ended = True
+        ending = "".join(lines)[-_ENDING:]
         has_hash = any("#" in line for line in lines)
         for stretch in iter(partial(file.read, _STRETCH), ""):
             line_count += stretch.count("\n") or stretch.count("\r")
             characters += len(stretch)
             has_hash = has_hash or "#" in stretch
-            ended = stretch.endswith(("\n", "\r"))
+            ending = (ending + stretch[-_ENDING:])[-_ENDING:]
             require_size(max(line_count * len(layout.names), characters / _CHARACTERS_A_CELL), max_cells)
-        line_count += not ended
+        line_count += characters > 0 and not ending.endswith(("\n", "\r"))
+    if len(layout.names) > 1:
+        lone = (line.strip() for line in ending.splitlines() if layout.separator not in line)
+        layout = replace(layout, lone=frozenset(lone))
 
     padded = layout.separator == " " or any(f'{layout.separator} "' in line for line in lines)
     has_long_title = any(line.count('"') % 2 for line in lines[: layout.skipped])  # Arrow skips whole lines

@@ -122,7 +122,7 @@ def _interpreted(
         _log.warning("The text above the header is skipped: %.60r.", " ".join(layout.title))
     if all(cells.hasnans for _, cells in grid.items()):
         grid = grid.dropna(how="all")
-    grid = without_asides(grid)
+    grid = without_asides(grid, layout.lone)
     names = _names(grid, layout, missing)
 
     # All work on text is done once for each distinct cell.

@@ -24,6 +24,7 @@ class Layout:
     title: list[str]  # the text above the header
     names: list[str]  # one a field; empty where the header has none
     rows: list[list[str]]  # the first rows of data, each as wide as `names`
+    lone: frozenset[str] = frozenset()  # the last lines, of those that have one field in a wider table
 
 
 def sniff(lines: Sequence[str], header: int | None) -> Layout:
