@@ -1,5 +1,7 @@
 import re
+import shlex
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -7,9 +9,7 @@ import pandas as pd
 import pytest
 
 import tscm
-from tscm.app.drawing.responses import response
-from tscm.app.html import report
-from tscm.inference.diagnostics.predictive import table_for
+from tscm.app.html import findings
 
 CAUSE, EFFECT = "</script><b>dose</b> & $css", "\"'><i>größe</i>"
 LEVEL = "</svg><u>low</u>"
@@ -44,7 +44,7 @@ def found(table):
 
 @pytest.fixture(scope="module")
 def path(found, tmp_path_factory):
-    tscm.write_report(found, path := tmp_path_factory.mktemp("report") / "page.html")
+    tscm.write_report(found, path := tmp_path_factory.mktemp("report") / "page.html", title=LEVEL)
     return path
 
 
@@ -61,7 +61,7 @@ def test_names_stay_text_and_links_stay_inside(path):
 
 def test_no_row_is_embedded(path, table):
     text = path.read_text("utf-8")
-    assert "patient-" not in text and len(text) < 30_000
+    assert "patient-" not in text and len(text) < 60_000
     numbers = set(re.findall(r"\d+\.\d{3}", text))
     assert table[EFFECT].abs().map("{:.3f}".format).isin(numbers).sum() < 10
 
@@ -72,7 +72,7 @@ def test_a_failure_leaves_the_old_page(found, tmp_path, monkeypatch):
         tscm.write_report(found, tmp_path / "absent" / "page.html")
     with pytest.raises(tscm.InputError, match="not a TSCM"):
         tscm.write_report(found.model, old)
-    monkeypatch.setattr(report, "response", lambda *_: 1 / 0)
+    monkeypatch.setattr(findings, "response", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         tscm.write_report(found, old)
     assert old.read_text() == "old" and list(tmp_path.iterdir()) == [old]
@@ -83,12 +83,16 @@ def test_a_graph_with_no_edge_has_a_report(table, tmp_path):
     assert "No edge was found." in (tmp_path / "page.html").read_text("utf-8")
 
 
-def test_a_response_is_the_mean_over_the_other_causes(found, table):
-    points, series, _ = response(found.model, CAUSE, EFFECT, table_for(found.model, table))
-    np.testing.assert_allclose(series["mean"], 3 * (points > 0.5) + 1, atol=0.3)
-    levels, series, _ = response(found.model, 7, EFFECT, found.table)
-    means = dict(zip(levels, series["mean"], strict=True))
-    assert means["high"] - means[LEVEL] == pytest.approx(2, abs=0.1)
+def test_a_confounded_pair_has_no_size(found, tmp_path):
+    graph = found.graph.copy()
+    graph.edges[CAUSE, EFFECT].update(direction="confounded", confidence=0.1)
+    graph.edges[7, EFFECT].update(direction="uncertain", confidence=0.62)
+    doubtful = replace(found, graph=graph)
+    pair, cause = sorted(findings.Findings(doubtful).arrows, key=lambda arrow: arrow.cause == 7)
+    assert pair.size is None and cause.size is not None and cause.held == []
+    tscm.write_report(doubtful, tmp_path / "page.html")
+    text = Page((tmp_path / "page.html").read_text("utf-8")).text
+    assert f"{CAUSE} ↔ {EFFECT}" in text and "uncertain, 62%" in text
 
 
 def test_results_and_models_show_themselves_in_a_notebook(found, table):
@@ -101,18 +105,21 @@ def test_results_and_models_show_themselves_in_a_notebook(found, table):
         assert ("svg" in tags) != isinstance(subject, tscm.Check)
 
 
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 700}
+
+
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+        yield driver.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture
 def tab(browser, path):
-    tab, events = browser.new_page(offline=True), []
+    tab, events = browser.new_page(offline=True, viewport=DESKTOP), []
     for event in ("console", "pageerror", "request"):
         tab.on(event, lambda happened: events.append(getattr(happened, "url", happened)))
     tab.goto(path.as_uri())
@@ -122,34 +129,111 @@ def tab(browser, path):
 
 
 def details(tab):
-    return tab.inner_text("#details")
+    return tab.inner_text("#details section:target")
 
 
-def test_clicks_open_a_node_and_an_edge(tab):
-    assert details(tab).startswith("Click a variable")
+def in_view(tab, selector):
+    """Whether an element is what the reader sees at its own place on the screen."""
+    return tab.locator(selector).evaluate(
+        """(element) => {
+            const box = element.getBoundingClientRect();
+            return element.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+        }"""
+    )
+
+
+def test_a_variable_opens_on_its_causes_and_their_sizes(tab, table):
+    assert tab.title().startswith(LEVEL) and tab.is_visible("#summary")
     tab.click("#graph a[href='#v1']")
-    assert details(tab).startswith(f"{EFFECT} continuous") and "Held out" in details(tab)
+    assert details(tab).startswith(f"{EFFECT} continuous\nIts causes") and "nats" not in details(tab)
+    entry = tab.locator("section:target .causes li", has_text="against high").or_(
+        tab.locator("section:target .causes li", has_text="for high")
+    )
+    size, low, high = map(float, re.findall(r"[-+]\d\.\d+", entry.locator(".size").inner_text()))
+    assert low < size < high and abs(size) == pytest.approx(2, abs=0.15)
+    assert f"high {table[EFFECT][table[7] == 'high'].mean():.2f}" in entry.inner_text()
     tab.click("#graph a[href='#v0-v1'] polygon")
-    assert details(tab).startswith(f"{CAUSE} → {EFFECT} given") and "Strength" in details(tab)
+    assert details(tab).startswith(f"{CAUSE} → {EFFECT} given")
     tab.wait_for_selector("#graph a[href='#v0-v1'][aria-current]")
     tab.go_back()
     assert details(tab).startswith(f"{EFFECT} continuous")
 
 
+def test_a_chart_has_the_values_of_the_model_and_of_the_table(tab, found, table):
+    tab.click("#summary a[href='#v0-v1']")
+    lines = [line.split("\t") for line in tab.locator("section:target tbody tr").all_inner_texts()]
+    cuts = [float(line[0].split()[0]) for line in lines[1:]]
+    groups = np.searchsorted(cuts, table[CAUSE], "right")
+    counts, observed, expected = np.array([line[1:4] for line in lines], float).T
+    predicted = pd.Series(np.asarray(found.model.predict(table, EFFECT)))
+    np.testing.assert_array_equal(counts, np.bincount(groups))
+    np.testing.assert_allclose(observed, table[EFFECT].groupby(groups).mean(), atol=0.006)
+    np.testing.assert_allclose(expected, predicted.groupby(groups).mean(), atol=0.03)
+
+    # The picture is read as a person would: against the labels of its grid lines.
+    curve = tab.locator("section:target .curve")
+    ticks = [float(text) for text in curve.locator("[text-anchor=end]").all_text_contents()]
+    heights = curve.locator(".rule").evaluate_all("lines => lines.map((line) => line.y1.baseVal.value)")
+    points = curve.locator("polyline").evaluate("line => Array.from(line.points, (point) => point.y)")
+    np.testing.assert_allclose(np.interp(points, heights[::-1], ticks[::-1]), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_what_is_opened_is_in_view_and_there_is_a_way_back(tab, screen):
+    tab.set_viewport_size(screen)
+    for link in ("#graph a[href='#v1']", "#summary a[href='#v0-v1']", "#more a[href='#v3']"):
+        tab.click(link)
+        assert in_view(tab, "section:target h2") and in_view(tab, "#back")
+        assert tab.evaluate("[document.body, details].every((x) => x.scrollWidth <= x.clientWidth)")
+        tab.click("#back")
+        assert in_view(tab, link)
+    tab.click("#graph a[href='#v0']")
+    tab.click("section:target .effects a")
+    assert in_view(tab, "section:target h2")
+
+
 def test_the_keyboard_reaches_every_node_and_edge(tab, found):
     opened = set()
+    tab.focus("nav li:last-child a")
     for _ in range(len(found.graph) + len(found.graph.edges)):
         tab.keyboard.press("Tab")
         tab.keyboard.press("Enter")
         opened.add(details(tab).splitlines()[0])
         assert tab.evaluate("document.activeElement.matches('#details section')")
         tab.keyboard.press("Escape")
-    assert len(opened) == 6 and "name set aside" in opened
-    tab.keyboard.press("Escape")
-    assert details(tab).startswith("Click a variable")
+    assert len(opened) == 6 and "name set aside" in opened and tab.is_visible("#summary")
 
 
-def test_a_phone_needs_no_sideways_scroll(tab):
-    tab.set_viewport_size({"width": 380, "height": 700})
-    tab.click("#graph a[href='#v1']")
-    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+def test_the_search_box_finds_a_variable(tab):
+    tab.fill("#search", "nothing")
+    assert tab.is_visible("#no-match")
+    tab.fill("#search", "GRO")
+    assert tab.locator("nav a:visible").all_inner_texts() == [EFFECT]
+    tab.keyboard.press("Enter")
+    assert details(tab).startswith(EFFECT)
+
+
+def test_marks_become_flags_and_knowledge(tab):
+    for edge, choice in [("v0-v1", 1), ("v2-v1", -1)]:
+        tab.click(f"#summary a[href='#{edge}']")
+        tab.locator("section:target input").nth(choice).check()
+        tab.keyboard.press("Escape")
+    flags = " ".join(shlex.split(tab.text_content("#flags")))
+    assert f"--require {CAUSE} {EFFECT}" in flags and f"--forbid 7 {EFFECT} --forbid {EFFECT} 7" in flags
+    required, forbidden = [(CAUSE, EFFECT)], [(7, EFFECT), (EFFECT, 7)]
+    assert tab.text_content("#python") == f"tscm.Knowledge(required={required}, forbidden={forbidden})"
+    tab.click("[data-copies=flags]")
+    tab.wait_for_selector("button:text-matches('Copied|Selected')")
+
+
+def test_the_dark_theme_stays_off_paper_where_the_summary_comes_first(tab):
+    def brightness():
+        colour = tab.evaluate("getComputedStyle(document.body).backgroundColor")
+        return max(map(int, re.findall(r"\d+", colour)))
+
+    tab.emulate_media(color_scheme="dark")
+    assert brightness() < 60
+    tab.emulate_media(media="print")
+    assert brightness() == 255 and not tab.locator("#details section:visible").count()
+    assert tab.locator("#summary").bounding_box()["y"] < tab.locator("figure").bounding_box()["y"]
+    assert 1 <= len(re.findall(rb"/Type /Page\b", tab.pdf())) <= 2

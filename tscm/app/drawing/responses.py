@@ -1,47 +1,84 @@
-"""How a variable responds to its parents, worked out from its mechanism's draws."""
+"""How a variable responds to one of its parents, in the table and in the model."""
 
 from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from scipy import special
 
-from tscm.app.drawing.style import SERIES, label
+from tscm.app.drawing.groups import groups_of, means_by
+from tscm.app.drawing.predictions import Predictions
+from tscm.app.drawing.settings import SETTINGS
+from tscm.app.drawing.wording import DAY, date_text, distinct_labels
 from tscm.data.columns import Column, Name
 from tscm.data.counting import commonest
-from tscm.data.table import Table
-from tscm.inference.diagnostics.predictive import family_rows, outcomes
+from tscm.inference.diagnostics.predictive import outcomes
 from tscm.model.runtime.blocks import LocalModel
 from tscm.model.tscm import TSCM
 
-DAY = 86_400
-POINTS, OTHERS, DRAWS = 16, 64, 64  # values of the cause, rows that stand for the rest, and draws in each
+FEW_VALUES = 16  # a number with no more than this many is drawn at each of them
+ByGroup = Annotated[np.ndarray, "groups outcomes"]
 
 
 class Response(NamedTuple):
-    """The mean of an effect, or the probabilities of its commonest levels, along one cause."""
+    """An effect's mean, or its levels' shares, in each group of one cause.
 
-    points: list[str] | np.ndarray  # the cause's levels, or its values
-    series: dict[str, np.ndarray]
-    dated: bool  # whether the cause's values are seconds since 1970
+    The table and the model are averaged over the same rows, in which the other causes keep their values.
+
+    Attributes:
+        cause: The cause.
+        names: Its groups, in words.
+        centres: The mean of a numeric cause in each.
+        rows: How many rows each has.
+        observed: The mean in the table.
+        low: The lower end of its 95% interval.
+        high: The upper end.
+        expected: The model's mean.
+    """
+
+    cause: Column
+    names: list[str]
+    centres: Annotated[np.ndarray, "groups"]
+    rows: Annotated[np.ndarray, "groups"]
+    observed: ByGroup
+    low: ByGroup
+    high: ByGroup
+    expected: ByGroup
 
 
-def response(model: TSCM, cause: Name, effect: Name, table: Table) -> Response:
-    """The other parents keep the values that they have in the table, and the result is averaged over them."""
-    (_, values), source, target = family_rows(model, effect, table), model.column(cause), model.column(effect)
-    points = span(source, values[cause], POINTS, trim=0.025)
-    chosen = np.random.default_rng(0).choice(len(values[cause]), OTHERS)
-    cells = {name: np.tile(x[chosen], len(points)) for name, x in values.items()}
-    drawn = outcomes(
-        LocalModel(model, effect), cells | {cause: points.repeat(OTHERS)}, len(points) * OTHERS, DRAWS
+def response(effect: Predictions, cause: Name) -> Response | None:
+    """The response in the rows that hold the cause, or None if those are too few."""
+    column = effect.parent(cause)
+    effect = effect.holding([column])
+    if effect.rows < SETTINGS.fewest_rows:
+        return None
+    (index, names), weights = groups_of(column, effect.parents[column]), effect.weights
+    observed, expected = means_by(index, effect.observed, weights), means_by(index, effect.expected, weights)
+    centres = means_by(index, effect.parents[column], weights)[:, 0]
+    low, high = np.stack([_interval(effect, index == group) for group in range(len(names))], axis=1)
+    return Response(column, names, centres, np.bincount(index), observed, low, high, expected)
+
+
+def _interval(effect: Predictions, rows: np.ndarray) -> Annotated[np.ndarray, "2 outcomes"]:
+    """Student's interval for a mean, or Wilson's for a share, with a variance that counts the units."""
+    weights, values = effect.weights[rows] / effect.weights[rows].sum(), effect.observed[rows]
+    mean, units = weights @ values, np.unique(effect.units[rows], return_inverse=True)[1]
+    if not units.any():  # the group is one unit, so the interval is for that unit alone
+        units = np.arange(len(units))
+    count = units.max() + 1
+    influence = np.array([np.bincount(units, weights * own) for own in (values - mean).T])
+    variance = (influence**2).sum(axis=1) * count / (count - 1)
+    quantile = special.stdtrit(count - 1, 1 - SETTINGS.alpha / 2)
+    if effect.column.is_numeric:
+        return mean + np.outer([-1, 1], quantile * np.sqrt(variance))
+    # The effective number of rows (Korn and Graubard 1998), and Kish's where the share is 0 or 1.
+    binomial = np.maximum(mean * (1 - mean), 0)
+    effective = np.divide(
+        binomial, variance, np.full(len(mean), 1 / (weights @ weights)), where=variance > 1e-15
     )
-    means = drawn.reshape(len(points), OTHERS, -1).mean(axis=1, dtype=float)
-    if target.is_categorical:
-        common = span(target, values[effect], len(SERIES))
-        series = dict(zip(levels(target, common), means.T[common.astype(int)], strict=True))
-    else:
-        series = {"mean": in_units(target, means.mean(axis=1))}
-    shown = levels(source, points) if source.is_categorical else in_units(source, points)
-    return Response(shown, series, cause in table.roots)
+    pull = quantile**2 / effective
+    reach = quantile * np.sqrt((binomial + pull / 4) / effective)
+    return ((mean + pull / 2 + np.outer([-1, 1], reach)) / (1 + pull)).clip(0, 1)
 
 
 def outcomes_at(
@@ -56,7 +93,7 @@ def outcomes_at(
 
 def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
     """Up to `count` encoded values in order: the commonest levels, or numbers across the bulk."""
-    if column.is_categorical or len(np.unique(values)) <= min(count, POINTS):
+    if column.is_categorical or len(np.unique(values)) <= min(count, FEW_VALUES):
         return np.sort(commonest(values, count))
     even = np.linspace(*bulk(values, trim), count)
     return np.unique(even.round()) if column.is_integer else even
@@ -75,12 +112,7 @@ def in_units(column: Column, values: np.ndarray) -> np.ndarray:
 
 
 def levels(column: Column, codes: np.ndarray) -> list[str]:
-    return [label(column.levels[int(code)]) for code in codes]
-
-
-def date_text(seconds: float, step: float) -> str:
-    """Seconds since 1970 as a date, with the time of day if `step` is shorter than a day."""
-    return str(np.datetime64(round(seconds), "s"))[: 10 if step >= DAY else 19].replace("T", " ")
+    return list(distinct_labels(column.levels[int(code)] for code in codes).values())
 
 
 def date_ticks(low: float, high: float) -> tuple[np.ndarray, list[str]]:

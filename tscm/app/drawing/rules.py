@@ -1,11 +1,10 @@
-"""A mechanism as rules that a person can read."""
+"""A mechanism's exact rules, part by part. `summaries` has the few that a reader of the report gets."""
 
 from tscm.data.columns import Name
-from tscm.model.mechanisms.protocol import layers
 from tscm.model.parts.description import Rule, description_of, rules_of
 from tscm.model.tscm import TSCM
 
-__all__ = ["Rule", "layers", "rescaled", "rules"]
+__all__ = ["Rule", "rescaled", "rules"]
 
 
 def rules(model: TSCM, name: Name) -> dict[str, list[Rule]]:

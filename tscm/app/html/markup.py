@@ -60,3 +60,15 @@ def bullets(items: Iterable[Any], **attributes: Any) -> list[Element]:
     """The list, or nothing if it would be empty."""
     entries = [tag("li", item) for item in items]
     return [tag("ul", entries, **attributes)] if entries else []
+
+
+def grid(headings: Iterable[Any], rows: Iterable[Iterable[Any]], **attributes: Any) -> Element:
+    """A table whose cells are text or elements, and which the style sheet aligns."""
+    head = tag("tr", [tag("th", heading, scope="col") for heading in headings])
+    body = [tag("tr", [tag("td", cell) for cell in row]) for row in rows]
+    return tag("table", tag("thead", head), tag("tbody", body), **attributes)
+
+
+def facts(entries: Iterable[tuple[str, Any]]) -> Element:
+    """A list of titles, each with its value."""
+    return tag("dl", [[tag("dt", title), tag("dd", value)] for title, value in entries])

@@ -14,13 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from tscm._util.errors import InputError
-from tscm.app.drawing.responses import bulk, date_text, date_ticks, in_units, levels, outcomes_at, span
-from tscm.app.drawing.rules import layers
+from tscm.app.drawing.predictions import affirmative
+from tscm.app.drawing.responses import bulk, date_ticks, in_units, levels, outcomes_at, span
 from tscm.app.drawing.style import GREY, INK, SERIES, label
+from tscm.app.drawing.wording import date_text
 from tscm.app.plots.diagrams import finished
 from tscm.data.columns import Column, Name
 from tscm.data.table import Table
 from tscm.inference.diagnostics.predictive import family_rows, table_for
+from tscm.model.parts.description import Chances, description_of
 from tscm.model.parts.partitions import Among, Between, regions
 from tscm.model.tscm import TSCM
 
@@ -72,6 +74,7 @@ class Side:
 
     def __init__(self, column: Column, values: np.ndarray) -> None:
         self.column, self.name, self.codes = column, column.name, span(column, values, MAX_LEVELS)
+        self.title = label(self.name) + _left_out(column, values, self.codes)
         low, high = bulk(values)
         pad = 0.5 if column.is_integer else 0.02 * (high - low)
         self.ends = np.array(
@@ -99,7 +102,7 @@ class Side:
 
     def mark(self, axes: Axes, which: str) -> None:
         ends = self.ends if self.column.is_categorical else in_units(self.column, self.ends)
-        axes.set(**{f"{which}lim": ends, f"{which}label": label(self.name)})
+        axes.set(**{f"{which}lim": ends, f"{which}label": self.title})
         if names := self.column.levels and levels(self.column, self.codes):
             crowded = which == "x" and sum(map(len, names)) > 5 * axes.bbox.width / axes.figure.dpi + 8
             turn = {"rotation": 35, "ha": "right"} if crowded else {}
@@ -117,12 +120,15 @@ def _along_one(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, 
     outcomes = outcomes.repeat(1 + stepped, axis=0)
     if column.is_categorical:
         shown, groups, keys = span(column, rows[name], len(SERIES)), _groups(x, rows[x.name]), []
+        omitted = _left_out(column, rows[name], shown)
+        if len(column.levels) == 2:  # the other level's curve would only mirror it
+            shown = np.array([affirmative(column)])
         for code, text, colour in zip(shown, levels(column, shown), SERIES, strict=False):
             keys += axes.plot(along, outcomes[:, int(code)], color=colour, lw=2, label=text)
             shares = [(np.median(places[group]), np.mean(rows[name][group] == code)) for group in groups]
             axes.plot(*np.transpose(shares), "o", color=colour, mec="white")
         last: Artist = Line2D([], [], marker="o", ls="", color=GREY, label="share in the data")
-        axes.set(ylim=(-0.03, 1.03), ylabel=f"probability of {label(name)}")
+        axes.set(ylim=(-0.03, 1.03), ylabel=f"probability of {label(name)}{omitted}")
     else:
         y, (low, middle, high) = Side(column, rows[name]), np.quantile(outcomes, [0.05, 0.5, 0.95], axis=1)
         axes.scatter(places, y.place(rows[name], 1), s=7, c=GREY, alpha=0.5, lw=0)
@@ -157,6 +163,8 @@ def _over_two(axes: Axes, model: TSCM, name: Name, rows: Values, held: Values, x
             Line2D([], [], c=c, marker="o", ls="", label=t)
             for c, t in zip(SERIES, levels(column, shown), strict=False)
         ]
+        if rest := len(np.unique(rows[name])) - len(shown):
+            keys.append(Line2D([], [], c=GREY, marker="o", ls="", label=f"{rest} more"))
         axes.legend(handles=keys, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     else:
         scale = Normalize(*in_units(column, np.array(bulk(rows[name], 0.01))))
@@ -172,9 +180,8 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
     xs, x_edges = sides[0].cells(FINE)
     ys, y_edges = sides[1].cells(FINE) if sides[1:] else (np.zeros(1), np.array(axes.get_ylim()))
     grid = {**held, **{side.name: x for side, x in zip(sides, [xs, ys[:, None]], strict=False)}}
-    region, mechanism = np.zeros((len(ys), len(xs)), int), layers(model[name])[-1]
-    leaf: Any = getattr(mechanism, "mean", None) or getattr(mechanism, "probabilities", None)
-    for index, (conditions, _) in enumerate(regions(leaf)):
+    region = np.zeros((len(ys), len(xs)), int)
+    for index, (conditions, _) in enumerate(regions(_location(model[name]))):
         inside = np.ones(region.shape, bool)
         for condition in conditions:
             if isinstance(condition, Among):
@@ -189,6 +196,20 @@ def _borders(axes: Axes, model: TSCM, name: Name, held: Values, sides: Sequence[
     lines = [[(x_edges[j + 1], y) for y in y_edges[i : i + 2]] for i, j in upright]
     lines += [[(x, y_edges[i + 1]) for x in x_edges[j : j + 2]] for i, j in level]
     axes.add_collection(LineCollection(lines, colors=INK, lw=0.9, capstyle="projecting"), autolim=False)
+
+
+def _location(mechanism: Any) -> Any:
+    """The part of a mechanism's description that gives its mean, or else the first that is not mere text."""
+    parts = {title: part for title, part in description_of(mechanism).items() if not isinstance(part, str)}
+    means = [part for title, part in parts.items() if title.startswith("mean")]
+    part = next(iter([*means, *parts.values()]), None)
+    return part.leaf if isinstance(part, Chances) else part
+
+
+def _left_out(column: Column, values: np.ndarray, shown: np.ndarray) -> str:
+    """Words for a label, if some of a category's levels are not shown."""
+    count = len(np.unique(values))
+    return f" (the commonest {len(shown)} of {count} levels)" if column.levels and len(shown) < count else ""
 
 
 def _typical(column: Column, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,306 @@
+"""What opens when the reader picks a variable or an arrow: the answer first, and the tests last."""
+
+import math
+import shlex
+from collections.abc import Iterable
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from tscm.app.drawing.predictions import Predictions
+from tscm.app.drawing.settings import SETTINGS
+from tscm.app.drawing.summaries import Summary
+from tscm.app.drawing.wording import percent
+from tscm.app.html import charts, sentences
+from tscm.app.html.findings import Arrow, Findings
+from tscm.app.html.markup import bullets, facts, grid, number, tag
+from tscm.data.columns import Name
+from tscm.model.graph import Edge, label_of
+from tscm.search.arrows.questions import Question
+
+SIGNS = {"rises": "▲", "falls": "▼", "rises and falls": "▲▼", "unclear": "○"}
+STEP_RULES = 4  # along one number, more rules than this are steps that stand for a curve
+
+
+class Sections:
+    """The parts of the page. Links reach a variable by its number, and never by its name."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self.found = findings, findings.found
+        self.asked = self.found.questions
+        self._numbers = {name: index for index, name in enumerate(self.found.graph)}
+
+    def id(self, *names: Name) -> str:
+        return "-".join(f"v{self._numbers[name]}" for name in names)
+
+    def link(self, name: Name) -> Element:
+        return tag("a", str(name), href=f"#{self.id(name)}")
+
+    def arrow_link(self, arrow: Arrow, text: object = None) -> Element:
+        text = f"{arrow.cause} {_symbol(arrow)} {arrow.effect}" if text is None else str(text)
+        return tag("a", text, href=f"#{self.id(arrow.cause, arrow.effect)}")
+
+    def variable(self, name: Name) -> Element:
+        """A variable's causes, rules, effects and fit."""
+        findings = self.findings
+        heading = tag("h2", str(name), " ", tag("small", self.found.graph.nodes[name].get("type", "")))
+        if name in self.found.set_aside:
+            return self._section([name], heading, tag("p", f"It is not used: {self.found.set_aside[name]}."))
+        causes, pairs = findings.causes(name), findings.confounded(name)
+        effects = [self.entry(arrow, arrow.effect) for arrow in findings.effects(name)]
+        return self._section(
+            [name],
+            heading,
+            tag("h3", "Its causes"),
+            self.causes(name) if causes else tag("p", "None was found among the columns."),
+            [tag("h3", "Shares a hidden cause with"), self.pairs(pairs, name)] if pairs else [],
+            self.questions(q for q in self.asked if name in (q.first, q.second)),
+            self._rules(name),
+            tag("h3", "Its effects"),
+            bullets(effects, class_="arrows effects") or tag("p", "None was found."),
+            self._fit(name),
+        )
+
+    def causes(self, name: Name) -> list[Element]:
+        """What is measured, and each cause with its size."""
+        entries = [self.entry(arrow, arrow.cause) for arrow in self.findings.causes(name)]
+        parts = bullets(entries, class_="arrows causes")
+        if effect := self.findings.predictions.get(name):
+            measure = "share of each level" if len(effect.levels) > 1 else sentences.measure(effect)
+            held = ", with the other causes held fixed" * (len(entries) > 1)
+            parts.insert(0, tag("p", f"Changes in the {measure}{held}.", class_="note"))
+        return parts
+
+    def pairs(self, arrows: Iterable[Arrow], name: Name = None) -> list[Element]:
+        """Confounded pairs, each as seen from `name` if that is one of the two."""
+        partners = (
+            (arrow, {arrow.cause: arrow.effect, arrow.effect: arrow.cause}.get(name)) for arrow in arrows
+        )
+        return bullets([self.entry(*partner) for partner in partners], class_="arrows pairs")
+
+    def entry(self, arrow: Arrow, text: object) -> list[Element]:
+        """An arrow in a list: its other end, how sure it is, and its size."""
+        return [tag("p", self.arrow_link(arrow, text), " ", self._badge(arrow)), *self._answer(arrow)]
+
+    def questions(self, questions: Iterable[Question]) -> list[Element]:
+        """Open questions, each with a link to the arrow that it is about."""
+        entries = []
+        for question in questions:
+            ends = {question.first, question.second}
+            links = [self.arrow_link(arrow) for arrow in self.findings.arrows if {*arrow[:2]} == ends]
+            entries.append([str(question), " ", links])
+        return bullets(entries, class_="questions")
+
+    def arrow(self, arrow: Arrow) -> Element:
+        """An arrow's size, how sure it is, its charts, and the reader's own verdict."""
+        ends = [arrow.cause, arrow.effect]
+        heading = tag(
+            "h2", self.link(ends[0]), f" {_symbol(arrow)} ", self.link(ends[1]), " ", self._badge(arrow)
+        )
+        return self._section(
+            ends,
+            heading,
+            tag("div", self._answer(arrow), class_="answer"),
+            self._explanation(arrow),
+            self._charts(arrow),
+            tag("h3", "How sure is the arrow?"),
+            tag("p", " ".join(_certainty(arrow))),
+            self.questions(q for q in self.asked if {q.first, q.second} == {*ends}),
+            self._marks(arrow),
+            self._evidence(arrow),
+        )
+
+    def standing(self, arrow: Arrow) -> str:
+        """An arrow's label with its confidence, such as "uncertain, 62%"."""
+        direction, confidence = arrow.data["direction"], arrow.data.get("confidence", math.nan)
+        has_figure = not (math.isnan(confidence) or arrow.is_confounded)
+        return f"{direction}, {percent(confidence)}" if has_figure else direction
+
+    def _badge(self, arrow: Arrow) -> Element:
+        look, meaning = f"badge {arrow.data['direction']}", label_of(arrow.data).meaning
+        return tag("span", self.standing(arrow), class_=look, title=meaning)
+
+    def _answer(self, arrow: Arrow) -> list[Element]:
+        response, size = arrow.response, arrow.size
+        if arrow.is_confounded:
+            return [tag("p", "Linked by a hidden cause, so changing one should not change the other.")]
+        if response is None or len(response.names) < 2:
+            return [tag("p", "Too few rows differ in the cause to give a size.")]
+        effect = self.findings.predictions[arrow.effect]
+        plain = tag("p", f"In the table: {sentences.in_the_table(effect, response, size)}", class_="plain")
+        if size is None:
+            return [tag("p", "Too few rows differ in this cause alone to give a size."), plain]
+        amount, where, interval = sentences.change(effect, response, size)
+        shape = size.shape if size.shape != "differs" else "rises" if size.estimate > 0 else "falls"
+        sign = tag("span", SIGNS[shape], class_="sign", role="img", aria_label=shape, title=shape)
+        lead = {"unclear": "No clear change: ", "rises and falls": "Up and down: "}.get(shape, "")
+        words = [lead, tag("b", amount), f" {where} ", tag("span", f"({interval})", class_="interval")]
+        return [tag("p", sign, " ", words, class_="size"), plain]
+
+    def _explanation(self, arrow: Arrow) -> list[Element]:
+        response, size = arrow.response, arrow.size
+        if response is None or size is None:
+            return []
+        effect = self.findings.predictions[arrow.effect]
+        held = f", with {sentences.names(arrow.held)} held fixed" if arrow.held else ""
+        texts = [
+            f"This is the change in the {sentences.measure(effect, size.outcome)}{held}.",
+            f"It rests on {size.rows:,} rows, and its 95% interval is in brackets.",
+        ]
+        if size.groups is not None and len(response.names) > 2:
+            texts.append("Of the pairs of groups whose rows can be compared, this is the clearest.")
+        if not size.is_clear:
+            texts.append("The cause may change the spread instead, or act only together with another cause.")
+        if sentences.is_reversed(response, size):
+            texts.append(
+                "The plain means below run the other way, because other causes change with this one."
+            )
+        return [tag("p", " ".join(texts), class_="note")]
+
+    def _charts(self, arrow: Arrow) -> list[Any]:
+        if arrow.response is None:
+            return []
+        effect = self.findings.predictions[arrow.effect]
+        others = [tag("p", "The other causes vary here as they do in the table.", class_="note")]
+        return [
+            tag("h3", "How they go together" if arrow.is_confounded else "The table beside the model"),
+            others if arrow.held else [],
+            charts.charts(effect, arrow.response, arrow.size.outcome if arrow.size else 0),
+        ]
+
+    def _rules(self, name: Name) -> list[Element]:
+        summary = self.findings.summaries.get(name)
+        if summary is None:
+            return [tag("p", "Too few rows hold it and all its causes to give rules.")]
+        effect = self.findings.predictions[name]
+        if not effect.parents:
+            return [tag("h3", "Its values"), *_rule_table(effect, summary)]
+        parts = [tag("h3", "What the model expects")]
+        rows = f"{sum(rule.rows for rule in summary.rules):,} rows"
+        is_stepped = summary.share >= SETTINGS.faithful and len(summary.rules) <= STEP_RULES
+        if summary.line and not is_stepped:
+            return [*parts, tag("p", tag("code", sentences.formula(effect, *summary.line)), f" in {rows}")]
+        inward = [arrow for arrow in self.findings.arrows if arrow.effect == name]
+        along = inward[0].response if len(inward) == 1 and len(effect.levels) <= 1 else None
+        if along and not is_stepped and (picture := charts.curve(effect, along)):
+            caption = f"The {sentences.measure(effect)} follows a curve, in {rows}. "
+            return [*parts, tag("p", caption, self.arrow_link(inward[0], "See its figures.")), *picture]
+        parts += _rule_table(effect, summary)
+        note = f"The rules cover the {rows} that hold it and its causes."
+        if summary.share < SETTINGS.faithful:
+            note += (
+                f" They are a summary, which holds {summary.share:.0%} of how the model's predictions vary."
+            )
+        if partners := [arrow.cause for arrow in inward if arrow.is_confounded]:
+            note += f" In them, {sentences.names(partners)} only stands in for a hidden cause."
+        return [*parts, tag("p", note, class_="note")]
+
+    def _fit(self, name: Name) -> list[Element]:
+        check = self.findings.check
+        figures = check.variables.iloc[self.found.model.names.index(name)].dropna()
+        problems = [problem.text for problem in check.problems if name in problem.names]
+        texts = ["The model check found no problem with it."] if len(figures) > 1 and not problems else []
+        if "coverage" in figures:
+            texts.append(f"The model's 90% range holds {figures['coverage']:.0%} of its values.")
+        if not self.found.graph.pred[name]:
+            figures = figures.drop("gain", errors="ignore")
+        entries = [
+            (title, form.format(figures[key])) for key, (title, form) in _FIT.items() if key in figures
+        ]
+        tests = tag("details", tag("summary", "Likelihoods and tests"), facts(entries), _nats())
+        verdict = [tag("p", " ".join(texts)), *bullets(problems, class_="notices")]
+        return [tag("h3", "How well the model fits it"), *verdict, tests]
+
+    def _evidence(self, arrow: Arrow) -> Element:
+        entries = [
+            ("Strength: what the arrow adds to the fit", f"{number(arrow.data['strength'])} nats a row")
+        ]
+        if not math.isnan(evidence := arrow.data.get("evidence", math.nan)):
+            entries.append(("Evidence: how much worse the reverse fits", f"{evidence:.1f} standard errors"))
+        return tag("details", tag("summary", "Strength and evidence"), facts(entries), _nats())
+
+    def _marks(self, arrow: Arrow) -> list[Element]:
+        """The reader's choices, each with its flags and its Python, which the script gathers."""
+        forward, backward = (arrow.cause, arrow.effect), (arrow.effect, arrow.cause)
+        knowledge = self.found.knowledge
+        if arrow.data.get("lag") or (knowledge and forward in knowledge.required):
+            return []
+        if any(name in self.found.table.context for name in forward):
+            return []
+        choices: dict[str, tuple[list[Edge], list[Edge]]] = {
+            "I don't know": ([], []),
+            f"{arrow.cause} causes {arrow.effect}": ([forward], []),
+            f"{arrow.effect} causes {arrow.cause}": ([backward], []),
+            "Neither causes the other": ([], [forward, backward]),
+        }
+        if arrow.data["direction"] == "given":  # the reverse would contradict what the search was told
+            choices = {text: own for text, own in choices.items() if backward not in own[0]}
+        labels = []
+        for text, (required, forbidden) in choices.items():
+            words = [word for edge in required for word in ("--require", *edge)]
+            words += [word for edge in forbidden for word in ("--forbid", *edge)]
+            button = tag(
+                "input",
+                type="radio",
+                name_=self.id(*forward),
+                checked=None if words else "",
+                data_flags=shlex.join(map(str, words)),
+                data_required=", ".join(map(repr, required)),
+                data_forbidden=", ".join(map(repr, forbidden)),
+            )
+            labels.append(tag("label", button, text))
+        return [tag("fieldset", tag("legend", "Do you know better? Mark it for the next run"), labels)]
+
+    def _section(self, names: list[Name], *parts: Any) -> Element:
+        return tag("section", *parts, id=self.id(*names), tabindex=-1)
+
+
+_FIT = {
+    "rows": ("Rows", "{:,.0f}"),
+    "log_likelihood": ("Log-likelihood", "{:.2f} nats a row"),
+    "held_out": ("On rows left out of the fit", "{:.2f} nats a row"),
+    "gain": ("Gained from its causes", "{:.2f} nats a row"),
+    "calibration": ("Do its values follow the model?", "p = {:.2g}"),
+    "independence": ("Is its noise free of its causes?", "p = {:.2g}"),
+}
+
+
+def _nats() -> Element:
+    text = "Nats measure fit: a gain of 0.1 makes a typical row 11% likelier, and 0.7 twice as likely."
+    return tag("p", text, class_="note")
+
+
+def _symbol(arrow: Arrow) -> str:
+    return "↔" if arrow.is_confounded else "→"
+
+
+def _certainty(arrow: Arrow) -> Iterable[str]:
+    meaning = label_of(arrow.data).meaning
+    yield f"It is {arrow.data['direction']}: {meaning}."
+    if not math.isnan(confidence := arrow.data.get("confidence", math.nan)):
+        yield f"The chance that {arrow.cause} really is a cause of {arrow.effect} is {percent(confidence)}."
+    if arrow.size is not None and not label_of(arrow.data).settled:
+        yield "The size above is an effect only if the arrow is right."
+
+
+def _rule_table(effect: Predictions, summary: Summary) -> list[Element]:
+    """A line for each rule. A category of several levels gets a column for each, with the table below it."""
+    is_wide = len(effect.levels) > 1
+    rows = []
+    for rule in summary.rules:
+        cells: list[Any] = [[tag("div", text) for text in rule.conditions] or "All rows", f"{rule.rows:,}"]
+        if is_wide:
+            for expected, observed in zip(rule.expected, rule.observed, strict=True):
+                cells.append([percent(expected), tag("small", f"({percent(observed)})")])
+        else:
+            cells += [sentences.value(effect, rule.observed[0]), [sentences.value(effect, rule.expected[0])]]
+        if rule.usual is not None:
+            cells[-1].append(tag("small", " to ".join(sentences.value(effect, end) for end in rule.usual)))
+        rows.append(cells)
+    caption = f"The {sentences.measure(effect)}."
+    if is_wide:
+        caption = "Each level's share in the model, and in brackets in the table."
+    elif not effect.levels:
+        caption += " Under the model's mean is the range that holds 80% of the values."
+    headings = ["Where", "Rows", *(effect.levels if is_wide else ["Table", "Model"])]
+    table = tag("div", grid(headings, rows, class_="figures rules"), class_="wide")
+    return [tag("p", caption, class_="note"), table]
