@@ -24,6 +24,7 @@ nav:
   - Finding a graph:
       - tables.md
       - missing.md
+      - series.md
       - knowledge.md
       - trust.md
       - direction.md
@@ -35,6 +36,7 @@ nav:
       - models.md
       - queries.md
       - latent.md
+      - samples.md
       - saving.md
       - extending.md
       - rungs.md

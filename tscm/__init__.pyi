@@ -15,6 +15,7 @@ from .app.plots.regions import plot_regions as plot_regions
 from .data.columns import Column as Column
 from .data.encoding import Encoded as Encoded
 from .data.preparing import inspect as inspect
+from .data.series.names import lagged as lagged
 from .data.table import Table as Table
 from .inference.diagnostics.checking import Check as Check
 from .inference.diagnostics.checking import check_model as check_model
@@ -27,6 +28,7 @@ from .inference.ladder.family import Rung as Rung
 from .inference.protocols import Fit as Fit
 from .model.distributions.kde import KDE as KDE
 from .model.laws import check_laws as check_laws
+from .model.loading import load as load
 from .model.mechanisms.additive import Continuous as Continuous
 from .model.mechanisms.additive import Discrete as Discrete
 from .model.mechanisms.atoms import Atoms as Atoms
@@ -61,8 +63,8 @@ from .model.parts.smooth import Smooth as Smooth
 from .model.parts.stacks import Stack as Stack
 from .model.queries.attribution import attribute_shift as attribute_shift
 from .model.random_models import random_model as random_model
+from .model.series.dynamic import DynamicTSCM as DynamicTSCM
 from .model.tscm import TSCM as TSCM
-from .model.tscm import load as load
 from .search.discovery import discover as discover
 from .search.estimator import TRACER as TRACER
 from .search.knowledge import Knowledge as Knowledge
@@ -71,5 +73,6 @@ from .search.pairs.direction import Direction as Direction
 from .search.pairs.direction import direction as direction
 from .search.pairs.direction import directions as directions
 from .search.result import Discovery as Discovery
+from .search.series.result import SeriesDiscovery as SeriesDiscovery
 from .search.stability.consensus import Stability as Stability
 from .search.stability.consensus import stability as stability

@@ -19,6 +19,7 @@ from tscm.model.parts.parents import Parents
 from tscm.model.parts.steps import moved
 from tscm.model.runtime.blocks import LocalModel, Rows, small_program
 from tscm.model.runtime.keys import stream, typed_key
+from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.tscm import TSCM
 
 _FEWEST_FOR_A_START = 20  # complete rows; a fit to fewer could collapse onto them
@@ -37,7 +38,7 @@ class Optimized(NamedTuple):
 
 
 def optimize(
-    model: TSCM,
+    model: TSCM | DynamicTSCM,
     data: Any,
     optimizer: optax.GradientTransformation | None = None,
     steps: int = 500,
@@ -72,6 +73,13 @@ def optimize(
         >>> round(float(fitted["x"].mean.value), 1)
         4.0
     """
+    if isinstance(model, DynamicTSCM):  # its model of one step is fitted to each row beside that row's past
+        options: Any = {"latent": latent, "thresholds": thresholds, "batch_size": batch_size, "seed": seed}
+        variables = model.names if variables is None else variables
+        step, losses = optimize(
+            model.step, model.windows(data), optimizer, steps, variables=variables, **options
+        )
+        return Optimized(DynamicTSCM.of(step), losses)
     steps, batch_size = whole_number(steps, "steps", 1), whole_number(batch_size, "batch_size", 1)
     plan = runs.Plan(optimizer or runs.adam(steps), steps, batch_size)
     names = model.names if variables is None else model.listed(variables, "`variables`")

@@ -14,8 +14,9 @@ from tscm.data.notices import Notice
 from tscm.data.table import Table
 
 FIT_ROWS = 100_000  # the most that a fit takes. Soon after, XLA maps its scratch memory anew at every step
-RICH = 50  # distinct values, from which a column can show that a repeated row is a copy
-MAX_COPIES = 20
+RICH = 50  # distinct whole numbers, from which a column can show that a repeated row is a copy
+RICH_FRACTIONS = 30  # the same for a measurement, which chance repeats less
+COMMON = 20  # a row that occurs this many times as often as the median row is real, as one of all zeros is
 
 
 def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True) -> Table:
@@ -89,13 +90,15 @@ def _originals(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "
     distinct = [
         0 if column.is_categorical else rank.max() for column, rank in zip(table.columns, ranks, strict=True)
     ]
-    richest = int(np.argmax(distinct))
-    if len(ranks) == 1 or not RICH <= distinct[richest] < table.rows:
+    needed = [RICH_FRACTIONS if column.is_continuous else RICH for column in table.columns]
+    richest = int(np.argmax(np.divide(distinct, needed)))
+    if len(ranks) == 1 or not needed[richest] <= distinct[richest] < table.rows:
         return np.arange(table.rows)
     others = _patterns(np.delete(table.values, richest, axis=0))
     whole = _patterns(np.array([others, table.values[richest], _patterns(table.intervened)]))
-    repeats = np.bincount(whole)[whole]
-    few = repeats <= MAX_COPIES  # a very common row, such as all zeros, is real
+    counts = np.bincount(whole)
+    repeats = counts[whole]
+    few = repeats <= COMMON * np.median(counts)
     alike = np.bincount(others, few)[others]
     if (repeats - 1)[few].sum() <= 0.8 * (alike - 1)[few].sum():
         return np.arange(table.rows)

@@ -181,3 +181,32 @@ class Stub:
 def test_a_rung_that_cannot_be_used_is_refused(options, message):
     with pytest.raises(tscm.InputError, match=message):
         tscm.fit(table_of("linear", 0), [], **options)
+
+
+@pytest.mark.parametrize(("rows", "most"), [(40, 10), (60, 25), (300, 49)])
+def test_many_copies_of_independent_rows_make_no_edge(rows, most):
+    rng = np.random.default_rng(rows)
+    table = pd.DataFrame(rng.normal(size=(rows, 4)))
+    repeated = table.loc[table.index.repeat(rng.integers(most // 2, most + 1, rows))]
+    assert not tscm.discover(repeated).graph.edges
+
+
+class Wave:
+    """Far better than the built-in rungs on its families, so that a search learns to skip those."""
+
+    name = "wave"
+
+    def applies(self, family):
+        return family.child.name == "y" and "x" in [parent.name for parent in family.parents]
+
+    def fit(self, family):
+        x = family.x[:, [parent.name for parent in family.parents].index("x")]
+        return tscm.Fit(stats.norm.logpdf(family.y, x + np.sin(40 * x), 0.1), 0.0, tscm.Continuous)
+
+
+def test_a_rung_without_residuals_can_win_clearly_in_a_wide_search():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(ROWS, 7)), columns=list("xabcdey"))
+    table["y"] = table.x + np.sin(40 * table.x) + 0.1 * table.y
+    table["a"] += table.y
+    found = tscm.discover(table, rungs=[Wave()])
+    assert found.graph.has_edge("x", "y") and found.rungs["y"] == "wave"

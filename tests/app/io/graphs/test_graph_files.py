@@ -320,3 +320,12 @@ def test_a_cause_with_several_lags_becomes_a_node_for_each(tmp_path):
     for name in ("graph.dot", "graph.txt", "graph.dagitty"):
         tscm.write_graph(graph, tmp_path / name)
         assert set(tscm.read_graph(tmp_path / name, ["a", "b"]).edges) == set(graph.edges)
+
+
+def test_the_edge_lists_of_networkx_and_numpy_lose_no_edge(tmp_path):
+    path = tmp_path / "edges.txt"
+    nx.write_edgelist(nx.DiGraph([("a", "b"), ("b", "c")]), path)
+    with pytest.raises(tscm.InputError, match="data=False"):
+        tscm.read_graph(path)
+    path.write_text("# cause,effect\na,b\n")
+    assert list(tscm.read_graph(path).edges) == [("a", "b")]

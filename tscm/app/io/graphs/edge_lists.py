@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -22,7 +23,7 @@ _JSON_FORM = 'expected {"edges": [{"cause": "a", "effect": "b"}, ...]}'
 
 def read_edge_list(text: str, names: Collection[str] | None) -> MarkedGraph:
     """The graph in a table of arcs. The variables' `names`, if known, help to tell a header from an arc."""
-    rows = _rows(text)
+    rows = _rows(text.removeprefix("# ") if _commented_header(text) else text)
     start = _first_arc(rows, names)
     header = rows[start - 1] if start else list(ENDS[0])
     words = [cell.lower() for cell in header]
@@ -43,6 +44,12 @@ def read_edge_list(text: str, names: Collection[str] | None) -> MarkedGraph:
         fields = {title: cells[place] for place, title in enumerate(header) if title and place not in places}
         add_record(graph, cause, effect, DIRECTED, fields)
     return graph
+
+
+def _commented_header(text: str) -> bool:
+    """Whether the first line is a header behind a comment mark, as NumPy writes one."""
+    first = text.partition("\n")[0].lower()
+    return first.startswith("# ") and bool(_ends(re.split(r"[\s,;]+", first)))
 
 
 def edge_table(graph: nx.DiGraph) -> pd.DataFrame:

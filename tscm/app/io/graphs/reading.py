@@ -23,6 +23,7 @@ from tscm.model.graph import MarkedGraph
 
 _JSON = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:\s*[\[{"tfn\d]|\[\s*[\[{\]])')
 _GML = re.compile(r"^\s*graph\s*\[\s*\w+(\s*\[|\s+[^=\s])", re.MULTILINE)
+_NETWORKX = re.compile(r"^\S+ \S+ \{('.*)?\}\s*$", re.MULTILINE)
 _DOT = re.compile(r"\{|->|<-|--")
 
 
@@ -79,6 +80,10 @@ def _parse(text: str, suffix: str, columns: list[Name] | None) -> MarkedGraph:
             return tetrad.read_tetrad(text)
         if suffix == ".gml" or _GML.search(text):
             return read_gml(text)
+        if _NETWORKX.search(text) and not re.search(r"->|<-|--|graph |dag ", text):
+            raise InputError(
+                "it is networkx's edge list with attributes. Write it with data=False, or as GraphML"
+            )
         if suffix in (".dot", ".gv", ".dagitty") or _DOT.search(text):
             return read_dot(text)
     return read_edge_list(text, None if columns is None else set(map(str, columns)))
