@@ -103,7 +103,7 @@ def check_model(
     typed = table_for(model, table, interventions)
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
-    samples = check_samples(model, typed, whole_seed(seed))
+    samples = check_samples(model, _by_weight(typed, whole_seed(seed)), seed)
     typed = _by_weight(canonical(typed, whole_seed(seed), typed.rows), seed).head(MAX_ROWS)
     with one_blas_thread():
         filled = _completed(model, typed, seed)

@@ -21,6 +21,9 @@ from tscm import (
     Split,
     Where,
 )
+from tscm.model.mechanisms.recorded import Recorded
+from tscm.model.mechanisms.reshaped import Reshaped
+from tscm.model.parts.combined import Blend, Extreme, Product, Restricted
 from tscm.model.parts.forest import Forest
 from tscm.model.parts.nodes import NODES, walk
 from tscm.model.parts.steps import Scales, moved
@@ -30,6 +33,7 @@ LINE = Linear({"x": 2.0}, 1.0)
 CHANCES = Softmax(Linear({"x": [0.0, 1.0, -1.0], "c": {"b": [1.0, 0.0, 0.0]}}))
 SMOOTH = tscm.Smooth(("x",), [[-1.0, 1.0]], [[[0.0], [1.0]]], [[0.0, 0.5], [0.0, 0.2]])
 TREE = Forest((("x", None),), 1, [[0, 0, 0]], [[1, 0, 0]], [[[1, 2], [1, 1], [2, 2]]], [[0, -1, 1]])
+FITTED = Continuous(LINE, KDE(POINTS, 0.1, stretch=1.0, floor=1e-8))
 PARENTS = {"c": Categorical(["a", "b"], [0.5, 0.5])}
 SUBJECTS = {
     "scaled": Continuous(LINE, dist.Exponential(1.0), Exp(Linear({"x": 0.3}))),
@@ -50,6 +54,15 @@ SUBJECTS = {
     "ordinal": tscm.Ordinal("abc", Split("x", 0.0, SMOOTH, TREE, softness=0.2), [-0.5, 1.0]),
     "censored": tscm.Censored(Continuous(LINE), -0.3, Exp(Linear({"x": 1.0}, 0.5))),
     "bounded": tscm.Bounded(Continuous(LINE), 0.0, 1.0),
+    "on a grid": Atoms(
+        [0.3], [0.2, 0.8], Recorded(Reshaped(FITTED, [0.1, 0.6, 0.3]), 0.1, bounds=(-1.0, None))
+    ),
+    "bent and in order": tscm.Bounded(
+        Recorded(Continuous(Blend([LINE, Product(("x",), (2,))], [0.5, 0.1])), 0.0, [-1, 0, 1], [0, 3, 4]),
+        Extreme([Linear({"x": 1.0}), 0.0], greatest=True),
+        leak=1e-7,
+    ),
+    "restricted": Categorical("abc", Restricted(CHANCES, ("c",), [[1.0]], [[[0, -16, 0], [0, 0, 0]]])),
     "exact": tscm.Deterministic(tscm.Module(jax.tree_util.Partial(jnp.dot, np.ones(3)), ["x", "c"])),
 }
 

@@ -10,7 +10,6 @@ import tscm
 from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.mechanisms.reshaped import Reshaped
 
-LINE = tscm.Continuous(tscm.Linear({"x": 1.0}))
 # Tenths, of which 0.5 takes all of (0, 1).
 HEAPED = Recorded(tscm.Continuous(), 0.1, cuts=[-1.0, 0.0, 1.0, 2.0], marks=[-0.55, 0.45, 0.55, 1.55])
 TENTHS = np.arange(-80, 81) / 10
@@ -25,18 +24,11 @@ def test_masses_follow_the_curve_and_a_row_off_the_grid_stays_finite():
     assert off - near == pytest.approx(np.log(1e-7), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "mechanism",
-    [
-        tscm.Atoms([0.3], [0.2, 0.8], Recorded(Reshaped(LINE, [0.1, 0.6, 0.3]), 0.1, bounds=(-1.0, None))),
-        tscm.Bounded(
-            Recorded(LINE, 0.0, [-1.0, 0.0, 1.0], [0.0, 3.0, 4.0]), tscm.Linear({"x": 1.0}), leak=1e-7
-        ),
-    ],
-    ids=["on a grid", "bent and in order"],
-)
-def test_the_laws_hold(mechanism):
-    tscm.check_laws(mechanism)
+def test_slices_of_a_normal_have_their_weights_and_exact_quantiles():
+    law = Reshaped(tscm.Continuous(), [0.2, 0.8]).distribution({})
+    shares = np.array([1e-20, 0.1, 0.2, 0.6, 0.999])
+    exact = stats.norm.ppf(np.interp(shares, [0, 0.2, 1], [0, 0.5, 1]))
+    np.testing.assert_allclose(jax.jit(law.icdf)(shares), exact, atol=1e-3)
 
 
 def test_only_a_bound_that_leaks_lets_a_later_row_pass():

@@ -154,9 +154,13 @@ class KDE(Law):
         is_low, last = log_odds < 0, self._below.shape[0] - 1
         mass = jax.nn.sigmoid(jnp.where(is_low, log_odds, -log_odds))
         table = jnp.concatenate([self._below, self._above[::-1]])
-        cell = start = jnp.where(is_low, 0, last + 1)
-        for power in reversed(range(last.bit_length())):  # a binary search within that half
-            cell += jnp.where(_at(table, cell + 2**power) < mass, 2**power, 0)
+        start = jnp.where(is_low, 0, last + 1)
+
+        def search(turn: Array, cell: Array) -> Array:
+            further = cell + ((last + 1) >> (turn + 1))  # the table's length is a power of two
+            return jnp.where(_at(table, further) < mass, further, cell)
+
+        cell = jax.lax.fori_loop(0, last.bit_length(), search, start)
         low, high = _at(table, cell), _at(table, cell + 1)
         steps = cell - start + jnp.clip((mass - low) / jnp.maximum(high - low, 1e-18), 0, 1)
         warped = self._start + self._step * jnp.where(is_low, steps, last - steps)

@@ -65,7 +65,7 @@ def _line(x: Numbers, xs: Numbers, ys: Numbers) -> tuple[Numbers, Numbers]:
     """The height and the slope at `x` of the broken line through `(xs, ys)`."""
     if any(isinstance(array, Array) for array in (x, xs, ys)):
         xs, ys = jnp.asarray(xs), jnp.asarray(ys)
-        piece = jnp.searchsorted(xs[1:-1], x, method="scan_unrolled")
+        piece = jnp.searchsorted(xs[1:-1], x)
     else:
         piece = np.searchsorted(xs[1:-1], x)
     slope = ((ys[1:] - ys[:-1]) / (xs[1:] - xs[:-1]))[piece]

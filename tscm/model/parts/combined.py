@@ -82,7 +82,7 @@ class Restricted:
     def __call__(self, parents: Parents) -> Array:
         log_factor = jnp.zeros(())
         for name, keys, table in zip(self.names, self.keys, self.log_factors, strict=True):
-            place = jnp.searchsorted(keys, parents[name], method="scan_unrolled")
+            place = jnp.searchsorted(keys, parents[name])
             is_listed = jnp.take(keys, place, mode="clip") == parents[name]
             log_factor += jnp.take(table, jnp.where(is_listed, place, len(keys)), axis=0, mode="clip")
         factor = jnp.exp(log_factor - log_factor.max(-1, keepdims=True))

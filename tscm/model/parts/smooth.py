@@ -64,7 +64,7 @@ class Smooth:
 def _interpolate(x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
     if jnp.issubdtype(x.dtype, jnp.integer):
         return curves[x]
-    left = (x[:, None] >= knots[1:-1]).sum(axis=1)
+    left = jnp.searchsorted(knots[1:-1], x, side="right")
     gap = knots[left + 1] - knots[left]
     part = ((x - knots[left]) / jnp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
     return curves[left] * (1 - part) + curves[left + 1] * part
