@@ -11,6 +11,7 @@ from tscm.inference.ladder.family import FamilyData
 from tscm.inference.refining.calibration import Calibration, Segments, log_likelihoods
 from tscm.inference.refining.hidden import Hidden
 from tscm.inference.refining.settings import GROUPS
+from tscm.model.mechanisms.folded import Folded
 from tscm.model.parts.combined import Blend
 from tscm.model.parts.conditions import Among
 from tscm.model.parts.leaves import Constant, Linear
@@ -29,10 +30,14 @@ def with_group_means(family: FamilyData, fit: Calibration, segments: Segments) -
             continue
         codes = values.astype(int)
         large = np.flatnonzero(np.bincount(codes, family.weights) >= GROUPS.rows)
+        if len(large) and not segments.step and isinstance(fit.hidden.plain, Folded):
+            fit = replace(
+                fit, hidden=replace(fit.hidden, plain=None)
+            )  # folding moves means; the curve does not
         offsets, misfits = np.zeros((2, len(parent.levels)))
         for code in large:
             offsets[code], misfits[code] = _offset(fit, segments, codes == code)
-        if misfits.max() <= GROUPS.tolerance:
+        if misfits.max() <= (GROUPS.plain_tolerance if fit.hidden.plain else GROUPS.tolerance):
             continue
         moved = _moved(fit.hidden, parent, offsets, codes)
         change = log_likelihoods(moved, segments, fit.ruler) - log_likelihoods(

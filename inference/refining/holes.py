@@ -33,7 +33,7 @@ def hole_rules(table: Table) -> dict[int, tuple[int, tuple[HoleRule, ...]]]:
     ranks = rankdata(x, axis=1).astype(np.float32)
     ranks = (ranks - ranks.mean(axis=1, keepdims=True)) / ranks.std(axis=1, keepdims=True).clip(1e-6)
 
-    rules = {}
+    rules: dict[int, tuple[int, tuple[HoleRule, ...]]] = {}
     for index in np.flatnonzero(lacking).tolist():
         holes = ~table.observed[index]
         allowed = np.flatnonzero([turns[question.column] < turns[index] for question in questions])

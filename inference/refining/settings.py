@@ -72,7 +72,8 @@ class Groups:
     """Levels within which a model keeps the table's mean."""
 
     rows: float = 50.0  # the fewest
-    tolerance: float = 0.5  # standard errors by which the model's mean may differ
+    tolerance: float = 0.25  # standard errors by which the model's mean may differ
+    plain_tolerance: float = 0.5  # the same for a rung's own scale, where a robust mean may be the better one
     loss: float = 0.02  # nats a row that a correction may cost; more means that outliers set the mean
 
 
