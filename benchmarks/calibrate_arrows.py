@@ -33,6 +33,7 @@ REAL = ("tiers", "further", "tuebingen")
 # closely than real ones do, so at full weight they would teach the rule to trust the likelihood on both.
 SOURCE_WEIGHTS = {"tiers": 2.5, "further": 2.5, "tuebingen": 5.0, "rounded": 0.2, "rounded and hidden": 0.2}
 SOURCE_WEIGHTS |= {"non-normal": 2.0, "non-normal and hidden": 2.0, "non-normal pairs": 2.0}  # they are few
+SOURCE_WEIGHTS |= {"hidden": 1.5}  # a false claim costs more than a missed one
 RIDGE = 1.0  # the precision of each weight's normal prior
 
 

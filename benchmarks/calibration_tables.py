@@ -4,7 +4,7 @@ Run alone, it writes 42 further real tables to a folder, from the package `rdata
 
     python benchmarks/calibration_tables.py FOLDER
 
-Their tiers are the order in time that the columns' meanings imply.
+Their tiers are model-labelled, from the order in time that the columns' meanings imply.
 """
 
 import argparse
@@ -37,7 +37,7 @@ from papers.pair_sets import Pair, read_pairs
 
 import tscm
 
-PAIRS = CAUSAL | {"linear Gaussian": NO_DIRECTION["linear Gaussian"]}
+PAIRS = CAUSAL | {name: NO_DIRECTION[name] for name in ("linear Gaussian", "any table")}
 REAL_ROWS = 3000
 TIERS = """
 AER/CPS1985 age ethnicity gender | education | wage occupation sector union married

@@ -26,6 +26,7 @@ class ForArrow(NamedTuple):
     likelihood: float  # the lead over the reverse, in standard errors
     odd_noise: float  # minus the lead, where a noise is not normal and so the lead may come from misfit
     triangle: float  # minus the lead, where a third column is linked to both
+    free_table: float  # minus the lead, for two categories with the same other parents: both tables fit
     share: float  # the lead as a share of all that the edge gains
     standing: float  # over all their edges, the cause leads as a cause by more than the effect does
     ranks: float  # the lead of a rough fit to the two columns' ranks, which no monotone change can move
@@ -61,7 +62,7 @@ class Features:
     def __init__(
         self, scores: Scores, moments: Moments, parents: Parents, leads: Mapping[Edge, Lead]
     ) -> None:
-        self.table, self.moments, self.leads = scores.table, moments, leads
+        self.table, self.moments, self.parents, self.leads = scores.table, moments, parents, leads
         self.shapes = shapes_of(self.table)
         self.coarseness = coarseness(self.shapes)
         self.correlations = _correlations(moments)
@@ -93,6 +94,8 @@ class Features:
     def for_arrow(self, edge: Edge) -> ForArrow:
         a, b = edge
         cause, effect = self.shapes[a], self.shapes[b]
+        both_categories = not (cause.is_number or effect.is_number)
+        same_parents = set(self.parents[b]) == {a, *self.parents[a]}
         rank_lead = self.rank_gains[b, (a,)] - self.rank_gains[a, (b,)]
         # An arcsinh is linear near zero and logarithmic beyond, so that no one feature can decide alone.
         errors = math.asinh(self.leads[edge].errors) if edge in self.leads else 0.0
@@ -100,12 +103,11 @@ class Features:
             likelihood=errors,
             odd_noise=-errors * self._oddness(edge),
             triangle=-errors * self._in_triangle(edge),
+            free_table=-errors * (both_categories and same_parents),
             share=self.shares.get(edge, 0.0),
             standing=self.standing[a] - self.standing[b],
             ranks=math.asinh(rank_lead * math.sqrt(self.table.rows) / SCALES.rank_chance),
-            levels=0.0
-            if cause.is_number or effect.is_number
-            else math.asinh(self._levels(edge) / SCALES.level_nats),
+            levels=math.asinh(self._levels(edge) / SCALES.level_nats) if both_categories else 0.0,
             collider=self._collider(a, b) - self._collider(b, a),
             explained=_log_gain(self.explained[b]) - _log_gain(self.explained[a]),
             tails=effect.tails - cause.tails,

@@ -11,6 +11,7 @@ from tscm.model.graph import Edge
 from tscm.search.knowledge import Knowledge
 
 MOST_QUESTIONS = 5
+CANDIDATES = 100  # the strongest uncertain edges, so that the work is linear in the edges
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ def questions(graph: nx.DiGraph, knowledge: Knowledge) -> list[Question]:
     """The best few questions. Each counts only the arrows that the earlier ones are not likely to settle."""
     uncertain = [(a, b) for a, b, label in graph.edges(data="direction") if label == "uncertain"]
     uncertain.sort(key=lambda edge: -graph.edges[edge]["strength"])  # so a tie goes to the stronger edge
-    if_yes = {edge: _settled(graph, edge) for edge in uncertain}
-    if_no = {edge: _settled(graph, edge[::-1]) for edge in uncertain}
+    candidates = uncertain[:CANDIDATES]
+    if_yes = {edge: _settled(graph, edge) for edge in candidates}
+    if_no = {edge: _settled(graph, edge[::-1]) for edge in candidates}
     still_open = set(uncertain)
 
     def expected(edge: Edge) -> float:
@@ -60,10 +62,11 @@ def questions(graph: nx.DiGraph, knowledge: Knowledge) -> list[Question]:
         return replace(knowledge, forbidden=[*knowledge.forbidden, edge])
 
     chosen: list[Question] = []
-    while still_open and len(chosen) < MOST_QUESTIONS:
-        best = max((edge for edge in uncertain if edge in still_open), key=expected)
+    while candidates and len(chosen) < MOST_QUESTIONS:
+        best = max(candidates, key=expected)
         chosen.append(Question(*best, expected(best), forbidding(best[::-1]), forbidding(best)))
         still_open -= if_yes[best]
+        candidates = [edge for edge in candidates if edge in still_open]
     return chosen
 
 

@@ -10,9 +10,9 @@ class Labels:
     supported: float = 0.9  # so that 19 in 20 supported arrows are right, on real tables too
     confounded: float = 0.6  # so that about three in four such pairs are right
     # The reverse's share of the two arrows' chances. Turning one arrow of many can undo a collider, so a near
-    # tie keeps the better fit. The fits of a finely measured table are the less likely to mislead.
+    # tie keeps the better fit. In a finely measured table, turning loses as many arrows as it wins.
     turned_if_coarse: float = 0.6
-    turned_if_fine: float = 0.7
+    turned_if_fine: float = 1.0
     turned_rows: int = 10  # that must hold the whole family which a turned arrow joins
 
 
