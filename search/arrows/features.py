@@ -1,7 +1,7 @@
 """The features of an edge that the rule weighs. None reads a name, a label or a unit."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
@@ -170,7 +170,7 @@ def _strongest(strengths: Mapping[int, float]) -> tuple[int, ...]:
     return tuple(sorted(sorted(strengths, key=strengths.__getitem__, reverse=True)[: SCALES.neighbours]))
 
 
-def _rough_gains(moments: Moments, families: list[Family]) -> dict[Family, float]:
+def _rough_gains(moments: Moments, families: Sequence[Family]) -> dict[Family, float]:
     """The nats a row that each child gains from its parents, in a rough fit."""
     rough = RoughScores(moments, lambda table, family, log_likelihood: log_likelihood)
     rough.fetch((child, ()) for child, _ in families)

@@ -188,7 +188,7 @@ def _complete(table: Table, names: list[Name]) -> Table:
     """Two columns, on the rows where both were observed, in an order that the user's cannot affect."""
     columns = [table.names.index(name) for name in names]
     rows = np.flatnonzero((table.observed[columns] & ~table.intervened[columns]).all(axis=0))
-    rows = rows[np.lexsort(table.values[np.ix_(columns, rows)])]
+    rows = rows[np.lexsort(table.values[columns][:, rows])]
     pair = replace(
         table,
         columns=tuple(table.columns[index] for index in columns),
