@@ -74,7 +74,9 @@ class Groups:
     rows: float = 50.0  # the fewest
     tolerance: float = 0.25  # standard errors by which the model's mean may differ
     plain_tolerance: float = 0.5  # the same for a rung's own scale, where a robust mean may be the better one
-    loss: float = 0.02  # nats a row that a correction may cost; more means that outliers set the mean
+    loss: float = (
+        0.05  # nats a row that it may cost, as a third of a standard deviation does; more is outliers
+    )
 
 
 @dataclass(frozen=True)
