@@ -16,7 +16,6 @@ from tscm.inference.ladder.design import TERMS
 from tscm.inference.ladder.family import Rung
 from tscm.inference.ladder.learner import learner_for
 from tscm.inference.missing.completion import fit_incomplete
-from tscm.inference.missing.patterns import with_skips_filled
 from tscm.inference.protocols import Fit, Learner
 from tscm.inference.refining.final import refined
 from tscm.inference.refining.holes import hole_rules
@@ -41,7 +40,7 @@ def fit_families(
     columns = tuple(map(_with_step, table.columns, table.values))
     table = replace(table, columns=columns, intervened=table.intervened & ~assigned)
     # Another learner may not read weights, so it gets every copy of a row.
-    arranged = with_skips_filled(canonical(table, seed, FIT_ROWS, merge_copies=learner is None), seed)
+    arranged = canonical(table, seed, FIT_ROWS, merge_copies=learner is None)
 
     position = {name: index for index, name in enumerate(arranged.names)}
     families = []

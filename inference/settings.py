@@ -33,7 +33,6 @@ class Shapes:
     warp_gain: float = 0.15  # nats a row by which a warp must make a column more Gaussian to be tried
     count_skewness: float = 0.3  # from here a count is tried on a log scale, as causes multiply most counts
     count_width: float = 2.0  # arcsinh(count / 2) is the logarithm of all but the smallest counts
-    sign_rows: float = 5.0  # negative cells that a column must lack before their absence counts as a rule
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ from .model.mechanisms.limited import Bounded as Bounded
 from .model.mechanisms.limited import Censored as Censored
 from .model.mechanisms.ordinal import Ordinal as Ordinal
 from .model.mechanisms.protocol import Mechanism as Mechanism
+from .model.mechanisms.recorded import Recorded as Recorded
+from .model.mechanisms.reshaped import Reshaped as Reshaped
 from .model.mechanisms.warped import Warped as Warped
 from .model.parts.leaves import MLP as MLP
 from .model.parts.leaves import Constant as Constant

@@ -14,16 +14,19 @@ from tscm.inference.protocols import Fit
 def best_rung(rungs: Sequence[Rung], family: FamilyData) -> Fit | None:
     """The best fit among the rungs that apply, if any does. It records by how much each of them lost."""
     tried = [rung for rung in rungs if rung.applies(family)]
-    if not tried:
-        # The rung that won next door may not apply here, and then those that trailed it get their turn.
-        return best_rung(rungs, replace(family, expected_deficits={})) if family.expected_deficits else None
     fits = [_checked(rung, rung.fit(family), family) for rung in tried]
+    residuals = next((fit.residuals for fit in fits if fit.residuals is not None), None)
+    if residuals is None and family.expected_deficits:
+        # The rung that won next door does not apply or gives no residuals, so those that trailed it get a turn.
+        return best_rung(rungs, replace(family, expected_deficits={}))
+    if not fits:
+        return None
     totals = [total(fit, family) for fit in fits]
     for rung, own in zip(tried, totals, strict=True):
         family.deficits[rung.name] = max(totals) - own
     best = fits[int(np.argmax(totals))]
     if best.residuals is None:  # another rung's still tell which parents are worth trying
-        best = replace(best, residuals=fits[0].residuals)
+        best = replace(best, residuals=residuals)
     return best
 
 

@@ -1,6 +1,7 @@
 """The default learner: it tries a ladder of mechanisms on a family, and the best rung gives the score."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from tscm._util.errors import InputError
 from tscm._util.parallel import side_by_side
-from tscm.data.table import Family, Table, with_parent, without_parent
+from tscm.data.table import Family, Table, without_parent
 from tscm.inference.ladder.climbing import best_rung
 from tscm.inference.ladder.family import FamilyData, Predictors, Rung
 from tscm.inference.ladder.rungs.categories import ClassRegions, SmoothSoftmax
@@ -41,6 +42,7 @@ class Ladder:
         self.screened = screened
         self.variables = variables_of(table)
         self._deficits: dict[Family, dict[str, float]] = {}
+        self._larger: dict[Family, list[Family]] = defaultdict(list)  # those fitted with one more parent
 
     def fit(self, families: Sequence[Family]) -> list[Fit]:
         """Fit a batch of families, on every core."""
@@ -50,7 +52,10 @@ class Ladder:
         in_turn = [family for pair in itertools.zip_longest(numbers, categories) for family in pair if family]
         results = dict(zip(in_turn, side_by_side(self._fit, in_turn), strict=True))
         if self.screened:  # only now, so that no fit depends on which thread came first
-            self._deficits |= {family: deficits for family, (_, deficits) in results.items()}
+            for family, (_, deficits) in results.items():
+                self._deficits[family] = deficits
+                for parent in family[1]:
+                    self._larger[without_parent(family, parent)].append(family)
         return [results[family][0] for family in families]
 
     def _fit(self, family: Family) -> tuple[Fit, dict[str, float]]:
@@ -77,8 +82,8 @@ class Ladder:
     def _expected_deficits(self, family: Family) -> dict[str, float]:
         """Each rung's least deficit among the fitted families that have one parent more or fewer."""
         expected: dict[str, float] = {}
-        for column in range(len(self.variables)) if self._deficits else ():
-            neighbour = (without_parent if column in family[1] else with_parent)(family, column)
+        smaller = [without_parent(family, parent) for parent in family[1]]
+        for neighbour in [*smaller, *self._larger.get(family, ())]:
             for name, deficit in self._deficits.get(neighbour, {}).items():
                 expected[name] = min(deficit, expected.get(name, deficit))
         return expected

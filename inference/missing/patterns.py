@@ -63,7 +63,3 @@ def _drivers_of(moments: Moments, index: int) -> set[int]:
         residual = holes - given @ (holes @ given)
         terms = moments.terms - (moments.terms @ given) @ given.T
     return chosen
-
-
-def with_skips_filled(table: Table, seed: int) -> Table:
-    return table

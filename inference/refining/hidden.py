@@ -12,7 +12,7 @@ from tscm.data.columns import Bounds
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.kernels.grids import GridFit
 from tscm.inference.ladder.rungs import building
-from tscm.inference.ladder.rungs.numbers import Additive, Regression, WarpedAdditive, _best_regression
+from tscm.inference.ladder.rungs.numbers import Additive, Regression, WarpedAdditive, best_regression
 from tscm.inference.ladder.variables import Number
 from tscm.inference.refining.ordered import fit_ordered
 from tscm.inference.refining.settings import MARGINS
@@ -127,14 +127,14 @@ class Hidden:
 
 def on_own_scale(family: FamilyData) -> Hidden:
     """The additive rung."""
-    fitted = _best_regression(family)
+    fitted = best_regression(family)
     return _hidden("", family, fitted, _UNCHANGED, Additive().build(family, fitted))
 
 
 def on_warped_scale(family: FamilyData) -> Hidden:
     """The warped rung."""
     warped = replace(family, target=family.target.warped)
-    fitted = _best_regression(warped)
+    fitted = best_regression(warped)
     hidden = _hidden("warped ", warped, fitted, _UNCHANGED, WarpedAdditive().build(warped, fitted))
     return replace(hidden, warp=replace(building.warped(warped.target, hidden.additive), bounds=None))
 
@@ -152,7 +152,7 @@ def on_normal_scores(family: FamilyData) -> Hidden | None:
     scores = np.where(family.padded_weights > 0, start.cell(child.values)[0], np.nan)
     column = replace(child.column, kind="continuous", bounds=Bounds(), step=0.0)
     scored = replace(family, target=Number(column, scores, len(scores)))
-    return _hidden("scored ", scored, _best_regression(scored), start, None)
+    return _hidden("scored ", scored, best_regression(scored), start, None)
 
 
 def on_ordered_scale(family: FamilyData) -> Hidden | None:

@@ -350,8 +350,3 @@ class TSCM(Network, Displayed):
             Every variable's encoded values.
         """
         return arrays.sites(self, Encoded() if data is None else self._observed(data), rows)
-
-
-def load(path: str | PathLike[str]) -> TSCM:
-    """Read a model that `TSCM.save` wrote."""
-    return saving.read(path, TSCM)

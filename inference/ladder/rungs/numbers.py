@@ -40,7 +40,7 @@ class Additive:
         return _has_a_density(family) and not family.trails(self)
 
     def fit(self, family: FamilyData) -> Fit:
-        return _as_fit(family, _best_regression(family), 0.0, self)
+        return _as_fit(family, best_regression(family), 0.0, self)
 
     def build(self, family: FamilyData, fitted: Regression) -> Any:
         from tscm.inference.ladder.rungs import building  # imports NumPyro, which a search does without
@@ -58,7 +58,7 @@ class WarpedAdditive:
 
     def fit(self, family: FamilyData) -> Fit:
         warped = replace(family, target=family.target.warped)
-        fit = _as_fit(warped, _best_regression(warped), warped.target.log_slope, self)
+        fit = _as_fit(warped, best_regression(warped), warped.target.log_slope, self)
         return replace(fit, rung=f"warped {fit.rung}")
 
     def build(self, family: FamilyData, fitted: Regression) -> Any:
@@ -85,7 +85,7 @@ def _as_fit(family: FamilyData, fitted: Regression, log_slope: Any, rung: Additi
     return Fit(family.unpadded(rows), fitted.cost, build, np.stack([bounded, abs(bounded)]), name)
 
 
-def _best_regression(family: FamilyData) -> Regression:
+def best_regression(family: FamilyData) -> Regression:
     """Fit both means, and go on with each that may still win."""
     weight = family.padded_weights
     smooth = _smooth_mean(family, weight)

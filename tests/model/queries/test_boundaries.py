@@ -48,6 +48,9 @@ def test_a_negative_rate_gives_no_number():
     model = TSCM({**COUNTS.mechanisms, "n": Continuous()})
     effects = jax.vmap(lambda n: model.effect("y", {"n": n}, {"n": 0.0}).estimate)(np.array([-1.0, 1.0]))
     np.testing.assert_allclose(effects, [np.nan, 2], atol=0.05)
+    for query in (lambda: model.sample(20), lambda: model.counterfactual(COUNTS.sample(5), {"n": -1.0})):
+        with pytest.raises(InputError, match="'k' is out of its range"):
+            query()
     drawn = model.draw(jax.random.key(0), 20)
     assert (np.isnan(drawn["y"]) == (drawn["n"] < 0)).all()
 

@@ -156,7 +156,7 @@ def intervened(column: Column, old: Mechanism, change: Any, columns: Mapping[Nam
     if isinstance(change, Fixed):
         return change
     if not isinstance(change, Mechanism):
-        return Fixed(_encoded_setting(column, change), column.kind, column.levels)
+        return Fixed(encoded_setting(column, change), column.kind, column.levels)
     for used in (column, *(columns[name] for name in change.parents if name in columns)):
         if used.is_rescaled:
             raise InputError(
@@ -175,7 +175,7 @@ def _encoded_shift(column: Column, shift: Shift) -> Numbers:
     return amount / column.unit
 
 
-def _encoded_setting(column: Column, value: Any) -> Numbers:
+def encoded_setting(column: Column, value: Any) -> Numbers:
     """One value, or one for each row. In a JAX array a level is given by its code."""
     if traced(value) or (isinstance(value, jax.Array) and value.ndim and column.is_categorical):
         numbered = [(code, x) for code, x in enumerate(column.levels) if isinstance(x, Number)]

@@ -18,6 +18,7 @@ from tscm.model.queries import ranges
 from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.counterfactuals import InBlocks, Intervention, rerun
+from tscm.model.queries.validity import require_defined
 from tscm.model.runtime.blocks import drawn
 from tscm.model.runtime.keys import COMPLETE, EVIDENCE, SAMPLE, stream
 
@@ -51,6 +52,7 @@ def _as_table(
 
 def sample(model: Network, names: Iterable[Name], rows: int, seed: int, missing: bool) -> pd.DataFrame:
     values = drawn(model, rows, seed)
+    require_defined(model, values, model.names)
     moved = {name: values[name] for name in model.names if isinstance(model[name], Fixed | Shifted)}
     holes = drawn_holes(model.columns, values, stream(seed, SAMPLE).tolist()) if missing else {}
     table = _as_table(model, {name: decoded(model, name, values[name]) for name in names}, values, holes)
@@ -68,6 +70,7 @@ def sample_given(
         values[name] = simulation.draw(model, name, values, EVIDENCE)
 
     simulation.in_order(model, draw, set(model.names) - set(values))
+    require_defined(model, values, model.names)
     cells = {name: decoded(model, name, values[name]) for name in model.names if name not in model.latent}
     for name, value in evidence.values.items():
         cells[name] = decode_column(model.column(name), values[name], [value])
@@ -108,6 +111,7 @@ def counterfactual(
     facts, filled = _completed(model, frame, draws, seed)
     before = dict(zip(model.names, typed(model.columns, filled), strict=True))
     after = rerun(model, intervention, before, InBlocks(len(frame), seed))
+    require_defined(intervention.world, after, [name for name in after if after[name] is not before[name]])
     changed = np.array([after[name] != before[name] for name in model.names])
     changed[[name in do and isinstance(intervention.world[name], Fixed) for name in model.names]] = True
     table = _updated(intervention.world, frame, np.where(changed, list(after.values()), facts), changed)

@@ -12,7 +12,7 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import encode_value
-from tscm.model.mechanisms.interventions import _encoded_setting
+from tscm.model.mechanisms.interventions import encoded_setting
 from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers, namespace, traced
 
@@ -57,7 +57,7 @@ class Evidence(NamedTuple):
 
 def _encoded(column: Column, value: Any) -> Numbers:
     """One value. A traced one is read as `do` reads it, so that no label is taken for a code."""
-    return _encoded_setting(column, value) if traced(value) else encode_value(column, value)
+    return encoded_setting(column, value) if traced(value) else encode_value(column, value)
 
 
 def _one_of(column: Column, members: Any) -> Within:
