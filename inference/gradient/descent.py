@@ -33,7 +33,7 @@ _LBFGS = optax.lbfgs()
 class Optimized(NamedTuple):
     """A fitted model, and the mean negative log-likelihood of each step's rows."""
 
-    model: TSCM
+    model: Any  # of the class that was given
     losses: Annotated[np.ndarray, "steps"]
 
 

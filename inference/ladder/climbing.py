@@ -17,7 +17,7 @@ def best_rung(rungs: Sequence[Rung], family: FamilyData) -> Fit | None:
     fits = [_checked(rung, rung.fit(family), family) for rung in tried]
     residuals = next((fit.residuals for fit in fits if fit.residuals is not None), None)
     if residuals is None and family.expected_deficits:
-        # The rung that won next door does not apply or gives no residuals, so those that trailed it get a turn.
+        # The rung that won next door does not apply or gives no residuals, so those that trailed get a turn.
         return best_rung(rungs, replace(family, expected_deficits={}))
     if not fits:
         return None

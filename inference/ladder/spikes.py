@@ -38,7 +38,8 @@ def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
     def mechanism() -> Any:
         from tscm.model.mechanisms.atoms import Atoms  # imports NumPyro, which a search does without
 
-        return Atoms(child.distinct[child.atoms], choice.mechanism().probabilities, rest.mechanism())
+        category: Any = choice.mechanism()
+        return Atoms(child.distinct[child.atoms], category.probabilities, rest.mechanism())
 
     name = f"atoms by {choice.rung}" + (f", else {rest.rung}" if child.has_spikes else "")
     two_part = Fit(rows, cost, mechanism, np.vstack(residuals), name)

@@ -146,13 +146,15 @@ def check(options: Namespace) -> None:
     interventions = arguments.interventions(options, frame.columns.tolist())
     found = tscm.check_model(model, frame, interventions=interventions, seed=options.seed)
     variables, problems = found.variables.reset_index(), [problem.text for problem in found.problems]
+    samples = found.samples
     if options.json:
-        _print_json(
-            {"passed": found.passed, "problems": problems, "variables": variables, "pairs": found.pairs}
-        )
+        result = {"passed": found.passed, "problems": problems, "variables": variables, "pairs": found.pairs}
+        figures = ("auc", "error", "copied", "repeated")
+        _print_json(result | {"samples": samples and {name: getattr(samples, name) for name in figures}})
     else:
         terminal.show(variables)
-        print("", *map(terminal.printable, found.verdict), sep="\n")
+        sentences = [*found.verdict, samples] if samples else found.verdict
+        print("", *map(terminal.printable, sentences), sep="\n")
 
 
 def simulate(options: Namespace) -> None:

@@ -28,6 +28,7 @@ from tscm.model.distributions.tails import log_density
 from tscm.model.mechanisms.additive import Continuous, Discrete
 from tscm.model.mechanisms.limited import Bounded
 from tscm.model.mechanisms.protocol import exact_values, layers, noise_law
+from tscm.model.mechanisms.reshaped import Reshaped
 from tscm.model.mechanisms.warped import Warped
 from tscm.model.runtime.blocks import Block, LocalModel, small_program
 from tscm.model.tscm import TSCM
@@ -55,7 +56,9 @@ def plot_noise(model: TSCM, table: Any, names: Sequence[Name] | None = None) -> 
     """
     typed = table_for(model, table)
     untruncated = [
-        name for name in model.names if not any(isinstance(x, Bounded) for x in layers(model[name]))
+        name
+        for name in model.names
+        if not any(isinstance(x, Bounded | Reshaped) for x in layers(model[name]))
     ]
     cores = {name: layers(model[name])[-1] for name in untruncated}
     additive = {name: own for name, own in cores.items() if isinstance(own, Continuous | Discrete)}
