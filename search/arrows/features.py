@@ -26,7 +26,6 @@ class ForArrow(NamedTuple):
     likelihood: float  # the lead over the reverse, in standard errors
     odd_noise: float  # minus the lead, where a noise is not normal and so the lead may come from misfit
     triangle: float  # minus the lead, where a third column is linked to both
-    free_table: float  # minus the lead, for two categories with the same other parents: both tables fit
     share: float  # the lead as a share of all that the edge gains
     standing: float  # over all their edges, the cause leads as a cause by more than the effect does
     ranks: float  # the lead of a rough fit to the two columns' ranks, which no monotone change can move
@@ -62,8 +61,14 @@ class Features:
     def __init__(
         self, scores: Scores, moments: Moments, parents: Parents, leads: Mapping[Edge, Lead]
     ) -> None:
-        self.table, self.moments, self.parents, self.leads = scores.table, moments, parents, leads
+        self.table, self.moments = scores.table, moments
         self.shapes = shapes_of(self.table)
+        # A free table fits two categories either way if their other parents agree, so a lead is only chance.
+        self.leads = dict(leads)
+        for a, b in leads:
+            both_categories = not (self.shapes[a].is_number or self.shapes[b].is_number)
+            if both_categories and set(parents[b]) == {a, *parents[a]}:
+                self.leads[a, b] = Lead(0.0, 0.0)
         self.coarseness = coarseness(self.shapes)
         self.correlations = _correlations(moments)
         self.strengths: list[dict[int, float]] = [{} for _ in parents]  # of the edge to each neighbour
@@ -80,7 +85,7 @@ class Features:
 
         self.shares = {}
         self.standing = [0.0] * len(parents)  # a column's mean share as a cause, shrunk as by one more tie
-        for (cause, effect), lead in leads.items():
+        for (cause, effect), lead in self.leads.items():
             whole = self.table.rows * (gains[cause, effect] + SCALES.least_gain)
             self.shares[cause, effect] = share = math.tanh(lead.nats / whole / SCALES.large_share)
             self.standing[cause] += share / (len(self.strengths[cause]) + 1)
@@ -95,7 +100,6 @@ class Features:
         a, b = edge
         cause, effect = self.shapes[a], self.shapes[b]
         both_categories = not (cause.is_number or effect.is_number)
-        same_parents = set(self.parents[b]) == {a, *self.parents[a]}
         rank_lead = self.rank_gains[b, (a,)] - self.rank_gains[a, (b,)]
         # An arcsinh is linear near zero and logarithmic beyond, so that no one feature can decide alone.
         errors = math.asinh(self.leads[edge].errors) if edge in self.leads else 0.0
@@ -103,7 +107,6 @@ class Features:
             likelihood=errors,
             odd_noise=-errors * self._oddness(edge),
             triangle=-errors * self._in_triangle(edge),
-            free_table=-errors * (both_categories and same_parents),
             share=self.shares.get(edge, 0.0),
             standing=self.standing[a] - self.standing[b],
             ranks=math.asinh(rank_lead * math.sqrt(self.table.rows) / SCALES.rank_chance),
