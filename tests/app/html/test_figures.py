@@ -128,7 +128,7 @@ def test_a_yes_or_no_has_one_series_with_the_models_own_chances():
     rows = model.sample(400, seed=0)
     table = table_for(model, rows)
     along = response(predictions(model, "y", table, filled_in(model, table, 0)), "x")
-    groups = groups_of(X, rows["x"].to_numpy(float)).index
+    groups = groups_of(X, rows["x"].to_numpy(float)).labels
     chances = pd.Series(np.where(rows["x"] <= 0, 0.2, 0.9)).groupby(groups).mean()
     assert along.expected.shape[1] == 1
     np.testing.assert_allclose(along.expected[:, 0], chances, atol=1e-5)

@@ -153,6 +153,8 @@ def test_a_variable_opens_on_its_causes_and_their_sizes(tab, table):
     assert low < size < high and abs(size) == pytest.approx(2, abs=0.15)
     assert f"high {table[EFFECT][table[7] == 'high'].mean():.2f}" in entry.inner_text()
     tab.click("#graph a[href='#v0-v1'] polygon")
+    tab.evaluate("new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
+    assert tab.evaluate("scrollY") == 0
     assert details(tab).startswith(f"{CAUSE} → {EFFECT} given")
     tab.wait_for_selector("#graph a[href='#v0-v1'][aria-current]")
     tab.go_back()

@@ -18,11 +18,11 @@ class Groups(NamedTuple):
     """Every row is in one group.
 
     Attributes:
-        index: The number of each row's group.
+        labels: The number of each row's group.
         names: Each group in words, such as "male" or "20 to 29".
     """
 
-    index: Rows
+    labels: Rows
     names: list[str]
 
 

@@ -100,7 +100,8 @@ def predictions(model: TSCM, name: Name, table: Table, filled: Table, seed: int 
         return None
 
     given = {parent.name: filled.values[place, rows] for parent, place in parents.items()}
-    each = int(np.clip(SETTINGS.draws // count, 16, 1024))
+    draws_in_all = SETTINGS.draws if parents else SETTINGS.draws // 4  # a root has only one group
+    each = int(np.clip(draws_in_all // count, 4, 256))
     predicted = outcomes(LocalModel(model, name), given, count, each, seed).astype(float)
     own = column.in_units(table.values[child, rows])
     if column.is_categorical:
@@ -129,5 +130,5 @@ def _outcomes(column: Column, codes: Rows) -> tuple[list[str], Annotated[np.ndar
         return [str(column.levels[code])], np.eye(len(column.levels))[:, [code]]
     groups = level_groups(column, codes, SETTINGS.outcomes)
     members = np.zeros((len(column.levels), len(groups.names)))
-    members[codes.astype(int), groups.index] = 1
+    members[codes.astype(int), groups.labels] = 1
     return groups.names, members

@@ -10,7 +10,7 @@ class Settings:
     fewest_rows: int = 10  # behind any figure. It is the usual least cell of published tables
     most_rows: int = 50_000  # more would not change a printed digit by much
     most_probabilities: int = 2**24  # that are held at once, for a category of many levels
-    draws: int = 2**19  # of a number, shared among the rows: a tenth of them have a mean within 0.005 sd
+    draws: int = 2**16  # of a number, shared among the rows: the mean of a tenth of them is off by 0.01 sd
     ranges: int = 10  # of a numeric cause
     range_rows: int = 30  # that a range should have, so that its mean is more than noise
     levels: int = 40  # of a cause. Rarer ones are pooled
@@ -18,7 +18,7 @@ class Settings:
     compared: int = 8  # groups among which every pair is compared: the lowest and the highest
     alpha: float = 0.05  # so intervals are at 95%
     overlap: float = 0.3  # the share of a comparison's information that the other causes must leave
-    bend: float = 0.2  # a curve that adds less than this share to what a line explains is told as a line
+    bend: float = 0.02  # the share that each group may add to what a line explains, if it is told as a line
     rows_per_term: int = 8  # of a regression, beyond which it gets no further curves and products
     rules: int = 8  # a reader takes in about this many
     rule_gain: float = 0.01  # the share of the predictions' variance that a further rule must add

@@ -66,7 +66,7 @@ def size(effect: Predictions, cause: Name, held: Collection[Name]) -> Size | Non
     if whole.rows < 2 * SETTINGS.fewest_rows:
         return None
     index, names = groups_of(column, values[known])
-    is_whole = ~np.isnan([effect.parents[own] for own in [column, *others]]).any(axis=0)
+    is_whole = ~np.isnan(sum((effect.parents[other] for other in others), values))
     groups = Groups(index[is_whole[known]], names)
 
     terms = _terms({other: whole.parents[other] for other in others}, whole.rows)
@@ -101,14 +101,14 @@ def _differences(
     effect: Predictions, terms: list[Terms], groups: Groups, adjusted: "_Adjusted"
 ) -> Iterator[Size]:
     """Each pair of groups, compared on the rows of those two alone."""
-    present, index = np.unique(groups.index, return_inverse=True)
+    present, index = np.unique(groups.labels, return_inverse=True)
     means = means_by(index, adjusted.outcomes / adjusted.roots[:, None], effect.weights)
     enough = np.flatnonzero(np.bincount(index) >= SETTINGS.fewest_rows)
     ranked = present[enough[np.argsort(means[enough, means.var(axis=0).argmax()])]].tolist()
     half = SETTINGS.compared // 2
     for baseline, compared in itertools.combinations(sorted({*ranked[:half], *ranked[-half:]}), 2):
-        rows = (groups.index == baseline) | (groups.index == compared)
-        indicator, pairs = (groups.index[rows] == compared).astype(float), math.comb(len(ranked), 2)
+        rows = (groups.labels == baseline) | (groups.labels == compared)
+        indicator, pairs = (groups.labels[rows] == compared).astype(float), math.comb(len(ranked), 2)
         for own in _Adjusted(effect, terms, rows).sizes(indicator, pairs, SETTINGS.overlap):
             yield own._replace(groups=(baseline, compared))
 
@@ -118,7 +118,7 @@ def _terms(causes: dict[Column, Rows], rows: int) -> list[Terms]:
     plain, bends, leading = [np.ones((rows, 1))], [np.empty((rows, 0))], []
     for column, values in causes.items():
         if column.is_categorical:
-            index = groups_of(column, values).index
+            index = groups_of(column, values).labels
             commonest = np.argsort(-np.bincount(index), kind="stable")
             plain.append((index[:, None] == commonest[1:]).astype(float))
             leading.append(plain[-1][:, :3])
@@ -186,11 +186,11 @@ class _Adjusted:
         values = self.outcomes[:, outcome]
         standard = (cause[:, None] - cause.mean()) / cause.std()
         line = _orthonormal(self.residuals(standard))
-        steps = _orthonormal(self.residuals(np.hstack([standard, np.eye(len(groups.names))[groups.index]])))
+        steps = _orthonormal(self.residuals(np.hstack([standard, np.eye(len(groups.names))[groups.labels]])))
         by_line, by_steps = np.sum((values @ line) ** 2), np.sum((values @ steps) ** 2)
         extra, units = steps.shape[1] - 1, self.units.max() + 1
         freedom = min(self.rows - self.basis.shape[1], units) - steps.shape[1]
-        if min(extra, freedom) < 1 or by_steps - by_line <= SETTINGS.bend * by_line:
+        if min(extra, freedom) < 1 or by_steps - by_line <= SETTINGS.bend * extra * by_line:
             return True
         errors = values - steps @ (values @ steps)
         scores = np.array([np.bincount(self.units, step * errors) for step in steps.T])

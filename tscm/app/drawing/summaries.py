@@ -128,7 +128,7 @@ class _Tree:
         targets, weights = self.targets[region.rows], self.effect.weights[region.rows]
         keys = self.effect.parents[column][region.rows]
         if column.is_categorical:
-            present, index = np.unique(self.groups[column].index[region.rows], return_inverse=True)
+            present, index = np.unique(self.groups[column].labels[region.rows], return_inverse=True)
             means = means_by(index, targets, weights)
             ranks = means[:, means.var(axis=0).argmax()].argsort().argsort()
             keys = ranks[index]

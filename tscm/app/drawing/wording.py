@@ -12,7 +12,14 @@ from tscm.app.drawing.style import label
 from tscm.data.columns import Column, Name
 
 DAY = 86_400
-PERIODS = {"years": 365.25 * DAY, "days": DAY, "hours": 3600, "minutes": 60, "seconds": 1}
+PERIODS = {
+    "years": 365.25 * DAY,
+    "months": 365.25 * DAY / 12,
+    "days": DAY,
+    "hours": 3600,
+    "minutes": 60,
+    "seconds": 1,
+}
 
 
 def figure(value: float, scale: float, signed: bool = False) -> str:

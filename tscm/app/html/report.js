@@ -34,6 +34,9 @@ function go(id) {
   openSection()?.focus({ preventScroll: true });
   reveal();
   highlight();
+  // A browser may scroll to the section once more as it draws the next frame.
+  const kept = [scrollX, scrollY];
+  if (id) requestAnimationFrame(() => openSection()?.id === id && scrollTo(...kept));
 }
 
 function close() {

@@ -74,7 +74,7 @@ def _parts(sections: Sections) -> dict[str, Any]:
         "legend": svg.legend(found.graph),
         "summary": list(_summary(sections)),
         "details": [*map(sections.variable, found.graph), *map(sections.arrow, findings.arrows)],
-        "check": bullets(findings.check.verdict),
+        "check": bullets([*findings.check.verdict, *filter(None, [findings.check.samples])]),
         "set_aside": bullets(aside) or tag("p", "None."),
         "settings": facts(_settings(found)),
     }
@@ -83,7 +83,7 @@ def _parts(sections: Sections) -> dict[str, Any]:
 def _overview(findings: Findings) -> Iterator[str]:
     found = findings.found
     labels = Counter(arrow.data["direction"] for arrow in findings.arrows)
-    yield f"{found.table.rows:,} rows and {counted(len(found.graph), 'column')}."
+    yield f"{found.table.rows:,} rows and {counted(len(found.graph), 'variable')}."
     yield f"Arrows: {', '.join(f'{count} {label}' for label, count in labels.most_common()) or 'none'}."
     if findings.table.rows < found.table.rows:
         yield f"Sizes, charts and rules come from a random {findings.table.rows:,} of the rows."

@@ -104,7 +104,7 @@ class Sections:
             self._charts(arrow),
             tag("h3", "How sure is the arrow?"),
             tag("p", " ".join(_certainty(arrow))),
-            self.questions(q for q in self.asked if {q.first, q.second} == {*ends}),
+            bullets([q for q in self.asked if {q.first, q.second} == {*ends}], class_="questions"),
             self._marks(arrow),
             self._evidence(arrow),
         )

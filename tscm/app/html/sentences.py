@@ -15,9 +15,9 @@ NAMED_GROUPS = 4  # up to this many, a sentence gives every group's mean
 
 
 def measure(effect: Predictions, outcome: int = 0) -> str:
-    """What is averaged, such as "mean Age"."""
+    """What is averaged, such as "mean of Age"."""
     name = effect.column.name
-    return f"share with {name} = {effect.levels[outcome]}" if effect.levels else f"mean {name}"
+    return f"share with {name} = {effect.levels[outcome]}" if effect.levels else f"mean of {name}"
 
 
 def value(effect: Predictions, mean: float) -> str:

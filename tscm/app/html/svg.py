@@ -1,4 +1,4 @@
-"""A graph and a response as inline SVG. Colours are attributes, so that the pictures need no style sheet."""
+"""A graph and its legend as inline SVG. Colours are attributes, so that the pictures need no style sheet."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,14 @@ from xml.etree.ElementTree import Element
 
 import networkx as nx
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from tscm.app.drawing import style
 from tscm.app.drawing.layout import HEIGHT, Box, Layout
-from tscm.app.drawing.responses import Response, date_text
-from tscm.app.drawing.style import GREY, INK, PALE, SERIES, label
+from tscm.app.drawing.style import GREY, INK, label
 from tscm.app.html.markup import tag
 from tscm.data.columns import Name
 from tscm.model.graph import BIDIRECTED, label_of
 
-RIGHT = 376  # the end of a chart's axis
 Links = Mapping[Any, Mapping[str, str]]
 """For each node or edge that is a link, the attributes of its `a` element."""
 
@@ -85,53 +82,6 @@ def _edge(data: Mapping[str, Any], route: np.ndarray) -> list[Element]:
             for x in heads
         ),
     ]
-
-
-def chart(response: Response, cause: Name, caption: str) -> list[Element]:
-    """Lines along a number, or rows of dots for the levels of a category."""
-    heights, named = np.array(list(response.series.values())), isinstance(response.points, list)
-    if named:
-        bottom, across = 6.0 + 20 * len(response.points), heights
-        ys = 16.0 + 20 * np.arange(len(response.points))
-        rows = dict(zip(response.points, ys, strict=True))
-    else:
-        bottom, across = 170.0, np.asarray(response.points)
-        ys, rows = _scale(heights, bottom, 10)
-    left = 12 + max(30, *map(style.text_width, rows))
-    xs, ticks = _scale(across, left, RIGHT, response.dated)
-    stride = 1 + int((8 + max(map(style.text_width, ticks))) * (len(ticks) - 1) / (RIGHT - left))
-
-    marks = []
-    for text, y in rows.items():
-        marks.append(tag("path", d=f"M{left:.1f},{y:.1f}H{RIGHT}", stroke=PALE, stroke_width=0.6))
-        marks.append(tag("text", text, x=left - 6, y=y + 4, text_anchor="end", fill=GREY))
-    for text, x in list(ticks.items())[::stride]:
-        marks.append(tag("text", text, x=x, y=bottom + 18, text_anchor="middle", fill=GREY))
-    axis = label(caption if named else cause, 36)
-    marks.append(tag("text", axis, x=(left + RIGHT) / 2, y=bottom + 38, text_anchor="middle", fill=INK))
-    keys = []
-    lines = np.stack(np.broadcast_arrays(xs, ys), axis=-1)
-    for colour, name, points in zip(SERIES, response.series, lines, strict=False):
-        keys.append([tag("span", "●", style=f"color: {colour}"), name])
-        if named:
-            marks += [tag("circle", cx=x, cy=y, r=4.5, fill=colour) for x, y in points]
-        else:
-            marks.append(tag("polyline", points=_points(points), fill="none", stroke=colour, stroke_width=2))
-    return [_canvas(RIGHT + 44.0, bottom + 46, caption, marks), *([_row(keys)] if len(keys) > 1 else [])]
-
-
-def _scale(
-    values: np.ndarray, start: float, end: float, dated: bool = False
-) -> tuple[np.ndarray, dict[str, float]]:
-    """Values as pixels, and the label and pixel of each tick."""
-    ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(values.min(), values.max()))
-    ends, step = ticks[[0, -1]], ticks[1] - ticks[0]
-    digits = 2 + int(np.log10(np.abs(ticks).max() / step))
-    labels = [f"{x:,.0f}" if step >= 1 and abs(x) < 1e7 else f"{x:.{digits}g}" for x in ticks]
-    if dated:
-        labels = [date_text(x, step) for x in ticks]
-    places = np.interp(ticks, ends, [start, end])
-    return np.interp(values, ends, [start, end]), dict(zip(labels, places, strict=True))
 
 
 def _canvas(width: float, height: float, name: str, parts: list[Element]) -> Element:
