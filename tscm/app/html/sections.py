@@ -46,7 +46,6 @@ class Sections:
         if name in self.found.set_aside:
             return self._section([name], heading, tag("p", f"It is not used: {self.found.set_aside[name]}."))
         causes, pairs = findings.causes(name), findings.confounded(name)
-        effects = [self.entry(arrow, arrow.effect) for arrow in findings.effects(name)]
         return self._section(
             [name],
             heading,
@@ -56,7 +55,7 @@ class Sections:
             self.questions(q for q in self.asked if name in (q.first, q.second)),
             self._rules(name),
             tag("h3", "Its effects"),
-            bullets(effects, class_="arrows effects") or tag("p", "None was found."),
+            self._effects(name),
             self._fit(name),
         )
 
@@ -69,6 +68,18 @@ class Sections:
             held = ", with the other causes held fixed" * (len(entries) > 1)
             parts.insert(0, tag("p", f"Changes in the {measure}{held}.", class_="note"))
         return parts
+
+    def _effects(self, name: Name) -> list[Element]:
+        """Each effect with its size. That of a yes/no effect names the level whose share changes."""
+        entries = []
+        for arrow in self.findings.effects(name):
+            effect = self.findings.predictions.get(arrow.effect)
+            level = f" = {effect.levels[0]}" if effect and len(effect.levels) == 1 else ""
+            entries.append(self.entry(arrow, f"{arrow.effect}{level}"))
+        if not entries:
+            return [tag("p", "None was found.")]
+        note = f"How each one changes with {name}, with its other causes held fixed."
+        return [tag("p", note, class_="note"), *bullets(entries, class_="arrows effects")]
 
     def pairs(self, arrows: Iterable[Arrow], name: Name = None) -> list[Element]:
         """Confounded pairs, each as seen from `name` if that is one of the two."""
