@@ -129,25 +129,34 @@ class Moments:
         return [(a, b, c) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 
     def score_tests(
-        self, family: Family, residuals: Annotated[np.ndarray, "kinds rows"]
+        self,
+        family: Family,
+        residuals: Annotated[np.ndarray, "kinds rows"],
+        columns: Sequence[int] | None = None,
     ) -> Annotated[np.ndarray, "columns"]:
         """How strongly each column is related to what a family leaves unexplained, in standard errors.
 
         The first kind of residual is also tried against the column's product with each parent.
+        With `columns`, only those are tested, in their order.
         """
+        tested = slice(None) if columns is None else list(columns)
+        terms = slice(None) if columns is None else self.terms_of(columns)
+        sizes = self.sizes[tested]
         usable, parents = self.table.usable(family), list(family[1])
         left = np.vstack([residuals, residuals[0] * self.terms[self.starts[parents]]]) * usable
         left = (left - left.sum(axis=1, keepdims=True) / max(usable.sum(), 1)) * usable
         left /= np.sqrt((left * left).sum(axis=1, keepdims=True)) + 1e-6
-        squares = (self.terms @ left.T.astype(np.float32)) ** 2
+        squares = (self.terms[terms] @ left.T.astype(np.float32)) ** 2
         if parents:  # only what the parents do not already tell of a column can show
             given = self.terms_of(parents)
-            links = self.correlations[given]
-            told = (links * np.linalg.solve(links[:, given] + 0.01 * np.eye(len(given)), links)).sum(axis=0)
+            links = self.correlations[given][:, terms]
+            among_parents = self.correlations[np.ix_(given, given)] + 0.01 * np.eye(len(given))
+            told = (links * np.linalg.solve(among_parents, links)).sum(axis=0)
             squares[:, : len(residuals)] /= (1 - told).clip(0.01)[:, None]
-        each = np.add.reduceat(squares, self.starts) * (self.table.rows / self.shared.diagonal())[:, None]
-        together = _normal(each.sum(axis=1), self.sizes * len(left))
-        return np.maximum(_normal(each.max(axis=1), self.sizes) - 0.25 * np.log(len(left)), together)
+        each = np.add.reduceat(squares, sizes.cumsum() - sizes)
+        each = each * (self.table.rows / self.shared.diagonal()[tested])[:, None]
+        together = _normal(each.sum(axis=1), sizes * len(left))
+        return np.maximum(_normal(each.max(axis=1), sizes) - 0.25 * np.log(len(left)), together)
 
 
 def _normal(chi_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:

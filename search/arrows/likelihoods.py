@@ -48,9 +48,10 @@ def leads(
     @cache
     def misfit(family: Family) -> float:
         residuals = scores.fits([family])[0].residuals
-        if residuals is None or not family[1]:
+        child, own = family
+        if residuals is None or not own:
             return 0.0
-        return float(rough.moments.score_tests((family[0], ()), residuals)[list(family[1])].max(initial=0.0))
+        return float(rough.moments.score_tests((child, ()), residuals, columns=own).max(initial=0.0))
 
     @cache
     def at_floor(family: Family) -> bool:

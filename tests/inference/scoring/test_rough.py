@@ -51,6 +51,14 @@ def test_score_tests_are_standard_normal_for_unrelated_residuals(moments):
     assert stats.kstest(tests[:, 1], "norm").pvalue > 0.01
 
 
+@pytest.mark.parametrize("parents", [(), (1, 2)])
+def test_chosen_columns_get_the_score_tests_that_they_get_among_all(moments, parents):
+    residuals = np.random.default_rng(1).normal(size=(2, ROWS))
+    among_all = moments.score_tests((3, parents), residuals)
+    chosen = moments.score_tests((3, parents), residuals, columns=(4, 0, 1))
+    np.testing.assert_allclose(chosen, among_all[[4, 0, 1]], atol=1e-3)
+
+
 def test_the_rough_score_of_a_number_is_that_of_least_squares(moments):
     x, y = moments.terms[moments.terms_of([1, 2])].T, stats.zscore(moments.table.values[3])
     squares = np.linalg.lstsq(x, y)[1][0]
