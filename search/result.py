@@ -20,6 +20,7 @@ from tscm.search.arrows.support import untested
 from tscm.search.arrows.turning import turnable
 from tscm.search.knowledge import Knowledge
 from tscm.search.presets import Search
+from tscm.search.structure.dag import Edge
 
 if TYPE_CHECKING:
     from tscm.inference.effects.result import Estimate
@@ -66,8 +67,8 @@ class Discovery(Displayed):
 
         `strength` is the log-likelihood that the edge adds, in nats a row. `evidence` is the number of
         standard errors by which the best graph with the arrow reversed fits worse. `confidence` is the chance
-        that the cause really is a cause of the effect, direct or not. `direction` is "confounded" if a hidden
-        cause of both is likelier than either arrow, "given" if knowledge rules out the reverse, "supported"
+        that the cause really is a cause of the effect, direct or not. `direction` is "confounded" if the
+        chance of a hidden cause of both is above 0.6, "given" if knowledge rules out the reverse, "supported"
         if the confidence is 0.9 or more, and else "uncertain".
         """
         rows = [{"cause": a, "effect": b, **data} for a, b, data in self.graph.edges(data=True)]
@@ -133,7 +134,9 @@ class Discovery(Displayed):
 def found_graph(search: Search, table: Table) -> nx.DiGraph:
     """A finished search's graph on the user's own names, with its strongest edges first."""
     graph, names = empty_graph(table), search.table.names
-    turned = turnable(search.strengths, search.verdicts, search.sample, search.constraints.max_parents)
+    turned: set[Edge] = set()
+    if search.score is None:  # a turned arrow scores worse, and would overrule a user's score
+        turned = turnable(search.strengths, search.verdicts, search.sample, search.constraints.max_parents)
     for found, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
         edge = found[::-1] if found in turned else found
         verdict = search.verdicts.get(edge) or untested(edge, search.constraints)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Labels:
     """The chances from which an edge gets a label, or is turned round."""
 
-    supported: float = 0.9  # so that 19 in 20 supported arrows are right, on real tables too
+    supported: float = 0.9  # so that about 19 in 20 supported arrows are right in calibration
     confounded: float = 0.6  # so that about three in four such pairs are right
     # The reverse's share of the two arrows' chances. Turning one arrow of many can undo a collider, so a near
     # tie keeps the better fit. In a finely measured table, turning loses as many arrows as it wins.

@@ -16,8 +16,6 @@ from tscm.search.arrows.settings import LABELS
 from tscm.search.knowledge import Constraints
 from tscm.search.structure.dag import Edge, Parents, edges_of
 
-SUPPORTED = LABELS.supported
-
 
 class Verdict(NamedTuple):
     """What is known of one arrow. Each field becomes an attribute of the edge."""

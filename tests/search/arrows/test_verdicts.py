@@ -108,6 +108,19 @@ def test_an_arrow_that_blocks_another_is_turned_first():
     assert turnable([(0, 1), (1, 2), (0, 2)], wanted, table, 2) == {(0, 1), (0, 2)}
 
 
+def test_no_arrow_is_turned_against_a_users_score():
+    x, noise = np.random.default_rng(0).uniform(size=(2, ROWS))
+
+    def doubting_x(table, family, log_likelihood):
+        child, parents = family
+        return log_likelihood - (60 if table.names[child] == "y" else 10) * len(parents)
+
+    table = {"x": np.round(5 * x), "y": np.round(np.exp(2 * x + noise), 1)}
+    assert list(tscm.discover(table).graph.edges) == [("x", "y")]
+    [edge] = tscm.discover(table, score=doubting_x).edges.itertuples()
+    assert edge.cause == "y" and edge.confidence < 0.4  # so the rule alone would have turned it
+
+
 def test_questions_come_by_the_arrows_that_they_settle_and_give_flags_to_paste():
     graph = nx.DiGraph()
     graph.add_edge("p", "q", direction="uncertain", strength=0.9)
