@@ -67,6 +67,7 @@ from .model.queries.attribution import attribute_shift as attribute_shift
 from .model.random_models import random_model as random_model
 from .model.series.dynamic import DynamicTSCM as DynamicTSCM
 from .model.tscm import TSCM as TSCM
+from .search.arrows.questions import Question as Question
 from .search.discovery import discover as discover
 from .search.estimator import TRACER as TRACER
 from .search.knowledge import Knowledge as Knowledge

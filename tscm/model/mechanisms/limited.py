@@ -199,7 +199,8 @@ class Bounded(_Limited, KeepsQuantile):
 
     def distribution(self, parents: Values) -> Truncated:
         parents = Parents.of(parents)
-        return Truncated(self.inner.distribution(parents), *self._limits(parents), leak=self.leak)
+        low, high = self._limits(parents)
+        return Truncated(self.inner.distribution(parents), low, high, self.leak)
 
     def describe(self) -> Description:
         return self._describe("at least", "at most")
