@@ -78,7 +78,13 @@ class Check(Displayed):
 
 
 def check_model(
-    model: TSCM, table: Any, *, interventions: Interventions = None, alpha: float = 0.05, seed: int = 0
+    model: TSCM,
+    table: Any,
+    *,
+    interventions: Interventions = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+    tests_only: bool = False,
 ) -> Check:
     """Test a model against a table. Rows that it was not fitted to make the sharper test.
 
@@ -88,6 +94,7 @@ def check_model(
         interventions: The rows in which an experiment set each variable, as `discover` takes them.
         alpha: The chance of any false alarm, over all the tests.
         seed: Seeds the draws that each value is ranked among.
+        tests_only: Skip `held_out`, `gain` and `samples`, which take most of the time and decide no test.
 
     Returns:
         Each variable's figures, the pairs whose noises are most dependent, the tests that failed, and how
@@ -103,11 +110,12 @@ def check_model(
     typed = table_for(model, table, interventions)
     if typed.rows < MIN_ROWS:
         raise InputError(f"The table has {typed.rows} rows, which is too few. A check needs {MIN_ROWS}.")
-    samples = check_samples(model, _by_weight(typed, whole_seed(seed)), seed)
+    samples = None if tests_only else check_samples(model, _by_weight(typed, whole_seed(seed)), seed)
     typed = _by_weight(canonical(typed, whole_seed(seed), typed.rows), seed).head(MAX_ROWS)
     with one_blas_thread():
         filled = _completed(model, typed, seed)
-        each = side_by_side(partial(_variable, model, typed, filled, Ladder(filled), seed), model.names)
+        ladder = None if tests_only else Ladder(filled)
+        each = side_by_side(partial(_variable, model, typed, filled, ladder, seed), model.names)
     figures, noises = zip(*each, strict=True)
 
     index = pd.Index(model.names, name="variable", tupleize_cols=False)
@@ -142,7 +150,7 @@ def _completed(model: TSCM, table: Table, seed: int) -> Table:
 
 
 def _variable(
-    model: TSCM, given: Table, table: Table, ladder: Ladder, seed: int, name: Name
+    model: TSCM, given: Table, table: Table, ladder: Ladder | None, seed: int, name: Name
 ) -> tuple[dict[str, float], np.ndarray]:
     """A variable's figures, and the terms of its noise in every row. `table` is `given`, completed."""
     usable, values = family_rows(model, name, table)
@@ -154,11 +162,13 @@ def _variable(
     scores = local.score(values)
     predicted = outcomes(local, values, len(scores), DRAWS, seed)
     child, *others = map(table.names.index, values)
-    fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
-    has_masses = ruler_of(model[name]) is not None  # the default mechanism is then scored on the grid too
-    held_out, alone = ((refined(fit) if has_masses else fit).rows[known].mean() for fit in fits)
-    figures = {"rows": known.sum(), "log_likelihood": scores[known[usable]].mean(), "gain": held_out - alone}
-    figures["held_out"] = held_out - (0 if has_masses else np.log(column.unit))
+    figures = {"rows": known.sum(), "log_likelihood": scores[known[usable]].mean()}
+    if ladder:
+        fits = ladder.fit([(child, tuple(sorted(others))), (child, ())])
+        has_masses = ruler_of(model[name]) is not None  # the default mechanism is then scored on the grid too
+        held_out, alone = ((refined(fit) if has_masses else fit).rows[known].mean() for fit in fits)
+        figures["gain"] = held_out - alone
+        figures["held_out"] = held_out - (0 if has_masses else np.log(column.unit))
 
     everywhere = np.zeros(len(scores))
     if column.is_categorical:

@@ -5,6 +5,7 @@ import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,9 @@ def discover(options: Namespace) -> None:
     if options.report_out:
         from tscm.app.html.report import write_report
 
-        write_report(getattr(found, "one_step", found), options.report_out)
+        write_report(
+            found, options.report_out, title=None if options.file == "-" else Path(options.file).name
+        )
 
     if options.json:
         fields = ("types", "edges", "set_aside", "notices", "stopped_early")

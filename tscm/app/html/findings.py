@@ -43,7 +43,7 @@ class Findings:
 
     def __init__(self, found: Discovery) -> None:
         self.found, self.seed = found, found.settings["seed"]
-        self.check = check_model(found.model, found.table, seed=self.seed)
+        self.check = check_model(found.model, found.table, seed=self.seed, tests_only=True)
         self.table = sampled(found.table, self.seed)
         self.predictions: dict[Name, Predictions] = {}
         self.summaries: dict[Name, Summary | None] = {}

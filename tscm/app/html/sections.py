@@ -268,8 +268,6 @@ class Sections:
 _FIT = {
     "rows": ("Rows", "{:,.0f}"),
     "log_likelihood": ("Log-likelihood", "{:.2f} nats a row"),
-    "held_out": ("On rows left out of the fit", "{:.2f} nats a row"),
-    "gain": ("Gained from its causes", "{:.2f} nats a row"),
     "calibration": ("Do its values follow the model?", "p = {:.2g}"),
     "independence": ("Is its noise free of its causes?", "p = {:.2g}"),
 }
