@@ -41,6 +41,28 @@ def test_a_sorted_table_is_no_series(keys, ascending):
     assert series_in(ordinary().sort_values(keys, ascending=ascending)) is None
 
 
+@pytest.mark.parametrize("keys", [["group", "x"], ["group", "y"], ["age", "x"], ["group", "age", "y"]])
+@pytest.mark.parametrize("ascending", [True, False])
+def test_nor_is_one_that_has_lost_its_first_key(keys, ascending):
+    assert series_in(ordinary().sort_values(keys, ascending=ascending).drop(columns=keys[0])) is None
+
+
+def test_columns_that_start_again_hide_no_series():
+    rng = np.random.default_rng(0)
+    stocks = pd.DataFrame(rng.exponential(size=(500, 2)).cumsum(axis=0) % [40, 55])
+    assert series_in(stocks).columns == [0, 1]
+    walks = pd.DataFrame(rng.normal(size=(500, 2)).cumsum(axis=0))
+    assert {0, 1} <= set(series_in(walks.assign(hour=np.arange(500) // 2 % 24)).columns)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_walks_under_heavy_noise_are_noticed_and_stacked_levels_are_not(seed):
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(0, 5, (2000, 4))
+    assert series_in(pd.DataFrame(rng.normal(size=(2000, 4)).cumsum(axis=0) + noise)).columns == [0, 1, 2, 3]
+    assert series_in(pd.DataFrame(rng.normal(0, 5, (8, 4)).repeat(250, axis=0) + noise)) is None
+
+
 def test_running_totals_are_series_and_functions_of_a_sort_key_are_not():
     rng = np.random.default_rng(0)
     totals = pd.DataFrame(rng.exponential(size=(200, 3)).cumsum(axis=0), columns=list("abc"))
@@ -66,6 +88,14 @@ def test_subjects_are_noticed_in_any_order(spell, visits):
     frame["patient"] = list(map(spell, patient.tolist()))
     found = subjects_in(frame.sample(frac=1, random_state=0))
     assert (found.name, found.is_identifier, found.units.max() + 1) == ("patient", True, 600 // visits)
+
+
+def test_a_few_subjects_with_unequal_visits_are_noticed():
+    rng = np.random.default_rng(0)
+    patient = np.arange(12).repeat(rng.integers(15, 60, 12))
+    frame = pd.DataFrame(rng.normal(0, 1.5, (12, 3))[patient] + rng.normal(size=(len(patient), 3)))
+    found = subjects_in(frame.assign(patient=patient))
+    assert (found.name, found.is_identifier) == ("patient", False)
 
 
 def test_tables_of_categories_alone_are_tested_too():

@@ -7,6 +7,7 @@ their correlation, by (1 + ab) / (1 - ab) for autocorrelations a and b (Bartlett
 
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from tscm.data.table import Table
 
 LEAST_ROWS = 30
 SUMMED_LAGS = 8
+POOLED_LAGS = 2
 FEW_TIES = 0.1  # the share of a key's steps that may be 0 while it still orders the rows alone
 WINSORISED = 0.85  # the quantile at which squared contrasts are capped, so that a few jumps do not count
 WINSORISED_MEAN = 0.76  # of a chi-squared variable with one degree of freedom, capped there
@@ -62,23 +64,107 @@ def find_series(table: Table, order: np.ndarray) -> Series | None:
     if _inflation(_centred(table, ranks, follows), follows) < harmless:
         return None
 
-    keys, follows, is_sorted = _sort_keys(table, follows)
+    keys, within, is_sorted = _sort_keys(table, follows)
+    signals = _centred(table, ranks, within)
+    serial = _serial_columns(table, keys, within, is_sorted)
+    if len(serial) < 2 and not is_sorted:
+        serial = sorted({*serial, *_wandering(signals, within, keys)})
+    if len(serial) < 2 or _inflation(_factors(signals[serial], within), within) < harmless:
+        return None
+    if _has_lost_a_key(table, follows):
+        return None
+    return Series([table.names[index] for index in serial], [table.names[index] for index in keys])
+
+
+def _serial_columns(table: Table, keys: list[int], follows: np.ndarray, is_sorted: bool) -> list[int]:
+    """The columns in which the next row is more alike than one a few steps away."""
     least_z = DETECTION.z_if_sorted if is_sorted else DETECTION.z
     serial = []
-    for index, column in enumerate(table.columns):
-        values = table.values[index]
-        if index in keys or (
-            is_sorted and _follows_key(column, values, ranks[index], table.values[keys[-1]])
-        ):
+    for index, (column, values) in enumerate(zip(table.columns, table.values, strict=True)):
+        if index in keys or (is_sorted and _follows_key(column, values, table.values[keys[-1]], follows)):
             continue
         if any(_nearer(column, values, follows, reach) > least_z for reach in _reaches(follows, is_sorted)):
             serial.append(index)
-    if len(serial) < 2:
-        return None
-    factors = _factors(_centred(table, ranks, follows)[serial], follows)
-    if _inflation(factors, follows) < harmless:
-        return None
-    return Series([table.names[index] for index in serial], [table.names[index] for index in keys])
+    return serial
+
+
+def _has_lost_a_key(table: Table, follows: np.ndarray) -> bool:
+    """Whether the rows were sorted by several columns, of which the first is no longer in the table.
+
+    The second then starts again in each block of the first, and leaves no column that follows its past.
+    """
+    for column, values in zip(table.columns, table.values, strict=True):
+        restarts = _restarts(column, values, follows)
+        if not restarts.any():
+            continue
+        within, by_key = follows & ~restarts, np.argsort(values, kind="stable")
+        keys, _, is_sorted = _sort_keys(table, within)
+        serial = table.values[_serial_columns(table, keys, within, is_sorted)]
+        # An effect of the key is no rougher when the blocks are merged in its order, but a series is.
+        if is_sorted and all(_roughness(own[by_key]) <= _roughness(own) for own in serial):
+            return True
+    return False
+
+
+def _roughness(values: np.ndarray) -> float:
+    return float(np.nansum(np.abs(np.diff(values))))
+
+
+def _restarts(column: Column, values: np.ndarray, follows: np.ndarray) -> Annotated[np.ndarray, "rows-1"]:
+    """The few long steps back of a number that otherwise only rises, or only falls, and is no calendar."""
+    steps = np.where(follows, np.nan_to_num(np.diff(values)), 0.0)
+    back, onward = sorted([steps < 0, steps > 0], key=np.count_nonzero)
+    if column.is_categorical or not 0 < back.sum() <= DETECTION.most_restarts * onward.sum():
+        return np.zeros_like(follows)
+    stays = np.diff(np.flatnonzero(steps))  # how many rows each value lasts
+    is_calendar = _is_time(column, steps[onward]) and stays.var() < stays.mean() / 3
+    are_long = np.median(np.abs(steps[back])) > np.median(np.abs(steps[onward]))
+    return back & (are_long and not is_calendar)
+
+
+def _wandering(signals: np.ndarray, follows: np.ndarray, keys: list[int]) -> list[int]:
+    """The columns whose level wanders under so much noise that single steps do not show it.
+
+    Stacked groups, and smooth functions of a lost sort key, are a few straight pieces plus independent noise.
+    A wandering level still leaves autocorrelation around such pieces, which is pooled over the columns.
+    """
+    persistent = np.flatnonzero(_autocorrelations(signals, follows, 1) > DETECTION.least_persistence)
+    columns = [int(index) for index in persistent if index not in keys]
+    if len(columns) < 2:
+        return []
+    factors = _factors(signals[columns], follows)
+    pieces = np.split(factors, _change_points(factors, follows), axis=1)
+    residuals = np.hstack([piece - _straight_lines(piece) for piece in pieces])
+    recent = sum(np.roll(residuals, lag, axis=1) for lag in range(1, POOLED_LAGS + 1))
+    products = (residuals * recent).sum(axis=0)
+    return columns if products.sum() > DETECTION.pooled_z * np.linalg.norm(products) else []
+
+
+def _change_points(signals: np.ndarray, follows: np.ndarray) -> list[int]:
+    """Where blocks begin, and where the signals' means change most, by binary segmentation."""
+    rows = signals.shape[1]
+    totals = np.vstack([np.zeros(len(signals)), signals.T.cumsum(axis=0)])
+
+    @cache
+    def best_split(start: int, end: int) -> tuple[float, int]:
+        """The greatest fall in the sum of squares, and the row that gives it."""
+        before, length = np.arange(1, end - start), end - start
+        excess = (
+            totals[start + 1 : end] - totals[start] - np.outer(before / length, totals[end] - totals[start])
+        )
+        gains = np.append(0.0, (excess**2).sum(axis=1) * length / (before * (length - before)))
+        return gains.max(), start + int(gains.argmax())
+
+    borders = {0, rows, *(np.flatnonzero(~follows) + 1).tolist()}
+    for _ in range(max(rows // DETECTION.piece_rows, DETECTION.fewest_changes)):
+        borders.add(max(best_split(*piece) for piece in pairwise(sorted(borders)))[1])
+    return sorted(borders)[1:-1]
+
+
+def _straight_lines(signals: np.ndarray) -> np.ndarray:
+    """Each signal's least squares line."""
+    time = np.arange(signals.shape[1]) - (signals.shape[1] - 1) / 2
+    return signals.mean(axis=1, keepdims=True) + np.outer(signals @ time / (time @ time or 1.0), time)
 
 
 def _fingerprints(values: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "rows"]:
@@ -209,14 +295,17 @@ def _distances(column: Column, values: np.ndarray, rows: np.ndarray, reach: int)
     return np.abs(before - 2 * own + after)
 
 
-def _follows_key(column: Column, values: np.ndarray, ranks: np.ndarray, key: np.ndarray) -> bool:
+def _follows_key(column: Column, values: np.ndarray, key: np.ndarray, follows: np.ndarray) -> bool:
     """Whether a column has so little noise of its own that it is a function of the last sort key."""
-    steps = [np.diff(key), np.diff(values)]
+    if follows.sum() < LEAST_ROWS:
+        return True  # too few ties are left to show anything else
+    steps = [np.diff(key)[follows], np.diff(values)[follows]]
     if all(np.mean(own == 0) <= FEW_TIES for own in steps) and _accumulate(steps):
         return False
-    cells = values if column.is_categorical else ranks
-    total = np.nansum(_distances(column, cells, np.arange(1, len(cells) - 1), 1))
-    return bool(total < DETECTION.least_ranks * (2 * len(column.levels) or len(cells)))
+    blocks, rows = np.append(0, np.cumsum(~follows)), _inside(follows, 1)
+    cells = values if column.is_categorical else pd.Series(values).groupby(blocks).rank().to_numpy()
+    total = np.nansum(_distances(column, cells, rows, 1))
+    return bool(total < DETECTION.least_ranks * (2 * len(column.levels) * (blocks[-1] + 1) or len(rows)))
 
 
 def _nearer(column: Column, values: np.ndarray, follows: np.ndarray, reach: int) -> float:
@@ -237,11 +326,9 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
     every_row = cache(lambda: _signals(table))
     for name, units, numbers in _groupings(table, unused):
         sizes = np.bincount(units)
-        balanced = bool(
-            sizes.var() < sizes.mean() / 3
-        )  # in a random sample, the variance is the mean or more
+        balanced = bool(sizes.var() < sizes.mean() / 3)  # a random sample's variance is the mean or more
         many = len(sizes) >= DETECTION.many_units
-        if not (balanced or many) or (numbers is not None and not _look_like_identifiers(numbers, sizes)):
+        if not ((balanced or many) if numbers is None else _look_like_identifiers(numbers, sizes)):
             continue
         rows = _first_units(units, sizes)
         signals, prints = every_row() if len(rows) == table.rows else _signals(table.take(rows))
@@ -323,5 +410,7 @@ def _intraclass_correlations(
     ratios = np.sort(np.nan_to_num(contrasts**2 / chance), axis=0)
     ratio = np.minimum(ratios, ratios[int(WINSORISED * len(ratios))]).mean(axis=0) / WINSORISED_MEAN
     correlations = ((ratio - 1) / (scale * (1 / chance).mean(axis=0))).clip(0, 1)
-    significant = np.log(ratio + 1e-12) > DETECTION.unit_z * WINSORISED_ERROR / np.sqrt(len(ratios))
+    # The cube root of a mean of squares is nearly normal (Wilson and Hilferty, 1931).
+    error = WINSORISED_ERROR / np.sqrt(len(ratios)) / 3
+    significant = np.cbrt(ratio) > 1 + DETECTION.unit_z * error
     return correlations * (significant & (correlations >= DETECTION.least_correlation))

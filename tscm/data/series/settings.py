@@ -43,6 +43,11 @@ class Detection:
     nearer_share: float = 0.56  # of the comparisons, which the few borders of stacked groups do not give
     least_ranks: float = 4.0  # a function of the sort key strays by fewer ranks from its neighbours
     least_agreement: float = 0.25  # and its steps lengthen when the key's do, with at least this correlation
+    most_restarts: float = 0.5  # for each step onward of a second sort key. A series goes both ways alike
+    least_persistence: float = 0.2  # the autocorrelation from which a noisy column's level may be wandering
+    piece_rows: int = 60  # for each change of level that stacking or sorting is allowed to explain,
+    fewest_changes: int = 6  # and this many even in a short table
+    pooled_z: float = 2.5  # standard errors of the autocorrelation that those changes must leave
     fewest_units: int = 8  # a mechanism fits fewer one by one
     many_units: int = 20  # from here on, equally large or small groups are subjects, and not a cause
     few_rows: int = 25  # in the average group, up to which it is small
