@@ -140,10 +140,8 @@ def scoring(_, seeds):
     import jax
     import numpyro.distributions as dist
 
-    from tscm.model.series.dynamic import DynamicTSCM
-
     x, y = tscm.Linear({"x[t-1]": 0.8}), tscm.Linear({"y[t-1]": 0.5, "x": 1.0})
-    model = DynamicTSCM({"x": tscm.Continuous(x), "y": tscm.Continuous(y)})
+    model = tscm.DynamicTSCM({"x": tscm.Continuous(x), "y": tscm.Continuous(y)})
     arrays = model.draw(jax.random.key(seeds[0]), 1_000_000)
 
     def by_hand(arrays):

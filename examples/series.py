@@ -2,10 +2,9 @@
 
 import tscm
 from tscm import Continuous, Linear, Shift
-from tscm.model.series.dynamic import DynamicTSCM
 
 # Doctors raise the dose after a painful day, so dose and pain rise together although the drug helps.
-truth = DynamicTSCM(
+truth = tscm.DynamicTSCM(
     {
         "dose": Continuous(Linear({"pain[t-1]": 0.8})),
         "pain": Continuous(Linear({"pain[t-1]": 0.9, "dose[t-1]": -0.3})),

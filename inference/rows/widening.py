@@ -1,7 +1,8 @@
 """The table that a search reads: the user's, with the context that makes its rows independent."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,10 @@ def widened(rows: Rows, lags: int | None, named: Iterable[Name] = ()) -> Table:
     if rows.line:
         return _declared_series(table, rows.line, lags, named)
     if lags is None:
-        line = _likely_timeline(table)
-        series = detection.find_series(replace(table, units=_unsorted(line)), line.order)
-        if series:
-            return _undeclared_series(table, line, series)
+        for line in chain([_likely_timeline(table)], _visit_timelines(table)):
+            series = detection.find_series(replace(table, units=_unsorted(line)), line.order)
+            if series:
+                return _undeclared_series(table, line, series)
     return _with_unit_means(table, in_time=False)
 
 
@@ -156,6 +157,18 @@ def _likely_timeline(table: Table) -> Timeline:
             units, order = codes, np.lexsort([times, codes])
             break
     return in_row_order(Clock("row"), table.rows, units, order)
+
+
+def _visit_timelines(table: Table) -> Iterator[Timeline]:
+    """The order of each whole number that counts the rows of every unit, as a visit or a year does."""
+    if table.units is None:
+        return
+    for column, values in zip(table.columns, table.values, strict=True):
+        if column.is_integer and not np.isnan(values).any():
+            order = np.lexsort([values, table.units])
+            steps = np.diff(values[order])[np.diff(table.units[order]) == 0]
+            if len(steps) and steps.min() > 0 and np.median(steps) == steps.min():
+                yield in_row_order(Clock("row"), table.rows, table.units, order)
 
 
 def _unsorted(line: Timeline) -> np.ndarray:

@@ -105,6 +105,14 @@ def test_an_undeclared_panel_has_no_edges_until_the_user_vouches_for_its_rows(pa
     assert not tscm.discover(panel, preset="fast", lags=0).edges.empty
 
 
+def test_a_shuffled_panel_of_walks_is_put_in_the_order_of_its_visits():
+    walks = noise(7, 4).reshape(10, 50, 4).cumsum(axis=1).reshape(ROWS, 4)
+    patient, visit = np.divmod(np.arange(ROWS), 50)
+    frame = pd.DataFrame(walks, columns=list("abcd")).assign(patient=patient, visit=visit)
+    found = tscm.discover(frame.sample(frac=1, random_state=0), preset="fast")
+    assert not found.graph.subgraph("abcd").edges
+
+
 def test_a_column_of_the_units_is_judged_by_their_number(panel):
     size, unrelated = noise(6, 2)[panel.patient].T
     frame = panel.assign(size=size, unrelated=unrelated, a=panel.a + 3 * size, c=panel.c + panel.b)

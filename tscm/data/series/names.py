@@ -19,7 +19,7 @@ def lagged(name: Name, lag: int = 1) -> Name:
         The name by which mechanisms, graphs and knowledge refer to it.
 
     Examples:
-        >>> lagged("sales", 2)
+        >>> tscm.lagged("sales", 2)
         'sales[t-2]'
     """
     return f"{name}[t-{lag}]" if lag else name

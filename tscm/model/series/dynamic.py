@@ -44,7 +44,7 @@ class DynamicTSCM:
         step: The `TSCM` of one step, in which those inputs are variables that are given.
 
     Examples:
-        >>> model = DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
+        >>> model = tscm.DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
         >>> model.response({"x": tscm.Shift(1.0)}, steps=3)["x"].round(3).tolist()
         [1.0, 0.5, 0.25]
     """
@@ -140,7 +140,7 @@ class DynamicTSCM:
             A table with a row for each path and step, in your own times, labels and units.
 
         Examples:
-            >>> model = DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
+            >>> model = tscm.DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
             >>> model.sample(2, history={"t": [7], "x": [1.0]}, do={"x": 9.0}, at=1)["t"].tolist()
             [8, 9]
         """
@@ -224,7 +224,7 @@ class DynamicTSCM:
             One value a row, in a NumPy array for a table and a JAX array for arrays.
 
         Examples:
-            >>> model = DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
+            >>> model = tscm.DynamicTSCM({"x": tscm.Continuous(tscm.Linear({"x[t-1]": 0.5}))})
             >>> model.log_prob({"x": [2.0, 1.0]}).round(3).tolist()
             [0.0, -0.919]
         """
