@@ -12,6 +12,7 @@ from scipy import stats
 
 import tscm
 from tscm import KDE, TSCM, Categorical, Continuous, Discrete, Linear, Softmax, Split
+from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.runtime.blocks import BLOCK, LocalModel
 
 
@@ -51,6 +52,29 @@ def test_other_lengths_parameters_and_queries_compile_nothing():
     with compilations() as events:
         line(name="a name that no other test uses").sample(1)
     assert len(events) == 1  # the mechanism that reads the new name
+
+
+def heaped(knots, step):
+    cuts = np.linspace(-2, 2, knots)
+    curve = Recorded(Continuous(), step, cuts, 9 * np.sinh(cuts), bounds=(-10, 30) if step else None)
+    return tscm.Atoms(np.arange(knots), np.full(knots + 1, 1 / (knots + 1)), curve)
+
+
+def test_another_curve_and_other_atoms_compile_only_their_probabilities():
+    TSCM({"y": heaped(3, 0.5)}).sample(99)
+    with compilations() as events:
+        TSCM({"y": heaped(6, 0.1)}).sample(99)
+    assert len(events) <= 1
+
+
+@pytest.mark.parametrize("step", [0.0, 0.1])
+def test_a_draw_in_parts_is_the_laws_own(step):
+    local = LocalModel(TSCM({"y": heaped(3, step)}), "y")
+    whole = jax.jit(lambda block, key: block.law().sample(jax.random.wrap_key_data(key)))
+    expected = np.concatenate([whole(local.block({}, at), local.key(0, at)) for at in (0, 1)])
+    assert (
+        np.isclose(local.draw({}, 2 * BLOCK, (0,)), expected, rtol=0, atol=0 if step else 1e-4).mean() > 0.999
+    )
 
 
 def test_a_second_optimisation_compiles_nothing():

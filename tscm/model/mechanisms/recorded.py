@@ -10,6 +10,7 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
+from tscm.model.distributions.conditional import LARGEST
 from tscm.model.distributions.intervals import draw_within
 from tscm.model.distributions.recorded import Bent, OnGrid, Ruler
 from tscm.model.mechanisms.protocol import MAX_LISTED, Values, exact_values, noise_law
@@ -86,6 +87,16 @@ class Recorded:
 
     def ruler(self) -> Ruler | None:
         return self._ruler if self.step else None
+
+    def written(self, hidden: np.ndarray) -> np.ndarray:
+        """The values that draws of `inner` give, worked out in NumPy."""
+        ruler = jax.tree.map(np.asarray, self._ruler)
+        if not self.step:
+            return ruler.stretch(hidden)
+        low, high = (None if end is None else round(end / self.step) for end in self.bounds)
+        most = LARGEST // self.step if self.kind == "discrete" else LARGEST  # so that 32 bits hold it
+        positions = np.nan_to_num(np.rint(ruler.stretch(hidden))).clip(-most, most)
+        return ruler.value(positions.clip(low, high))
 
     def labelled(self, values: np.ndarray) -> np.ndarray:
         """Drawn values, with each one that has a label replaced by it."""

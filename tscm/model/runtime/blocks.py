@@ -7,7 +7,7 @@ so serve other variables, other queries and other models.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -21,8 +21,11 @@ from tscm._util.parallel import side_by_side
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of
 from tscm.model.distributions.conditional import per_unit
+from tscm.model.mechanisms.atoms import Atoms
+from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.interventions import Fixed, Shifted
 from tscm.model.mechanisms.protocol import layers
+from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
 from tscm.model.parts.nodes import built_in, static
 from tscm.model.parts.parents import Parents
@@ -87,13 +90,14 @@ class LocalModel:
         self.name, self.column = name, model.column(name)
         self.mechanism = model[name] if instead is None else instead
         self.parents = tuple(map(model.column, self.mechanism.parents))
-        self._packed = jax.device_put(Packed.of(self.mechanism))
+        self._model = model
         # The law that a user's own mechanism gives need not be a pytree, so it cannot leave its program.
         self._shared = all(built_in(type(x)) and not isinstance(x, Twin) for x in layers(self.mechanism))
         self._rows = rows_of(self.mechanism)
 
     def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
-        return self.by_blocks(lambda at: _sample(self._given(values, at), self.key(*seed, at)), rows)
+        keys = [self.key(*seed, at) for at in range(-(-rows // BLOCK))]
+        return self._draw(values, rows, keys, dtype_of(self.column))
 
     def score(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
         """Each row's log-probability given its parents."""
@@ -160,6 +164,42 @@ class LocalModel:
             result[first * BLOCK :][: len(part)] = part[: rows - first * BLOCK]
         return result
 
+    @cached_property
+    def _packed(self) -> Packed:
+        return jax.device_put(Packed.of(self.mechanism))
+
+    def _draw(self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
+        """What the law itself draws from each block's key.
+
+        Columns differ in their curves, atoms and numbers of levels, so each would need its own program.
+        Their parts are drawn by shared programs instead, and put together in NumPy.
+        """
+        mechanism = self.mechanism
+
+        def part(instead: Any, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
+            local = LocalModel(self._model, self.name, instead)
+            local.column = Column(self.name, "continuous")  # a unit matters only to a density
+            return local._draw(values, rows, keys, dtype)
+
+        def choose(at: int) -> np.ndarray:
+            uniform, law = _uniform(keys[at]), self._given(values, at).law()
+            return _levels_at(np.asarray(uniform), np.asarray(law.probs))
+
+        if type(mechanism) is Categorical and self._shared:
+            return self.by_blocks(choose, rows, dtype)
+        if type(mechanism) is Recorded:
+            return mechanism.written(part(mechanism.inner, keys, float)).astype(dtype)
+        if type(mechanism) is Atoms and mechanism.otherwise is not None:
+            pairs, count = [np.asarray(_split(key)) for key in keys], len(mechanism.values)
+            choice = Categorical(tuple(range(count + 1)), mechanism.probabilities)
+            chosen = part(choice, [first for first, _ in pairs], int)
+            atoms = np.asarray(mechanism.values).take(chosen, mode="clip").astype(dtype)
+            if (chosen < count).all():
+                return atoms
+            others = part(mechanism.otherwise, [second for _, second in pairs], dtype)
+            return np.where(chosen < count, atoms, others)
+        return self.by_blocks(lambda at: _sample(self._given(values, at), keys[at]), rows, dtype)
+
     def _given(self, values: Rows, at: int) -> _Ready | Block:
         block = self.block(values, at)
         return _Ready(_evaluate(block)) if self._shared else block
@@ -207,6 +247,14 @@ def _part(array: np.ndarray, at: int) -> np.ndarray:
     return part if len(part) == BLOCK else np.tile(part, BLOCK // len(part) + 1)[:BLOCK]
 
 
+def _levels_at(uniform: np.ndarray, probabilities: Annotated[np.ndarray, "rows levels"]) -> np.ndarray:
+    """Each row's level, by inversion of its cdf."""
+    totals = probabilities.T.copy()
+    for level in range(1, len(totals)):  # several times as fast as `cumsum` along a short axis
+        totals[level] += totals[level - 1]
+    return (totals[:-1] <= uniform * totals[-1]).sum(axis=0, dtype=np.int32)
+
+
 def rows_of(mechanism: Any) -> int | None:
     """The number of rows, if an intervention gave the mechanism a value for each."""
     settings = [getattr(x, _SETTING[type(x)]) for x in layers(mechanism) if type(x) in _SETTING]
@@ -240,6 +288,16 @@ def _evaluate(block: Block) -> Packed:
 @small_program
 def _sample(given: _Ready | Block, key: Array) -> Array:
     return given.law().sample(typed_key(key))
+
+
+@small_program
+def _uniform(key: Array) -> Array:
+    return jax.random.uniform(typed_key(key), (BLOCK,))
+
+
+@small_program
+def _split(key: Array) -> Array:
+    return jax.random.key_data(jax.random.split(typed_key(key)))
 
 
 @small_program
