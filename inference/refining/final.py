@@ -192,10 +192,11 @@ def _needs_no_curve(family: FamilyData, fit: Calibration, limits: Limits) -> boo
 def _recorded(family: FamilyData, inner: Any, fit: Calibration, limits: Limits) -> Any:
     ruler, child = fit.ruler, family.child
     if not ruler.step:
-        bent = Recorded(inner, 0.0, ruler.cuts, ruler.places)
-        for side, (end, leaks) in enumerate(zip(*limits, strict=True)):
-            if end is not None:
-                bent = Bounded(bent, **{("low", "high")[side]: end}, leak=LEAK * leaks)  # type: ignore[assignment]
+        bent: Any = Recorded(inner, 0.0, ruler.cuts, ruler.places)
+        for leaks in (False, True):  # one truncation for the stated bounds, and one for the learnt
+            low, high = (end if own == leaks else None for end, own in zip(*limits, strict=True))
+            if low is not None or high is not None:
+                bent = Bounded(bent, low, high, leak=LEAK * leaks)
         return bent
     labels = None
     if ruler.step != child.precision:  # the values have more digits than the grid

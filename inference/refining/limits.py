@@ -33,7 +33,8 @@ def limits_of(family: FamilyData, hidden: Hidden, step: float) -> Limits:
         own is not None and end is not None and abs(own - end) <= step * 0.999
         for own, end in zip(column.bounds, ends, strict=True)
     ]
-    return Limits(Bounds(*(None if end is None else float(end) for end in ends)), (not hard[0], not hard[1]))
+    bounds = Bounds(*(None if end is None else float(end) + 0.0 for end in ends))  # 0.0 turns -0 into 0
+    return Limits(bounds, (not hard[0], not hard[1]))
 
 
 def _is_piled(counts: np.ndarray) -> bool:
