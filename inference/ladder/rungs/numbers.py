@@ -143,6 +143,8 @@ def _share_in_cells(family: FamilyData, residual: np.ndarray) -> float:
     A smooth mean that cannot follow a jump or a change of slope leaves residuals that neighbours share.
     """
     used = family.padded_weights > 0
+    if not used.any():
+        return 0.0
     cells = family.predictors.regions.cells(len(used), used.sum() / CELL_ROWS)[used]
     residual = residual[used]
     limit = 3 * np.abs(residual).mean()

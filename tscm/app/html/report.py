@@ -74,7 +74,7 @@ def _parts(sections: Sections) -> dict[str, Any]:
         "legend": svg.legend(found.graph),
         "summary": list(_summary(sections)),
         "details": [*map(sections.variable, found.graph), *map(sections.arrow, findings.arrows)],
-        "check": bullets([*findings.check.verdict, *filter(None, [findings.check.samples])]),
+        "check": bullets(findings.check.verdict),
         "set_aside": bullets(aside) or tag("p", "None."),
         "settings": facts(_settings(found)),
     }
