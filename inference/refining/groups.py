@@ -87,14 +87,15 @@ def _plus(leaf: Any, parent: Column, offsets: np.ndarray) -> Any:
     """A leaf plus a number for each level, in the leaf's own form where it can hold that."""
     by_level = dict(zip(parent.levels, offsets, strict=True))
     if isinstance(leaf, Grid):
-        leaves = []
+        leaves: list[Constant | Linear] = []
         for conditions, line in regions(leaf):
             (levels,) = (c.levels for c in conditions if isinstance(c, Among) and c.parent == parent.name)
             offset = np.mean([by_level[level] for level in levels])
-            is_constant = isinstance(line, Constant)
-            leaves.append(
-                line.value + offset if is_constant else Linear(line.weights, line.intercept + offset)
-            )
+            if isinstance(line, Linear):
+                leaves.append(Linear(line.weights, line.intercept + offset))
+            else:
+                assert isinstance(line, Constant)
+                leaves.append(Constant(line.value + offset))
         return Grid(leaf.axes, leaves)
     if isinstance(leaf, Linear):
         own = leaf.weights.get(parent.name, {})

@@ -63,6 +63,7 @@ class Ruler:
 
 def _line(x: Numbers, xs: Numbers, ys: Numbers) -> tuple[Numbers, Numbers]:
     """The height and the slope at `x` of the broken line through `(xs, ys)`."""
+    piece: Numbers
     if any(isinstance(array, Array) for array in (x, xs, ys)):
         xs, ys = jnp.asarray(xs), jnp.asarray(ys)
         piece = jnp.searchsorted(xs[1:-1], x)
