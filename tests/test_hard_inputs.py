@@ -285,7 +285,7 @@ def test_resamples_count_directions_apart_and_agree_on_a_dag(rng):
     table = {"x": x, "y": y, "z": x + 2 * y + rng.normal(size=ROWS), "rare": np.arange(ROWS) == 5}
     found = tscm.stability(table, resamples=8, workers=1)  # `rare` is constant in half of the resamples
     pairs = found.edges
-    np.testing.assert_allclose(pairs["forward"] + pairs["backward"], pairs["frequency"])
+    np.testing.assert_allclose(pairs["forward"] + pairs["backward"] + pairs["confounded"], pairs["frequency"])
     assert (pairs["backward"] > 0).any()
     assert nx.is_directed_acyclic_graph(found.graph)
     assert (len(found.graph.edges), list(nx.isolates(found.graph))) == (3, ["rare"])

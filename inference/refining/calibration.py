@@ -5,6 +5,7 @@ hidden number's marginal law to the segment. The shares are those that the regre
 towards the table's as far as left-out likelihood allows: first between blocks of segments, then within each.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -231,8 +232,11 @@ def _ruler(hidden: Hidden, segments: Segments, cuts: np.ndarray) -> Ruler:
 
 def _apart(values: np.ndarray) -> np.ndarray:
     """Rising values, each moved up as far as it takes for 32 bits to tell it from the one before."""
-    least = (np.abs(values) * 2.0**-22 + 1e-30).cumsum()
-    return np.maximum.accumulate(values - least) + least
+
+    def next_after(before: float, value: float) -> float:
+        return max(value, before + abs(before) * 2.0**-22 + 1e-30)
+
+    return np.array(list(itertools.accumulate(values.tolist(), next_after)))
 
 
 def _simplified(ruler: Ruler) -> Ruler:

@@ -42,7 +42,7 @@ class Direction:
         method: The method that gave it.
 
     Examples:
-        >>> tscm.direction({"x": range(50), "same": [1] * 50}).cause is None
+        >>> tscm.direction({"x": [0.5, 1.5, 4.0] * 20, "same": [1] * 60}).cause is None
         True
     """
 

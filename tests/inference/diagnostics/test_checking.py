@@ -29,7 +29,7 @@ def flagged(frame, **options):
 
 
 def test_a_right_model_seldom_raises_an_alarm():
-    checks = [tscm.check_model(MODEL, table(seed, 400), seed=seed) for seed in range(20)]
+    checks = [tscm.check_model(MODEL, table(seed, 400), seed=seed, tests_only=True) for seed in range(20)]
     assert sum(not check.passed for check in checks) <= 1
     coverage = pd.concat([check.variables["coverage"] for check in checks], axis=1).mean(axis=1)
     np.testing.assert_allclose(coverage.drop("kind"), 0.9, atol=0.012)

@@ -33,7 +33,7 @@ def plot_effect(result: Estimate, by: Name | list[Name] | None = None) -> Figure
         >>> import numpy as np
         >>> dose, noise = np.random.default_rng(0).normal(size=(2, 300))
         >>> result = tscm.estimate({"dose": dose, "pain": dose**2 + noise}, "dose", "pain", adjust=[])
-        >>> plot_effect(result).axes[0].get_xlabel()
+        >>> tscm.plot_effect(result).axes[0].get_xlabel()
         'dose'
     """
     if not isinstance(result, Estimate):

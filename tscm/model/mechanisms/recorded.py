@@ -40,7 +40,7 @@ class Recorded:
             nearest to them. With labels, every value is scored as its nearest multiple.
 
     Examples:
-        >>> model = tscm.TSCM({"weight": Recorded(tscm.Continuous(70.0), step=0.5)})
+        >>> model = tscm.TSCM({"weight": tscm.Recorded(tscm.Continuous(70.0), step=0.5)})
         >>> bool((model.sample(100)["weight"] % 0.5 == 0).all())
         True
     """

@@ -36,7 +36,7 @@ class Reshaped(KeepsQuantile):
         shares: A list, a leaf or a partition, with a positive probability for each slice, from low to high.
 
     Examples:
-        >>> round(float(Reshaped(tscm.Continuous(), [0.2, 0.8]).distribution({}).cdf(0.0)), 3)
+        >>> round(float(tscm.Reshaped(tscm.Continuous(), [0.2, 0.8]).distribution({}).cdf(0.0)), 3)
         0.2
     """
 

@@ -308,7 +308,7 @@ class Sigmoid(Link):
         log_odds: A leaf that gives its log-odds.
 
     Examples:
-        >>> print(Sigmoid(tscm.Linear({"x": 0.5})))
+        >>> print(tscm.Sigmoid(tscm.Linear({"x": 0.5})))
         sigmoid(0.5 * x)
     """
 
