@@ -23,6 +23,10 @@ def edges_of(parents: Parents) -> list[Edge]:
     return [(parent, child) for child, own in enumerate(parents) for parent in own]
 
 
+def adjacent(parents: Parents, a: int, b: int) -> bool:
+    return a in parents[b] or b in parents[a]
+
+
 def with_edge(parents: Parents, edge: Edge) -> Parents:
     cause, effect = edge
     return [tuple(sorted({*own, cause})) if child == effect else own for child, own in enumerate(parents)]

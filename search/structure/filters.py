@@ -9,7 +9,7 @@ from tscm.data.table import Table, without_parent
 from tscm.inference.missing.skips import Skip
 from tscm.inference.scoring.scores import Scores
 from tscm.search.knowledge import Constraints
-from tscm.search.structure.dag import Edge, Parents, as_graph, edges_of, without_edges
+from tscm.search.structure.dag import Edge, Parents, adjacent, as_graph, edges_of, without_edges
 
 
 def without_skipped(constraints: Constraints, skips: Sequence[Skip]) -> Constraints:
@@ -49,12 +49,8 @@ def is_backwards(
 
 def is_explained(scores: Scores, parents: Parents, skips: Sequence[Skip], edge: Edge) -> bool:
     """Whether a kept edge only stood for a path through the skipped column, which the graph now holds."""
-
-    def linked(a: int, b: int) -> bool:
-        return a in parents[b] or b in parents[a]
-
     cause, effect = edge
-    if not any(linked(cause, skip.column) and linked(effect, skip.column) for skip in skips):
+    if not any(all(adjacent(parents, end, skip.column) for end in edge) for skip in skips):
         return False
     family = effect, parents[effect]
     scores.fetch([family, without_parent(family, cause)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tscm.data.table import Family
 from tscm.search.settings import Pruning
-from tscm.search.structure.dag import Edge, edges_of
+from tscm.search.structure.dag import Edge, adjacent, edges_of
 from tscm.search.structure.orders import OrderSearch, State
 from tscm.search.structure.parent_sets import Offer
 
@@ -92,9 +92,8 @@ def _offers(search: OrderSearch, state: State, ordered: State) -> list[Offer]:
 
 def _best_families(search: OrderSearch, state: State, offers: list[Offer]) -> list[Family]:
     """The best family for each offer. A reversed edge keeps its ends adjacent, so a climb starts there."""
-
-    def linked(a: int, b: int) -> bool:
-        return a in state.families[b][1] or b in state.families[a][1]
-
-    search.sets.suggest((node, [o for o in offered if linked(node, o)]) for node, offered in offers)
+    parents = state.parents
+    search.sets.suggest(
+        (node, [o for o in offered if adjacent(parents, node, o)]) for node, offered in offers
+    )
     return search.sets.best(offers)
