@@ -11,14 +11,13 @@ import pandas as pd
 from pandas.api.types import is_hashable, is_list_like
 
 from tscm._util.errors import InputError, listing, unknown_name
-from tscm.data import redundancy
 from tscm.data.cells import Cells, as_frame
 from tscm.data.columns import Column, Name
 from tscm.data.experiments import Interventions
-from tscm.data.preparing import prepare
+from tscm.data.preparing import prepare, redundancy
+from tscm.data.preparing.type_inference import Unusable, read_column
 from tscm.data.sources import as_in_the_table
 from tscm.data.table import Table
-from tscm.data.type_inference import Unusable, read_column
 from tscm.inference.effects.analysis import LEAST_ROWS, Analysis, analyses
 from tscm.inference.effects.learners import Vector
 from tscm.inference.effects.study import are_frequencies, study_of

@@ -91,7 +91,7 @@ def read_rows(data: Any, types: Types | None, interventions: Interventions, decl
         frame, targets = frame.iloc[rows], {name: mask[rows] for name, mask in targets.items()}
         units = None if units is None else pd.factorize(units[rows])[0]
 
-    table = prepare(frame.drop(columns=described), types, targets or None)
+    table = prepare(frame.drop(columns=described) if described else frame, types, targets or None)
     table = replace(table, units=units, weights=weights, notices=(*table.notices, *notices))
     return Rows(table, _timeline(table, frame, declared), {name: frame[name] for name in table.set_aside})
 

@@ -9,11 +9,13 @@ import pandas as pd
 
 from tscm._util.errors import InputError, listing
 from tscm.data.columns import Name
-from tscm.data.notices import Notice
-from tscm.data.series import context, detection
+from tscm.data.notices import Notice, set_aside_notices
+from tscm.data.series import context
 from tscm.data.series.clock import Clock, Timeline, identifying, in_row_order
+from tscm.data.series.detection import Series, find_series
 from tscm.data.series.names import lagged, period_of, split_lag
 from tscm.data.series.settings import STEPS
+from tscm.data.series.subjects import find_subjects
 from tscm.data.table import Context, Table
 from tscm.inference.rows.declaring import Rows
 from tscm.inference.rows.lags import Lag, longest_lag, useful_lags
@@ -36,7 +38,7 @@ def widened(rows: Rows, lags: int | None, named: Iterable[Name] = ()) -> Table:
         return _declared_series(table, rows.line, lags, named)
     if lags is None:
         for line in chain([_likely_timeline(table)], _visit_timelines(table)):
-            series = detection.find_series(replace(table, units=_unsorted(line)), line.order)
+            series = find_series(replace(table, units=_unsorted(line)), line.order)
             if series:
                 return _undeclared_series(table, line, series)
     return _with_unit_means(table, in_time=False)
@@ -97,8 +99,7 @@ def without_copies_of_time(table: Table, line: Timeline) -> Table:
     for column, values in zip(table.columns, table.values, strict=True):
         if column.is_numeric and abs(ticks.corr(pd.Series(values))) > 1 - 1e-7:
             copies[column.name] = f"it is a copy of the time, {line.clock.name!r}"
-    notices = [Notice("set aside", f"Column {x!r} is set aside: {why}.", [x]) for x, why in copies.items()]
-    return replace(table.setting_aside(copies), notices=(*table.notices, *notices))
+    return replace(table.setting_aside(copies), notices=(*table.notices, *set_aside_notices(copies)))
 
 
 def _series_notices(table: Table, line: Timeline, lags_were_chosen: bool) -> list[Notice]:
@@ -128,7 +129,7 @@ def _with_unit_means(table: Table, in_time: bool) -> Table:
 def with_subjects(rows: Rows, needed: Collection[Name]) -> Table:
     """The table with the units that one of its columns turns out to name. A `needed` one stays a variable."""
     table = rows.table
-    subjects = detection.find_subjects(table, rows.unused)
+    subjects = find_subjects(table, rows.unused)
     if subjects is None:
         return table
     name = subjects.name
@@ -177,7 +178,7 @@ def _unsorted(line: Timeline) -> np.ndarray:
     return units
 
 
-def _undeclared_series(table: Table, line: Timeline, series: detection.Series) -> Table:
+def _undeclared_series(table: Table, line: Timeline, series: Series) -> Table:
     """The past stays out of sight, and the columns that the rows are sorted by stand for the time."""
     dates = [column.name for column in table.columns if column.is_date]
     table, varying = in_time_order(replace(table, roots=table.roots | set(series.keys)), line)

@@ -10,12 +10,16 @@ import numpy as np
 import pandas as pd
 
 from tscm.data.columns import Column
+from tscm.data.counting import fingerprints
 from tscm.data.notices import Notice
 from tscm.data.table import Table
 
 FIT_ROWS = 100_000  # the most that a fit takes. Soon after, XLA maps its scratch memory anew at every step
 RICH = 50  # distinct whole numbers, from which a column can show that a repeated row is a copy
 RICH_FRACTIONS = 30  # the same for a measurement, which chance repeats less
+SURE_COPIES = (
+    0.8  # the share of the pairs that agree in the other columns which must agree in the richest too
+)
 COMMON = 20  # a row that occurs this many times as often as the median row is real, as one of all zeros is
 
 
@@ -25,7 +29,8 @@ def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True)
     Copies of a row become one row with a greater weight, so that none can vouch for its twin.
     """
     ranks = list(map(_ranks, table.columns, table.values))
-    columns = sorted(range(len(ranks)), key=lambda i: _signature(table, i, ranks[i]))
+    signatures = list(map(_signature, table.columns, table.values, ranks))
+    columns = sorted(range(len(ranks)), key=signatures.__getitem__)
     multipliers = np.random.default_rng(0).integers(2**63, size=len(ranks), dtype=np.uint64)
     keys = np.zeros(table.rows, np.uint64)
     for multiplier, index in zip(multipliers, columns, strict=True):
@@ -44,12 +49,11 @@ def canonical(table: Table, seed: int, max_rows: int, merge_copies: bool = True)
 
     rows = np.random.default_rng(seed).permutation(rows)
     rows = _experiments_early(table, rows)[:max_rows]
-    cells = np.ix_(np.array(columns), rows)
     return replace(
         table,
         columns=tuple(table.columns[index] for index in columns),
-        values=table.values[cells],
-        intervened=table.intervened[cells],
+        values=table.values[np.ix_(np.array(columns), rows)],
+        intervened=table.intervened[columns].take(rows, axis=1),
         weights=None if weights is None else weights[rows],
         units=None if table.units is None else pd.factorize(table.units[rows])[0],
         notices=notices,
@@ -68,16 +72,20 @@ def _experiments_early(table: Table, rows: np.ndarray) -> np.ndarray:
 
 def _ranks(column: Column, values: np.ndarray) -> Annotated[np.ndarray, "rows"]:
     """Each number's rank among the distinct values, or each level's count. A missing cell is 0."""
-    codes = pd.factorize(values, sort=column.is_numeric)[0] + 1
-    return np.bincount(codes)[codes] * (codes > 0) if column.is_categorical else codes
+    missing = np.isnan(values)
+    if column.is_numeric:
+        return np.where(missing, 0, np.unique(values, return_inverse=True)[1] + 1)
+    codes = np.where(missing, -1, values).astype(int) + 1
+    return np.where(missing, 0, np.bincount(codes)[codes])
 
 
-def _signature(table: Table, index: int, ranks: np.ndarray) -> tuple[str, int, float]:
-    column, values = table.columns[index], table.values[index]
-    skew = 0.0
-    if column.is_numeric and ranks.any():
-        centred = values[ranks > 0] - np.nanmean(values)
-        skew = round(float(np.mean((centred / (np.abs(centred).max() or 1)) ** 3)), 9)
+def _signature(column: Column, values: np.ndarray, ranks: np.ndarray) -> tuple[str, int, float]:
+    """What orders the columns: their type, the sum of their ranks, and a skewness that has no units."""
+    seen, skew = values[ranks > 0], 0.0
+    if column.is_numeric and len(seen):
+        centred = seen - seen.sum() / len(seen)
+        scaled = centred / (np.abs(centred).max() or 1)
+        skew = round(float((scaled * scaled) @ scaled) / len(seen), 9)
     return column.kind, int(ranks.sum()), skew
 
 
@@ -94,18 +102,18 @@ def _originals(table: Table, ranks: list[np.ndarray]) -> Annotated[np.ndarray, "
     richest = int(np.argmax(np.divide(distinct, needed)))
     if len(ranks) == 1 or not needed[richest] <= distinct[richest] < table.rows:
         return np.arange(table.rows)
-    others = _patterns(np.delete(table.values, richest, axis=0))
-    whole = _patterns(np.array([others, table.values[richest], _patterns(table.intervened)]))
+    others = _patterns([values for index, values in enumerate(table.values) if index != richest])
+    whole = _patterns([others, table.values[richest], *table.intervened[table.intervened.any(axis=1)]])
     counts = np.bincount(whole)
-    repeats = counts[whole]
+    repeats = counts[whole]  # of each row, with itself
     few = repeats <= COMMON * np.median(counts)
-    alike = np.bincount(others, few)[others]
-    if (repeats - 1)[few].sum() <= 0.8 * (alike - 1)[few].sum():
+    alike = np.bincount(others, few)[others]  # the rows that agree with it in the other columns
+    if (repeats - 1)[few].sum() <= SURE_COPIES * (alike - 1)[few].sum():
         return np.arange(table.rows)
     first = np.unique(whole, return_index=True)[1]
     return np.where(few, first[whole], np.arange(table.rows))
 
 
-def _patterns(cells: Annotated[np.ndarray, "columns rows"]) -> Annotated[np.ndarray, "rows"]:
-    """A number for each distinct row."""
-    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(cells.T), index=False))[0]
+def _patterns(columns: list[np.ndarray]) -> Annotated[np.ndarray, "rows"]:
+    """Each distinct row's number, from 0."""
+    return pd.factorize(fingerprints(columns))[0]

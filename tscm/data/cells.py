@@ -86,7 +86,7 @@ class Cells:
         """The distinct labels, in an order that does not depend on that of the rows."""
         declared = isinstance(self.series.dtype, pd.CategoricalDtype)
         try:
-            codes, found = pd.factorize(self.series, sort=declared)
+            codes, found = pd.factorize(self.series.array, sort=declared)
         except (TypeError, NotImplementedError):  # lists and other unhashable cells
             codes, found = pd.factorize(self.series.map(str, na_action="ignore"))
         cleaned = [_plain(label) if declared else _clean(label) for label in found.tolist()]
@@ -138,15 +138,14 @@ class Cells:
         """The number that each label spells, NaN for a word. A date is its seconds since 1970."""
         if self.dated:
             return _dates(self.labels.levels, *self.date_formats)
-        labels = pd.Series(self.labels.levels, dtype=object)
-        return pd.to_numeric(labels, errors="coerce").to_numpy(np.float64)
+        return spelled_numbers(self.labels.levels)
 
     def numbers(self) -> Annotated[np.ndarray, "rows"]:
         """The cells as finite float64, with NaN for the missing ones."""
         if self.series.dtype.kind in "mM":
             return _seconds(self.series)
         if self.stored_as_numbers:
-            values = self.series.to_numpy(np.float64, na_value=np.nan)
+            values = self.series.to_numpy(np.float64)
         else:
             values = np.append(self.level_numbers, np.nan)[self.labels.codes]
             if (words := np.isnan(values) & (self.labels.codes >= 0)).any():
@@ -216,6 +215,12 @@ def _other_spellings(position: Mapping[Hashable, int], labels: Sequence[Hashable
         if len(levels) == 1:
             codes |= dict.fromkeys(group, position[levels[0]])
     return codes
+
+
+def spelled_numbers(labels: Sequence[Hashable]) -> Annotated[np.ndarray, "labels"]:
+    """The number that each label is or spells, and NaN for any other."""
+    cells = np.array([label if isinstance(label, str | numbers.Real) else None for label in labels], object)
+    return pd.to_numeric(cells, errors="coerce").astype(np.float64)
 
 
 def require_whole(cells: Cells, values: np.ndarray) -> None:

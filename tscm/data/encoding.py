@@ -1,8 +1,6 @@
 """Between users' tables and the arrays that mechanisms work on."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from numbers import Real
 from typing import Annotated, Any
 
 import jax
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tscm._util.errors import InputError, listing
-from tscm.data.cells import as_frame, encode_cells
+from tscm.data.cells import as_frame, encode_cells, spelled_numbers
 from tscm.data.columns import Column, Name
 from tscm.data.precision import decimal, on_grid
 
@@ -64,7 +62,7 @@ def is_encoded(data: Any, columns: Iterable[Column]) -> bool:
         if isinstance(values, jax.Array):
             return True
         has_integers = getattr(values, "dtype", None) in (np.int32, np.int64)
-        return column.is_categorical and has_integers and bool(np.isnan(_spelled_numbers(column)).all())
+        return column.is_categorical and has_integers and bool(np.isnan(spelled_numbers(column.levels)).all())
 
     if isinstance(data, Encoded):
         return True
@@ -93,20 +91,13 @@ def as_encoded(data: Any, columns: Sequence[Column]) -> Encoded:
 
 def _require_one_reading(column: Column) -> None:
     """Under `jit` a user's values become JAX arrays too, so the two readings must not differ."""
-    numbers = _spelled_numbers(column)
+    numbers = spelled_numbers(column.levels)
     if column.is_rescaled or (~np.isnan(numbers) & (numbers != np.arange(len(numbers)))).any():
         readings = "labels or their codes" if column.is_categorical else "in its own units or rescaled"
         raise InputError(
             f"The array for {column.name!r} could be {readings}. Pass `model.encode(table)`, "
             "made outside `jit`, or wrap arrays that are already encoded in `tscm.Encoded`."
         )
-
-
-@lru_cache(maxsize=1024)
-def _spelled_numbers(column: Column) -> Annotated[np.ndarray, "levels"]:
-    """The number that each level is or spells, and NaN for a word."""
-    labels = [level if isinstance(level, str | Real) else None for level in column.levels]
-    return pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").to_numpy(float)
 
 
 def require_columns(columns: Iterable[Column], data: Any) -> None:

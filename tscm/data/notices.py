@@ -1,6 +1,6 @@
 """What a user should know about how a table was read and searched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
 from tscm.data.columns import Name
@@ -24,3 +24,9 @@ class Notice(str):
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Notice, (self.topic, str(self), self.columns)
+
+
+def set_aside_notices(reasons: Mapping[Name, str]) -> list[Notice]:
+    return [
+        Notice("set aside", f"Column {name!r} is set aside: {reasons[name]}.", [name]) for name in reasons
+    ]

@@ -1,26 +1,28 @@
 """What a fitted model remembers of its table beyond the variables, so that samples can look like it."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tscm.data.cells import Cells
-from tscm.data.columns import Column, Copy, Name
+from tscm.data.columns import Column, Copy, Name, Source
 from tscm.data.precision import decimal, on_grid, step_of
 
 
 def copy_of(
-    original: Column, encoded: np.ndarray, copy: Column, cells: np.ndarray, position: int, dtype: str
+    original: Column, encoded: np.ndarray, copy: Column, cells: np.ndarray, source: Source
 ) -> list[Copy]:
     """How to rebuild a column from another, given their encoded values, if a model file can hold that."""
+    blank = Copy(copy.name, source.position, source.dtype, is_date=copy.is_date)
     both = ~np.isnan(encoded) & ~np.isnan(cells)
     encoded, cells = encoded[both], copy.in_units(cells[both])
     if original.is_categorical or copy.is_categorical:
         keys, first = np.unique(encoded, return_index=True)
         labels = [copy.levels[int(cell)] if copy.levels else float(cell) for cell in cells[first]]
-        listed = Copy(copy.name, position, dtype, tuple(keys.tolist()), tuple(labels), is_date=copy.is_date)
+        listed = replace(blank, keys=tuple(keys.tolist()), cells=tuple(labels))
         return [listed] if all(map(_is_plain, [copy.name, *labels])) else []
     centred = encoded - encoded.mean()
     slope = float(centred @ (cells - cells.mean()) / (centred @ centred))
@@ -30,15 +32,15 @@ def copy_of(
         intercept = float(f"{np.mean(cells - short * encoded):.{digits}g}")
         if np.abs(short * encoded + intercept - cells).max() <= 0.501 * step:
             break
-    line = Copy(copy.name, position, dtype, slope=short, intercept=intercept, step=step, is_date=copy.is_date)
+    line = replace(blank, slope=short, intercept=intercept, step=step)
     return [line] if _is_plain(copy.name) else []
 
 
-def constant(name: Name, cells: Cells, position: int) -> list[Copy]:
+def constant(name: Name, cells: Cells, source: Source) -> list[Copy]:
     """A constant column, as a copy of any other."""
     is_time = cells.series.dtype.kind in "mM"
     cell = float(np.nanmax(cells.numbers())) if is_time else cells.merged.levels[0]
-    copy = Copy(name, position, dtype_text(cells.series), (0.0,), (cell,), is_date=is_time and cells.dated)
+    copy = Copy(name, source.position, source.dtype, (0.0,), (cell,), is_date=is_time and cells.dated)
     return [copy] if _is_plain(name) and _is_plain(cell) else []
 
 

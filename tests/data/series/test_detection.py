@@ -6,7 +6,8 @@ import pytest
 from scipy.signal import lfilter
 
 from tscm.data.preparing import prepare
-from tscm.data.series.detection import find_series, find_subjects
+from tscm.data.series.detection import find_series
+from tscm.data.series.subjects import find_subjects
 
 
 def series_in(frame):

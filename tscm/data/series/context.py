@@ -123,6 +123,11 @@ def as_numbers(column: Column, values: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
+def as_one_number(column: Column, values: np.ndarray) -> np.ndarray:
+    """A number as it is, and a category as the indicator of its commonest level."""
+    return next(iter(as_numbers(column, values).values()))
+
+
 def unit_level(table: Table) -> list[Name]:
     """The user's columns that never vary within a unit."""
     if table.units is None:

@@ -37,7 +37,8 @@ class Detection:
     serial_inflation: float = 2.0  # of a correlation's variance. Less seldom pays the price of an edge
     inflation_growth: float = 1 / 3  # the power of the rows by which that price grows, from 1,000 to 8,000
     unit_inflation: float = 1.5  # less for units, which a flexible mechanism can learn by heart
-    stretch: int = 4096  # consecutive rows that are tested for a series
+    stretch: int = 4096  # consecutive rows that are tested for a series,
+    least_rows: int = 30  # and the fewest that can show one
     z: float = 2.5  # standard errors by which near rows must be more alike than farther ones,
     z_if_sorted: float = 4.0  # and in a sorted table, whose autocorrelations prove nothing
     nearer_share: float = 0.56  # of the comparisons, which the few borders of stacked groups do not give

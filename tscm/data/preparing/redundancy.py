@@ -4,17 +4,46 @@ Each search screens a sample of the rows and confirms on all of them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
-from tscm.data.columns import Column
+from tscm.data.columns import Column, Name
 
 Values = Annotated[np.ndarray, "columns rows"]
 _SAMPLE = 2_000
 _SPARE_ROWS = 8  # rows beyond the number of coefficients, so that a fit is not exact by chance
+
+
+def redundant(
+    columns: Sequence[Column], values: Values, wanted: Collection[Name]
+) -> tuple[dict[Name, Name], list[list[Name]]]:
+    """The copies to set aside, each with its twin, and the dependent groups among the other columns."""
+    names = [column.name for column in columns]
+
+    @cache
+    def preference(index: int) -> tuple[bool, int, bool, int]:
+        """Of two copies, keep the one that the user named, then the fuller, the number and the first."""
+        return names[index] not in wanted, np.isnan(values[index]).sum(), columns[index].is_categorical, index
+
+    pairs = [sorted(pair, key=preference) for pair in copies(columns, values)]
+    original: dict[int, int] = {}
+    for best, copy in sorted(pairs, key=lambda pair: preference(pair[0])):
+        original.setdefault(copy, original.get(best, best))
+
+    twins: dict[Name, Name] = {}
+    kept_together: dict[int, list[int]] = {}
+    for copy, best in sorted(original.items()):
+        if names[copy] in wanted:
+            kept_together.setdefault(best, [best]).append(copy)
+        else:
+            twins[names[copy]] = names[best]
+    distinct = {index for index in range(len(columns)) if index not in original}
+    groups = [*kept_together.values(), *sums(columns, values, distinct)]
+    return twins, [[names[index] for index in group] for group in groups]
 
 
 def copies(columns: Sequence[Column], values: Values) -> list[tuple[int, int]]:
@@ -22,7 +51,7 @@ def copies(columns: Sequence[Column], values: Values) -> list[tuple[int, int]]:
     return sorted({*_rescaled(columns, values), *_relabelled(columns, values)})
 
 
-def sums(columns: Sequence[Column], values: Values, among: Sequence[int]) -> list[list[int]]:
+def sums(columns: Sequence[Column], values: Values, among: Collection[int]) -> list[list[int]]:
     """The groups of three or more columns in which each is a weighted sum of the rest."""
     linear = [index for index in _linear(columns) if index in among]
     sample = _sample(values)[linear]

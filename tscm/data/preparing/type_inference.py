@@ -44,48 +44,6 @@ def read_column(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     return _numeric(name, cells, kind)
 
 
-def with_stated(reading: Reading, stated: Column, cells: Cells) -> Reading:
-    """A reading with the bounds, the step and the order that a user states, if the cells agree."""
-    column = reading.column
-    if (
-        stated.levels
-        or stated.is_rescaled
-        or (column.is_categorical and (stated.step or stated.bounds != Bounds()))
-    ):
-        raise InputError(
-            f"The type of {column.name!r} can state `bounds` and `step` for a number, and `ordered` for a "
-            "category. To give levels an order of your own, pass an ordered pandas Categorical."
-        )
-    if column.is_categorical:
-        return replace(reading, column=replace(column, ordered=column.ordered or stated.ordered))
-
-    ends = list(column.bounds)
-    for side, end in enumerate(stated.bounds):
-        if end is None or end == (-np.inf, np.inf)[side]:
-            continue
-        number = _stated_number(column, end)
-        ends[side] = float(column.from_units(number))
-        if (is_beyond := (reading.values - ends[side]) * (-1, 1)[side] > 0).any():
-            raise cells.fault(int(is_beyond.argmax()), f"which is beyond its stated bound of {end}.")
-
-    step = _stated_number(column, stated.step) / column.unit
-    if step < 0 or (column.is_integer and step % 1):
-        raise InputError(f"The step of {column.name!r} cannot be {stated.step}.")
-    if step and (is_off := np.abs(reading.values / step - np.rint(reading.values / step)) > 1e-3).any():
-        raise cells.fault(int(is_off.argmax()), f"which is not on its stated grid of {stated.step}.")
-    return replace(reading, column=replace(column, bounds=Bounds(*ends), step=step))
-
-
-def _stated_number(column: Column, value: object) -> float:
-    try:
-        number = float(Cells(pd.Series([value])).numbers()[0])
-    except InputError:
-        number = np.nan
-    if np.isnan(number):
-        raise InputError(f"The bounds and the step of {column.name!r} must be numbers, not {value!r:.60}.")
-    return number
-
-
 def _infer_from_labels(name: Name, cells: Cells) -> Reading:
     levels, codes = cells.labels.levels, cells.labels.codes
     if cells.series.dtype.name == "category" or all(isinstance(x, bool) for x in cells.merged.levels):
