@@ -73,3 +73,9 @@ def test_seasons_are_found_beside_a_random_walk_and_only_there():
     assert periods(walks, t) == []
     assert periods(walks + rng.normal(0, 2, (3, 12))[:, np.arange(720) % 12], t) == [12]
     assert periods(walks + 4 * np.sin(2 * np.pi * t / 10.3), t) == [pytest.approx(10.3, abs=0.02)]
+
+
+@pytest.mark.parametrize(("days", "words"), [(1, "1 day"), (21, "21 days")])
+def test_a_step_is_said_in_words(days, words):
+    frame = pd.DataFrame({"t": pd.date_range("2024-02-01", periods=9, freq=f"{days}D")})
+    assert timeline(frame, "t", None).clock.interval() == words

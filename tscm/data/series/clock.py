@@ -1,5 +1,6 @@
 """From a column of times to steps: which row follows which, and where the gaps are."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -77,7 +78,8 @@ class Clock(NamedTuple):
     def interval(self) -> str:
         """One step, in words."""
         if self.scale == "seconds":
-            return str(pd.Timedelta(seconds=self.step)).removesuffix(" 00:00:00").replace("1 days", "1 day")
+            text = str(pd.Timedelta(seconds=self.step)).removesuffix(" 00:00:00")
+            return re.sub("^1 days", "1 day", text)
         unit = "" if self.scale == "numbers" else self.scale.removesuffix("s" if self.step == 1 else "")
         return f"{self.step:g} {unit}".strip()
 

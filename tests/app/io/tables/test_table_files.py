@@ -320,3 +320,13 @@ def test_a_comment_is_skipped_wherever_it_stands(comment, place, tmp_path):
     lines.insert(place, comment)
     table = read(tmp_path, "a,b\n" + "\n".join(lines))
     assert table.to_dict("list") == {"a": ["x\n# y, z, w", *["x"] * 310], "b": [1, *[2] * 310]}
+
+
+def test_a_missing_zero_leaves_false_alone(tmp_path):
+    table = read(tmp_path, "insulin,ill,seen\n0,true,false\n0.0,false,\n94,false,true\n", missing=["0"])
+    assert table.count().tolist() == [1, 3, 2]
+
+
+def test_the_limit_on_cells_holds_for_a_short_file(tmp_path):
+    with pytest.raises(tscm.InputError, match="limit of 10 cells"):
+        read(tmp_path, TEXT, max_cells=10)

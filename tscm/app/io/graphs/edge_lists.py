@@ -12,7 +12,7 @@ import pandas as pd
 
 from tscm._util.errors import InputError
 from tscm.app.io.graphs.notation import add_record, finite_scalars, renamed
-from tscm.app.io.tables.sniffing import sniff
+from tscm.app.io.tables.sniffing import separator_of
 from tscm.app.io.tables.writing import without_guard
 from tscm.model.graph import DIRECTED, UNDIRECTED, MarkedGraph
 
@@ -102,7 +102,7 @@ def write_json(graph: nx.DiGraph) -> str:
 
 
 def _rows(text: str) -> list[list[str]]:
-    separator = sniff(text.split("\n"), 0).separator
+    separator = separator_of(text.split("\n"))
     text = text.removeprefix(f"sep={separator}")  # Excel's hint
     records = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     rows = []

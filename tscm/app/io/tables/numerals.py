@@ -5,7 +5,7 @@ A column's spelling is decided from all its cells, so the order of the rows neve
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -45,30 +45,19 @@ def are_numerals(text: pd.Series) -> bool:
     return len(text) > 0 and bool((_matches(text, _NUMERAL["."]) | _matches(text, _NUMERAL[","])).all())
 
 
-def with_numbers(
-    columns: Mapping[int, tuple[pd.Series, np.ndarray]], decimal: str | None, separator: str, shown: set[str]
-) -> dict[int, pd.Series]:
-    """Each column's distinct cells, as numbers if they spell them. They are given with their counts.
+def table_mark(spellings: Collection["Spelling"], separator: str, has_points: bool) -> str:
+    """The decimal mark for a cell such as 1,234, where the rest of its column does not show it.
 
-    A cell such as 1,234 may have decimals or thousands. The rest of its column settles that, or else
-    `decimal`, the marks that these or other columns have `shown`, or the custom of files with this
-    `separator`, in that order.
+    It is the one that the other columns show, or else the custom of files with this `separator`.
+    `has_points` says that some columns were read with decimal points already.
     """
-    spellings = {index: _Spelling(*column) for index, column in columns.items()}
-    evident = shown | {spelling.mark for spelling in spellings.values() if spelling.mark}
-    unclear = [cell for spelling in spellings.values() for cell in spelling.unclear]
-    mark = decimal or _table_mark(evident, unclear, separator)
-    return {index: spelling.read(mark) for index, spelling in spellings.items()}
-
-
-def _table_mark(evident: set[str], unclear: list[str], separator: str) -> str:
-    """The decimal mark for the `unclear` cells, given the marks that other columns show."""
+    shown = {spelling.mark for spelling in spellings if spelling.mark} | ({"."} if has_points else set())
     mark = "," if separator == ";" else "."
-    if len(evident) == 1:
-        (mark,) = evident
+    if len(shown) == 1:
+        (mark,) = shown
     # Among commas, a quoted "3,5" may be a list, and is too little to make 1.125 a thousand.
-    trusted = len(evident) == 1 and mark != separator
-    grouped = [cell for cell in unclear if mark not in cell]
+    trusted = len(shown) == 1 and mark != separator
+    grouped = [cell for spelling in spellings for cell in spelling.unclear if mark not in cell]
     if grouped and not trusted:
         raise InputError(
             f"{grouped[0]!r} may have decimals or thousands. Give its decimal mark (. or ,) with --decimal"
@@ -76,8 +65,8 @@ def _table_mark(evident: set[str], unclear: list[str], separator: str) -> str:
     return mark
 
 
-class _Spelling:
-    """What one column of text shows about its numbers."""
+class Spelling:
+    """What the distinct cells of a column, with their counts, show about its numbers."""
 
     def __init__(self, text: pd.Series, counts: np.ndarray) -> None:
         self.text = text

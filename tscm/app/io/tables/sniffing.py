@@ -29,7 +29,7 @@ class Layout:
 
 def sniff(lines: Sequence[str], header: int | None) -> Layout:
     """The layout of a table that starts with `lines`. `header` is its header's row from 1, or 0 for none."""
-    separator = _separator(lines)
+    separator = separator_of(lines)
     records = _records(lines, separator)
     # Unquoted decimal commas would also make the rows longer than the header.
     if header != 0 and (separator != "," or (lines and lines[-1].startswith('"'))):
@@ -94,7 +94,7 @@ def _is_content(record: list[str]) -> bool:
     return any(record) and not record[0].startswith("#")
 
 
-def _separator(lines: Sequence[str]) -> str:
+def separator_of(lines: Sequence[str]) -> str:
     """The separator that cuts the most lines into one number of fields."""
     if lines and (declared := re.fullmatch(r"sep=(.)", lines[0].rstrip("\r\n"))):  # Excel's hint
         return declared[1]

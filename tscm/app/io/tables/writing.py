@@ -1,11 +1,7 @@
 """Tables to files, with text that no spreadsheet will run as a formula."""
 
-import contextlib
 import csv
-import datetime
-import io
 import itertools
-import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -19,12 +15,10 @@ from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing
 from tscm._util.text import printable
 from tscm.app.io.tables.asides import TOTAL, total_label
-from tscm.app.io.tables.grids import RETURN
+from tscm.app.io.tables.workbooks import EXCEL, write_workbook
 from tscm.data.cells import as_frame
 
 PARQUET = (".parquet", ".pq")
-EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1  # Excel's limits
 _MISREAD = r"('*\s*[-=+@]|'*[\t\r]|'*# |'*\*$)"  # a formula, a comment, or Tetrad's missing cell
 _HARMLESS = re.compile(r"[-+]+|[-+][\d.]+")
 
@@ -59,7 +53,7 @@ def write_pieces(pieces: Iterable[pd.DataFrame], path: PathName, rows: int) -> N
             if suffixes[-1] in PARQUET:
                 _write_parquet(iter(pieces), temporary)
             elif suffixes[-1] in EXCEL:
-                _write_excel(iter(pieces), temporary, rows)
+                write_workbook(iter(pieces), temporary, rows)
             else:
                 with get_handle(temporary, "w", encoding="utf-8", compression="infer") as handles:
                     _write_text(pieces, handles.handle, "\t" if ".tsv" in suffixes else ",")
@@ -71,13 +65,6 @@ def with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
     """The table with each level of its index that has a name as a column."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return frame.reset_index(levels).reset_index(drop=True) if levels else frame
-
-
-def address(row: int, column: int) -> str:
-    """A cell's address in a sheet, such as B3, from its place counted from 0."""
-    from openpyxl.utils import get_column_letter
-
-    return f"{get_column_letter(column + 1)}{row + 1}"
 
 
 def without_guard(text: pd.Series) -> pd.Series:
@@ -130,54 +117,3 @@ def _write_parquet(pieces: Iterator[pd.DataFrame], path: Path) -> None:
     with ParquetWriter(path, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table.cast(first.schema))
-
-
-def _write_excel(pieces: Iterator[pd.DataFrame], path: Path, rows: int) -> None:
-    from openpyxl import Workbook
-
-    if path.suffix.lower() != ".xlsx":
-        raise InputError("a workbook must be named .xlsx.")
-    too_large = f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. Write CSV or Parquet."
-    if rows > _SHEET_ROWS:
-        raise InputError(too_large)
-    frame = pd.concat(pieces)
-    if frame.shape[1] > _SHEET_COLUMNS:
-        raise InputError(too_large)
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("Sheet1")
-    try:
-        for row, values in enumerate(itertools.chain([frame.columns], frame.itertuples(index=False))):
-            sheet.append([_sheet_cell(sheet, value, row, column) for column, value in enumerate(values)])
-    finally:
-        with contextlib.suppress(OSError, StopIteration):  # left open, it would fail again when collected
-            sheet.close()
-    content = io.BytesIO()
-    book.save(content)
-    path.write_bytes(content.getbuffer())
-
-
-def _sheet_cell(sheet: Any, value: Any, row: int, column: int) -> Any:
-    """A value as openpyxl should store it."""
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES, WriteOnlyCell
-
-    if pd.isna(value) is True:
-        return None
-    if isinstance(value, datetime.datetime) and value.tzinfo:  # a sheet has no time zones
-        return value.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(value, float) and math.isfinite(value):  # openpyxl would drop the 17th digit
-        cell = WriteOnlyCell(sheet, repr(float(value)))
-        cell.data_type = "n"
-        return cell
-    if isinstance(value, KNOWN_TYPES) and not isinstance(value, str | bytes | float):
-        return value.item() if hasattr(value, "item") else value
-
-    text = str(value).replace("\r", RETURN)
-    if ILLEGAL_CHARACTERS_RE.search(text) or len(text) > _CELL_CHARACTERS:
-        what = "control characters" if len(text) <= _CELL_CHARACTERS else f"{len(text):,} characters"
-        raise InputError(
-            f"Excel cannot hold the {what} in cell {address(row, column)}. Write CSV or Parquet."
-        )
-    cell = WriteOnlyCell(sheet, text)
-    cell.data_type = "s"  # openpyxl takes "=..." for a formula
-    return cell
