@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 from pandas.api.types import is_hashable, is_list_like
 
-from tscm._util.errors import InputError, unknown_name, whole_number
+from tscm._util.errors import InputError, tier_numbers, unknown_name, whole_number
 from tscm.data.columns import Name
 from tscm.data.series.names import present
 from tscm.data.table import Table
@@ -100,19 +100,7 @@ class Knowledge:
         """The edges that a search of `table` may and must use."""
         self._check_names(table)
         position = {name: index for index, name in enumerate(table.names)}
-        tier_of = self._tier_of()
-        spellings = [_spellings(table, name) for name in position]
-        tier = np.array([next((tier_of[x] for x in own if x in tier_of), np.nan) for own in spellings])
-        allowed = ~(tier[:, None] > tier) & ~np.eye(len(position), dtype=bool)
-        dates = np.array([name in table.roots for name in position], bool)
-        allowed[np.ix_(~dates, dates)] = False  # only another date can set a date
-        allowed[:, [name in table.context for name in position]] = False  # nothing points into the past
-        places = defaultdict(list)
-        for index, own in enumerate(spellings):
-            for name in own:
-                places[name].append(index)
-        for cause, effect in self.forbidden:
-            allowed[np.ix_(places[cause], places[effect])] = False
+        allowed = self._allowed(table)
         required = np.zeros_like(allowed)
         for cause, effect in self.required:
             required[position[cause], position[effect]] = True
@@ -120,16 +108,26 @@ class Knowledge:
         limit = most if self.max_parents is None else min(int(self.max_parents), most)
         return Constraints((allowed | required) & ~required.T, required, limit)
 
-    def _tier_of(self) -> dict[Name, int]:
-        tier_of: dict[Name, int] = {}
-        for number, tier in enumerate(self.tiers, 1):
-            for name in tier:
-                if tier_of.setdefault(name, number) != number:
-                    raise InputError(f"{name!r} is in both tier {tier_of[name]} and tier {number}.")
-        return tier_of
+    def _allowed(self, table: Table) -> Annotated[np.ndarray, "cause effect"]:
+        """The edges that no tier, no forbidden edge and no fact about time rules out."""
+        spellings, tier_of = [_spellings(table, name) for name in table.names], tier_numbers(self.tiers)
+        tier = np.array([next((tier_of[x] for x in own if x in tier_of), np.nan) for own in spellings])
+        allowed = ~(tier[:, None] > tier) & ~np.eye(len(tier), dtype=bool)
+
+        dates = np.array([name in table.roots for name in table.names], bool)
+        allowed[np.ix_(~dates, dates)] = False  # only another date can set a date
+        allowed[:, [name in table.context for name in table.names]] = False  # nothing points into the past
+
+        places = defaultdict(list)  # the columns that each name speaks of
+        for index, own in enumerate(spellings):
+            for name in own:
+                places[name].append(index)
+        for cause, effect in self.forbidden:
+            allowed[np.ix_(places[cause], places[effect])] = False
+        return allowed
 
     def _check_consistent(self) -> None:
-        tier_of, forbidden = self._tier_of(), set(self.forbidden)
+        tier_of, forbidden = tier_numbers(self.tiers), set(self.forbidden)
         for cause, effect in self.required:
             if (cause, effect) in forbidden:
                 raise InputError(f"The edge {cause!r} -> {effect!r} is both required and forbidden.")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 from pandas.api.types import is_list_like
 
-from tscm._util.errors import InputError, listing, unknown_name
+from tscm._util.errors import InputError, listing, require_name, tier_numbers
 from tscm.data.columns import Name
 from tscm.model.graph import BIDIRECTED, UNDIRECTED, Edge, MarkedGraph, require_acyclic
 
@@ -86,13 +86,10 @@ def checked_tiers(tiers: Any, names: Sequence[Name]) -> list[list[Name]]:
             f"`tiers` must be lists of names, as in [['age', 'sex'], ['quit']], not {tiers!r:.60}."
         )
     tiers = [list(tier) for tier in tiers]
-    tier_of: dict[Name, int] = {}
     for number, tier in enumerate(tiers, 1):
         for name in tier:
-            if name not in names:
-                raise unknown_name(f"Tier {number}", name, names)
-            if tier_of.setdefault(name, number) != number:
-                raise InputError(f"{name!r} is in both tier {tier_of[name]} and tier {number}.")
+            require_name(f"Tier {number}", name, names)
+    tier_numbers(tiers)
     return tiers
 
 

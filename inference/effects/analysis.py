@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from tscm.inference.effects import covariates, responses
-from tscm.inference.effects.learners import Vector
+from tscm.inference.effects.regressions.learners import Vector
 from tscm.inference.effects.responses import Linearised, Responses
 from tscm.inference.effects.study import Study
 
@@ -58,7 +58,7 @@ class Analysis:
 
     def by_row(self) -> Vector:
         if self.contrast is None:
-            return np.mean([np.asarray(fit.slopes) for fit in self.fits], axis=0)
+            return np.mean([fit.dose.slopes for fit in self.fits if fit.dose], axis=0)
         baseline, compared = self.contrast
         return np.mean([fit.bagged[compared] - fit.bagged[baseline] for fit in self.fits], axis=0)
 
@@ -106,9 +106,8 @@ class Analysis:
         estimate, variance = float(estimates.mean()), within + between + modelling
         if variance == 0:
             return Effect(estimate, (estimate, estimate), 0.0, float(estimate == 0))
-        freedom = 1 / (
-            (1 - between / variance) ** 2 / freedom + (between / variance) ** 2 / max(count - 1, 1)
-        )
+        imputed = between / variance
+        freedom = 1 / ((1 - imputed) ** 2 / freedom + imputed**2 / max(count - 1, 1))
         error = float(np.sqrt(variance))
         reach = error * float(stdtrit(freedom, (1 + CONFIDENCE) / 2))  # Student's t
         p_value = float(2 * stdtr(freedom, -abs(estimate) / error))

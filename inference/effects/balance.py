@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from tscm.inference.effects.learners import Matrix, Rows, Vector, ridge, with_intercept
-from tscm.inference.effects.splines import knots
+from tscm.inference.effects.regressions.learners import Matrix, Rows, Vector, ridge, with_intercept
+from tscm.inference.effects.regressions.splines import knots
 
 FREEDOM = 0.04, 0.2  # the least and the most degrees of freedom to spend, as shares of the rows
 MOST_FEATURES, MOST_CELLS = 400, 2**25

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from tscm.data.columns import Column
-from tscm.inference.effects.learners import Matrix, Vector
+from tscm.data.counting import commonest
+from tscm.inference.effects.regressions.learners import Matrix, Vector
 from tscm.inference.effects.study import Study
 
 MOST_LEVELS = 300  # of a category that get an indicator; the rarest others are pooled
@@ -49,8 +50,8 @@ def numbers(column: Column, values: Vector) -> Matrix:
     if column.is_numeric:
         return standardised(_without_outliers(values))[:, None]
     missing = np.isnan(values)
-    codes, counts = np.unique(values[~missing], return_counts=True)
-    kept = codes[-1:] if len(codes) <= 2 else np.sort(codes[np.argsort(-counts, kind="stable")[:MOST_LEVELS]])
+    codes = np.unique(values[~missing])
+    kept = codes[-1:] if len(codes) <= 2 else np.sort(commonest(values[~missing], MOST_LEVELS))
     parts = [np.where(missing, np.nan, values == code) for code in kept]
     if column.ordered or not parts:
         parts.append(values)
@@ -67,10 +68,10 @@ def _without_outliers(values: Vector) -> Vector:
     low, high = seen[skipped], seen[-1 - skipped]
     if high <= low:
         return values
-    inner = values.clip(low - 2 * (high - low), high + 2 * (high - low))
-    return inner + np.sign(values - inner) * (high - low) * np.log1p(
-        np.log1p(np.abs(values - inner) / (high - low))
-    )
+    span = high - low
+    inner = values.clip(low - 2 * span, high + 2 * span)
+    excess = (values - inner) / span
+    return inner + np.sign(excess) * span * np.log1p(np.log1p(np.abs(excess)))
 
 
 def standardised(values: Vector, least_scale: float = 0.0) -> Vector:
@@ -98,6 +99,5 @@ def _match(
     wanted += 1e-6 * generator.standard_normal(wanted.shape)
     count = min(DONORS, len(donors))
     nearest = KDTree(points).query(wanted, range(1, count + 1))[1]
-    block[missing] = block[
-        donors[nearest[np.arange(len(wanted)), generator.integers(count, size=len(wanted))]]
-    ]
+    chosen = nearest[np.arange(len(wanted)), generator.integers(count, size=len(wanted))]
+    block[missing] = block[donors[chosen]]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_hashable, is_list_like
+from pandas.api.types import is_list_like
 
-from tscm._util.errors import InputError, listing, unknown_name
+from tscm._util.errors import InputError
 from tscm.data.cells import Cells, as_frame
 from tscm.data.columns import Column, Name
 from tscm.data.experiments import Interventions
@@ -19,8 +19,9 @@ from tscm.data.preparing.type_inference import Unusable, read_column
 from tscm.data.sources import as_in_the_table
 from tscm.data.table import Table
 from tscm.inference.effects.analysis import LEAST_ROWS, Analysis, analyses
-from tscm.inference.effects.learners import Vector
-from tscm.inference.effects.study import are_frequencies, study_of
+from tscm.inference.effects.regressions.learners import Vector
+from tscm.inference.effects.study import study_of
+from tscm.inference.rows.weights import are_frequencies
 
 LEAST_TOTAL = 20  # rows with the treatment and the outcome
 MOST_LEVELS = 20  # of a treatment or an outcome that are all analysed; each costs a stack of regressions
@@ -48,8 +49,10 @@ class Question:
 
     @cached_property
     def counts_copies(self) -> bool:
-        if self.weights is None or self.frequencies is not None:
-            return bool(self.frequencies) and self.weights is not None
+        if self.weights is None:
+            return False
+        if self.frequencies is not None:
+            return bool(self.frequencies)
         return are_frequencies(self.weights, self.table.values)
 
     @cached_property
@@ -101,15 +104,11 @@ class Question:
 
         if self.unit_name in adjusted:
             # A held-out unit's own term cannot be learnt, so its means stand in for it (Mundlak, 1978).
-            shares = (
-                [treatment] if self.treatment.is_numeric else [treatment == value for value in values[1:]]
-            )
+            arms = [treatment] if self.treatment.is_numeric else [treatment == value for value in values[1:]]
             numbers = [own for column, own in zip(columns, covariates, strict=True) if column.is_numeric]
-            means = pd.DataFrame(np.transpose([*shares, *numbers]), dtype=float).where(
-                pd.Series(weights > 0), axis=0
-            )
-            covariates += list(means.groupby(self.units).transform("mean").to_numpy().T)
-            columns += [Column(self.unit_name, "continuous")] * means.shape[1]
+            used = pd.DataFrame(np.where(weights > 0, [*arms, *numbers], np.nan).T)
+            covariates += list(used.groupby(self.units).transform("mean").to_numpy().T)
+            columns += [Column(self.unit_name, "continuous")] * used.shape[1]
 
         cells = np.array([treatment, outcome, *covariates])
         study = study_of(tuple(columns), cells, weights, self.counts_copies, self.units, self.seed)
@@ -139,9 +138,8 @@ class Question:
         column, asked = self.treatment, [int(code) for code in self._asked()]
         sizes = np.bincount(treatment[counts > 0].astype(int), counts[counts > 0], len(column.levels))
         codes = _baseline_first(column, np.flatnonzero(sizes >= LEAST_ROWS).tolist())
-        if rare := [
-            code for code in asked or range(len(sizes)) if code not in codes and (asked or len(codes) < 2)
-        ]:
+        needed = asked or (range(len(sizes)) if len(codes) < 2 else [])
+        if rare := [code for code in needed if code not in codes]:
             raise InputError(
                 f"{column.name!r} is {column.levels[rare[0]]!r} in {sizes[rare[0]]:.0f} usable rows, "
                 f"and a comparison needs {LEAST_ROWS}."
@@ -237,54 +235,7 @@ def typed_table(
     )
 
 
-def require_name(entry: str, name: Any, names: list[Name]) -> None:
-    if not is_hashable(name):
-        raise InputError(f"{entry} must be the name of one column, not {name!r:.60}.")
-    if name not in names:
-        raise unknown_name(entry, name, names)
-
-
 def usable_column(role: str, name: Name, table: Table) -> Column:
     if name in table.set_aside:
         raise InputError(f"The {role} {name!r} is set aside: {table.set_aside[name]}.")
     return table.columns[table.names.index(name)]
-
-
-def cells_of(option: str, given: Any, frame: pd.DataFrame) -> pd.Series:
-    """The column that an option names, or the values that it gives, one a row."""
-    if is_hashable(given) and (given in frame.columns or not is_list_like(given)):
-        if given not in frame.columns:
-            raise InputError(
-                f"`{option}` names {given!r}, which is not a usable column. Name one of "
-                f"{listing(frame.columns.tolist())}, or give one value a row."
-            )
-        return frame[given]
-    if np.shape(given) != (len(frame),):
-        raise InputError(f"`{option}` must be a column's name or {len(frame):,} values, one a row.")
-    if isinstance(given, pd.Series) and not given.index.equals(frame.index):
-        if not isinstance(frame.index, pd.RangeIndex) or given.index.sort_values().equals(frame.index):
-            raise InputError(f"`{option}` has another index than the table. Align them.")
-        return given.set_axis(frame.index)
-    return pd.Series(given, frame.index)
-
-
-def checked_weights(cells: pd.Series, frequencies: bool | None) -> Vector:
-    weights = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
-    wrong = ~(np.isfinite(weights) & (weights >= 0))
-    if frequencies:
-        wrong |= weights != np.floor(weights)
-    if wrong.any():
-        row, wanted = int(wrong.argmax()), "a whole number" if frequencies else "a number"
-        raise InputError(f"The weight of row {row + 1} is {cells.iloc[row]}. It must be {wanted}, 0 or more.")
-    if not weights.any():
-        raise InputError("The weights are all 0.")
-    return weights
-
-
-def checked_units(cells: pd.Series) -> np.ndarray:
-    units = pd.factorize(cells)[0]
-    if (units < 0).any():
-        raise InputError(
-            f"The unit of row {int((units < 0).argmax()) + 1} is missing. Fill it in or drop the row."
-        )
-    return units

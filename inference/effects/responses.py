@@ -11,9 +11,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from tscm.inference.effects import stacking
 from tscm.inference.effects.balance import Balance, balance_of
-from tscm.inference.effects.learners import Matrix, Rows, Vector
+from tscm.inference.effects.regressions import stacking
+from tscm.inference.effects.regressions.learners import Matrix, Rows, Vector
 from tscm.inference.effects.study import Study
 
 ByValue = Annotated[np.ndarray, "values rows"]
@@ -45,6 +45,14 @@ class Assignment(NamedTuple):
         return (1 - self.relative / self.floor[:, None]).clip(0)
 
 
+class DoseResponse(NamedTuple):
+    """What the average slope of a dose is computed from."""
+
+    slopes: Vector  # in each row
+    partialled: Vector  # the outcome less its expectation given the covariates alone
+    deviations: Annotated[np.ndarray, "replicates rows"]  # of that expectation
+
+
 @dataclass(frozen=True, eq=False)
 class Responses:
     """The regressions of one outcome on one completed table. Any average then costs a few sums."""
@@ -59,9 +67,7 @@ class Responses:
     own_deviations: Annotated[np.ndarray, "replicates rows"]  # at each row's own treatment
     residuals: Vector  # at each row's own treatment
     shares: dict[str, float]  # of the learners
-    slopes: Vector | None = None  # of a dose, in each row
-    partialled: Vector | None = None  # the outcome less its expectation given the covariates alone
-    partialled_deviations: Annotated[np.ndarray, "replicates rows"] | None = None
+    dose: DoseResponse | None
 
     def mean(self, value: int, group: np.ndarray, like: int | None = None) -> Linearised:
         """The mean outcome of a group under one value, or of those in it who got the value `like`."""
@@ -91,17 +97,15 @@ class Responses:
 
     def slope(self, group: np.ndarray) -> Linearised:
         """The change in the outcome for one unit more of a dose, averaged over a group."""
-        dose, outcome = self.assignment.residuals, self.partialled
-        assert dose is not None and outcome is not None and self.partialled_deviations is not None
+        assert self.dose is not None and self.assignment.residuals is not None
+        dose, outcome = self.assignment.residuals, self.dose.partialled
         representer = self.study.weights * group * dose
         representer /= representer @ dose or np.nan
         first = representer @ outcome
         one_unit = np.array([0, 1 / self.study.treatment[self.study.seen].std()])
         representer = self.balance.corrected(representer, one_unit, np.zeros_like(dose))
         influence = representer * (outcome - first * dose)
-        return Linearised(
-            first + influence.sum(), influence, self.partialled_deviations @ representer, representer
-        )
+        return Linearised(first + influence.sum(), influence, self.dose.deviations @ representer, representer)
 
 
 def treatment_columns(study: Study, values: np.ndarray, is_dose: bool, setting: Vector) -> Matrix:
@@ -165,17 +169,14 @@ def _spread(values: Vector) -> float:
 
 
 def responses(
-    study: Study,
-    covariates: Matrix,
-    outcome: Vector,
-    values: np.ndarray,
-    assignment: Assignment,
+    study: Study, covariates: Matrix, outcome: Vector, values: np.ndarray, assignment: Assignment
 ) -> Responses:
     """Regress an outcome, which is a number or an indicator, on the treatment and the covariates."""
     seen, folds, doses = study.seen, study.folds, assignment.residuals
     centre, scale = outcome[seen].mean(), outcome[seen].std() or 1.0
     standard = np.where(seen, (outcome - centre) / scale, 0)
 
+    # Each row is predicted at its own treatment, at each value, and at a step to either side of a dose.
     settings = [study.treatment, *(np.full(len(seen), value) for value in values)]
     if doses is not None:
         observed, step = study.treatment[seen], max(doses[seen].std(), 0.1 * study.treatment[seen].std())
@@ -192,6 +193,7 @@ def responses(
     margin = 0 if np.isin(standard[seen], [low, high]).all() else high - low
     predicted.clip(low - margin, high + margin, out=predicted)
 
+    # The learners are blended in each arm apart, and for a dose in all rows at once.
     factual = stacking.held_out(predicted[0], folds)
     arms = assignment.match > 0 if doses is None else seen[None]
     shares = np.array([stacking.blend(factual[:, arm], standard[arm], study.weights[arm]) for arm in arms])
@@ -206,14 +208,14 @@ def responses(
         [arm * stacking.deviations(predicted[0], shares[at]) for at, arm in enumerate(arms)], axis=0
     )
 
-    slopes = partialled = partialled_deviations = None
+    dose = None
     if doses is not None:
         slopes = scale * (bagged[-1, 0] - bagged[-2, 0]) / (settings[-1] - settings[-2])
         # With a first guess of the dose's part taken out, less is left for the covariates to predict.
         guess = slopes[seen].mean()
         rest = np.where(seen, outcome - guess * study.treatment, 0)
-        explained, partialled_deviations = stacking.expectation(rows._replace(response=rest), seen, folds)
-        partialled = np.where(seen, rest - explained + guess * doses, 0)
+        explained, doubts = stacking.expectation(rows._replace(response=rest), seen, folds)
+        dose = DoseResponse(slopes, np.where(seen, rest - explained + guess * doses, 0), doubts)
 
     return Responses(
         study=study,
@@ -226,7 +228,5 @@ def responses(
         own_deviations=scale * own_deviations,
         residuals=scale * residuals,
         shares=dict(zip(library, shares.mean(axis=0).tolist(), strict=True)),
-        slopes=slopes,
-        partialled=partialled,
-        partialled_deviations=partialled_deviations,
+        dose=dose,
     )

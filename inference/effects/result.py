@@ -12,7 +12,7 @@ from tscm._util.errors import InputError
 from tscm._util.text import printable
 from tscm.data.columns import Name
 from tscm.inference.effects.analysis import UNKNOWN, Analysis, Effect
-from tscm.inference.effects.question import cells_of
+from tscm.inference.rows.weights import cells_of
 
 MOST_GROUPS = 12  # a number with more distinct values is cut at its quartiles
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Column
-from tscm.inference.effects.learners import Vector
-from tscm.inference.effects.stacking import FOLDS, Folds
+from tscm.inference.effects.regressions.learners import Vector
+from tscm.inference.effects.regressions.stacking import FOLDS, Folds
 
 MOST_COPIES = 100_000  # rows that frequencies are spread over; past it, one row stands for several copies
 
@@ -102,15 +102,3 @@ def _folds(groups: np.ndarray, generator: np.random.Generator) -> Folds:
     """Deal groups out in rounds. They are sorted by treatment and outcome, so every fold gets its share."""
     rounds = np.tile(np.arange(FOLDS), (groups.max() // FOLDS + 1, 1))
     return Folds(generator.permuted(rounds, axis=1).ravel()[groups], generator.permutation(len(groups)))
-
-
-def are_frequencies(weights: Vector, values: Annotated[np.ndarray, "columns rows"]) -> bool:
-    """Whether weights count copies, rather than the people whom a sampled row stands for.
-
-    Surveys often round their weights. But where rows differ in many-valued columns, some row of a true
-    frequency table is rare.
-    """
-    many_valued = any(len(np.unique(column)) > 50 for column in values)
-    repeats = pd.DataFrame(values.T).duplicated().any()
-    is_cross_table = not many_valued and not repeats
-    return bool((weights % 1 == 0).all() and (weights[weights > 0].min() < 10 or is_cross_table))

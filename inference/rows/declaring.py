@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
 
-from tscm._util.errors import InputError, unknown_name, whole_number
+from tscm._util.errors import InputError, require_name, whole_number
 from tscm.data.cells import Cells, as_frame
 from tscm.data.columns import Name
 from tscm.data.experiments import Interventions, split_targets
@@ -17,6 +17,7 @@ from tscm.data.preparing import Types, prepare
 from tscm.data.series.clock import Clock, Timeline, in_row_order, timeline
 from tscm.data.series.names import unused
 from tscm.data.table import Table
+from tscm.inference.rows.weights import are_frequencies, units_of, weights_of
 
 MOST_COPIED_CELLS = 20_000_000  # beyond this, frequencies are scaled down before the rows are repeated
 MOST_LAGS = 1000
@@ -71,9 +72,8 @@ def read_rows(data: Any, types: Types | None, interventions: Interventions, decl
 
     frame, targets = split_targets(_with_index(as_frame(data), declared), interventions)
     for option, name in declared.named.items():
-        if name not in frame.columns:
-            raise unknown_name(f"`{option}`", name, frame.columns.tolist())
-    units, weights = _units_and_weights(frame, declared)
+        require_name(f"`{option}`", name, frame.columns.tolist())
+    units, weights = units_of(declared.unit, frame), weights_of(declared.weights, frame, declared.frequencies)
     described = list(declared.named.values())
     if isinstance(types, Mapping):
         types = {name: kind for name, kind in types.items() if name not in described}
@@ -102,24 +102,8 @@ def _with_index(frame: pd.DataFrame, declared: Declaration) -> pd.DataFrame:
     return frame.reset_index(levels).set_axis(frame.index) if levels else frame
 
 
-def _units_and_weights(frame: pd.DataFrame, declared: Declaration) -> tuple[Any, Any]:
-    if declared.unit is None and declared.weights is None:
-        return None, None
-    from tscm.inference.effects import question  # which loads JAX, as the fast preset otherwise never does
-
-    units = weights = None
-    if declared.unit is not None:
-        units = question.checked_units(question.cells_of("unit", declared.unit, frame))
-    if declared.weights is not None:
-        cells = question.cells_of("weights", declared.weights, frame)
-        weights = question.checked_weights(cells, declared.frequencies)
-    return units, weights
-
-
 def _count_copies(weights: np.ndarray, variables: pd.DataFrame, declared: Declaration) -> bool:
     """Whether the weights are frequencies, by the same rule as in `estimate`."""
-    from tscm.inference.effects.study import are_frequencies
-
     if declared.is_series and declared.frequencies:
         raise InputError("A series has one row for each unit and time, so its weights cannot be frequencies.")
     if declared.is_series or declared.frequencies is not None:

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from tscm._util.errors import InputError, unknown_name
+from tscm._util.errors import InputError, require_name
 from tscm.data.columns import Name
 from tscm.data.series.clock import Clock, Timeline
 from tscm.data.series.context import rule_of
@@ -118,8 +118,8 @@ def _unrolled(edges: Any, names: list[Name]) -> nx.DiGraph:
         lag = lag or data.get("lag") or int(cause == effect)
         if effect_lag or not isinstance(lag, int | np.integer) or lag < 0:
             raise InputError(f"The edge {cause!r} -> {effect!r} needs a lag of 0 or more, at its cause.")
-        for name in (name for name in (cause, effect) if name not in names):
-            raise unknown_name("The graph", name, names)
+        require_name("The graph", cause, names)
+        require_name("The graph", effect, names)
         graph.add_edges_from([(lagged(cause, lag), effect, data)])
     require_acyclic(graph, "Within one step, the graph")
     return graph

@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -40,6 +40,23 @@ def whole_number(value: Any, what: str, least: int = 0, most: int | None = 2**32
 
 def whole_seed(seed: Any) -> int:
     return whole_number(seed, "seed", most=None)
+
+
+def require_name(entry: str, name: Any, names: Sequence[Hashable]) -> None:
+    if not isinstance(name, Hashable):
+        raise InputError(f"{entry} must be the name of one column, not {name!r:.60}.")
+    if name not in names:
+        raise unknown_name(entry, name, names)
+
+
+def tier_numbers(tiers: Iterable[Iterable[Hashable]]) -> dict[Hashable, int]:
+    """The tier of each name, from 1. No name may be in two."""
+    numbers: dict[Hashable, int] = {}
+    for number, tier in enumerate(tiers, 1):
+        for name in tier:
+            if numbers.setdefault(name, number) != number:
+                raise InputError(f"{name!r} is in both tier {numbers[name]} and tier {number}.")
+    return numbers
 
 
 def unknown_name(entry: str, name: Hashable, names: Sequence[Hashable]) -> InputError:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tscm._util.errors import InputError, unknown_name
+from tscm._util.errors import InputError, require_name
 from tscm.data.cells import Cells
 from tscm.data.columns import Name
 
@@ -24,13 +24,11 @@ def split_targets(
     names = frame.columns.tolist()
     if isinstance(interventions, Mapping | pd.DataFrame):
         for name in interventions:
-            if name not in names:
-                raise unknown_name("`interventions`", name, names)
+            require_name("`interventions`", name, names)
         return frame, {name: _mask(name, mask, frame) for name, mask in interventions.items()}
     if not isinstance(interventions, str | int):
         raise InputError("`interventions` must be {name: boolean mask}, or the name of a column of targets.")
-    if interventions not in names:
-        raise unknown_name("`interventions`", interventions, names)
+    require_name("`interventions`", interventions, names)
     names.remove(interventions)
     return frame[names], _listed(Cells(frame[interventions]), names)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
-from tscm.inference.effects import learners, splines, stacking
+from tscm.inference.effects.regressions import learners, splines, stacking
 
 
 def test_logistic_matches_scikit_learn():

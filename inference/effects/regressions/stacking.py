@@ -11,8 +11,8 @@ from scipy.optimize import minimize, nnls
 from scipy.special import expit, logit
 
 from tscm._util.parallel import side_by_side
-from tscm.inference.effects import learners, splines
-from tscm.inference.effects.learners import Learner, Matrix, Rows, Vector
+from tscm.inference.effects.regressions import learners, splines
+from tscm.inference.effects.regressions.learners import Learner, Matrix, Rows, Vector
 
 FOLDS = 5
 TRAINING_ROWS = 20_000  # of one regression; every row is still predicted, and counts in the estimate

@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tscm.inference.effects.learners import Matrix, Predictor, Rows, Vector, logistic, ridge, with_intercept
+from tscm.inference.effects.regressions.learners import (
+    Matrix,
+    Predictor,
+    Rows,
+    Vector,
+    logistic,
+    ridge,
+    with_intercept,
+)
 
 MOST_TERMS = 120
 MOST_FACTORS = 3  # of covariates in one term; the treatment may be a further one
