@@ -17,7 +17,8 @@ from tscm.inference.gradient import runs
 from tscm.inference.gradient.incomplete import JointFit
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.steps import moved
-from tscm.model.runtime.blocks import LocalModel, Rows, small_program
+from tscm.model.runtime.blocks import LocalModel, Rows
+from tscm.model.runtime.compiling import small_program
 from tscm.model.runtime.keys import stream, typed_key
 from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.tscm import TSCM

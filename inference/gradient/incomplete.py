@@ -24,7 +24,7 @@ from tscm.model.parts.steps import moved
 from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.gaps import Cells, Variables, find_gaps, needed
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import small_program
+from tscm.model.runtime.compiling import small_program
 from tscm.model.runtime.keys import COMPLETE, key_for, typed_key
 from tscm.model.tscm import TSCM
 from tscm.model.twins import is_simulated

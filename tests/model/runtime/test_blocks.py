@@ -11,9 +11,14 @@ import pytest
 from scipy import stats
 
 import tscm
-from tscm import KDE, TSCM, Categorical, Continuous, Discrete, Linear, Softmax, Split
+from tscm import TSCM, Categorical, Continuous, Discrete, Linear, Softmax, Split
+from tscm.data.columns import Column
 from tscm.model.mechanisms.recorded import Recorded
+from tscm.model.parts.combined import Blend, Extreme, Product, Restricted
+from tscm.model.parts.forest import Forest
+from tscm.model.parts.parents import Parents
 from tscm.model.runtime.blocks import BLOCK, LocalModel
+from tscm.model.runtime.outputs import Outputs
 
 
 @contextmanager
@@ -49,9 +54,52 @@ def test_other_lengths_parameters_and_queries_compile_nothing():
         model.impute(table[:5].assign(y=np.nan))
         model.identifiability()
     assert not events
+
+
+def test_another_model_of_like_form_compiles_nothing():
+    def queries(name, levels, mean):
+        choice = Categorical(levels, Softmax(Linear({name: [0.0, 1.0]})))
+        model = TSCM({name: Continuous(), "c": choice, "y": Continuous(mean)})
+        model.log_prob(model.counterfactual(model.sample(9), {name: 1.0}))
+
+    queries("x", "ab", Linear({"x": 2.0}))
     with compilations() as events:
-        line(name="a name that no other test uses").sample(1)
-    assert len(events) == 1  # the mechanism that reads the new name
+        queries("z", "cd", Split("c", {"d"}, tscm.MLP.random(["z"]), 1.0))
+    assert not events
+
+
+def every_leaf():
+    rng = np.random.default_rng(0)
+    smooth = tscm.Smooth(
+        ["x", "c"], [[-1, 0, 2], [0, 1, 2]], rng.normal(size=(2, 3, 1)), rng.normal(size=(3, 3)), [-2, 2]
+    )
+    stump = [[[1, 2], [1, 1], [2, 2]]] * 2
+    inputs = ("x", None), ("c", ("a", "b"))
+    forest = Forest(inputs, 1, [[0, 0, 0], [2, 0, 0]], np.full((2, 3), 0.1), stump, rng.normal(size=(2, 3)))
+    lines = [Linear({"x": slope, "c": {"b": 2.0}}, -slope) for slope in range(9)]
+    chain = 0.0
+    for cut, leaf in zip(np.linspace(-1, 1, 9), lines, strict=True):
+        chain = Split("x", cut, chain, leaf)
+    axes = {"x": [0.1, 0.7], "c": [["a"], ["b"], ["c"]]}
+    network = tscm.MLP(["x"], tscm.MLP.random(["x"]).layers, "relu")
+    grids = [tscm.Grid(axes, list(range(9))), tscm.Grid(axes, [*lines[2:], network, smooth])]
+    shares = Softmax(Linear({"x": [0.0, 1.0]}))
+    return [
+        *(smooth, forest, chain, *grids, shares, tscm.Exp(lines[1]), tscm.Sigmoid(lines[3])),
+        Blend([smooth, network], [0.3, 0.7]),
+        Extreme([forest, Product(["x"], [-2], 0.5)], greatest=False),
+        Restricted(shares, ["x"], [[0.1, 0.7]], [[[0, -9], [-3, 0], [0, 0]]]),
+    ]
+
+
+def test_a_leaf_gives_in_numpy_what_it_gives_compiled():
+    columns = [Column("x", "continuous"), Column("c", "categorical", tuple("abc"))]
+    x = np.append(np.linspace(-2, 3, 60), [0.1, 0.7] * 3).astype(np.float32)  # some lie on cuts
+    values, leaves = {"x": x, "c": np.arange(len(x)) % 3}, every_leaf()
+    compiled = jax.jit(lambda leaves: [leaf(Parents.typed(columns, values.values(), ())) for leaf in leaves])
+    outputs = Outputs(leaves, columns).mechanism(values, np.asarray)
+    for output, expected in zip(outputs, compiled(leaves), strict=True):
+        np.testing.assert_allclose(output.values, expected, rtol=1e-5, atol=1e-5)
 
 
 def heaped(knots, step):
@@ -60,11 +108,11 @@ def heaped(knots, step):
     return tscm.Atoms(np.arange(knots), np.full(knots + 1, 1 / (knots + 1)), curve)
 
 
-def test_another_curve_and_other_atoms_compile_only_their_probabilities():
+def test_another_curve_and_other_atoms_compile_nothing():
     TSCM({"y": heaped(3, 0.5)}).sample(99)
     with compilations() as events:
         TSCM({"y": heaped(6, 0.1)}).sample(99)
-    assert len(events) <= 1
+    assert not events
 
 
 @pytest.mark.parametrize("step", [0.0, 0.1])
@@ -85,17 +133,25 @@ def test_a_second_optimisation_compiles_nothing():
     assert not events
 
 
-def test_the_cache_on_disk_serves_a_process_with_another_hash_seed(tmp_path):
-    noises = {"a": KDE(np.arange(5.0)), "b": dist.StudentT(4.0, 0.0, 2.0)}
-    TSCM({name: Continuous(noise=noise) for name, noise in noises.items()}).save(tmp_path / "model")
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("JAX_", "TSCM_"))}
-    kept = []
+def test_a_process_with_another_hash_seed_reads_its_programs_but_none_with_a_users_code(tmp_path):
+    script = """
+import sys, jax, numpy, numpyro.distributions as dist, tscm
+events = []
+jax.monitoring.register_event_duration_secs_listener(lambda name, seconds, **_: events.append(name))
+def own(x):
+    return x + int(sys.argv[1])
+noises = {"x": tscm.KDE(numpy.arange(5.0)), "y": dist.Laplace(3.0, 2.0)}
+parts = {name: tscm.Continuous(noise=noise) for name, noise in noises.items()}
+rows = tscm.TSCM(parts | {"z": tscm.Deterministic(own)}).sample(9)
+print(events.count("/jax/core/compile/backend_compile_duration"), round(rows.z[0] - rows.x[0]))
+print(rows[["x", "y"]].sum().sum())
+"""
+    printed = []
     for seed in "12":
-        environment = own | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONHASHSEED": seed}
-        words = [sys.executable, "-m", "tscm", "sample", "model"]
-        subprocess.run(words, cwd=tmp_path, env=environment, check=True, capture_output=True)
-        kept.append(set(os.listdir(tmp_path / "cache" / "tscm")))
-    assert kept[0] and kept[0] == kept[1]
+        environment = os.environ | {"TSCM_CACHE_DIR": str(tmp_path), "PYTHONHASHSEED": seed}
+        printed.append(subprocess.check_output([sys.executable, "-c", script, seed], env=environment).split())
+    assert [words[:2] for words in printed] == [[b"3", b"1"], [b"1", b"2"]]
+    assert printed[0][2] == printed[1][2]
 
 
 def test_the_callers_precision_holds_in_every_thread():

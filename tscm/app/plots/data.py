@@ -30,7 +30,8 @@ from tscm.model.mechanisms.limited import Bounded
 from tscm.model.mechanisms.protocol import exact_values, layers, noise_law
 from tscm.model.mechanisms.reshaped import Reshaped
 from tscm.model.mechanisms.warped import Warped
-from tscm.model.runtime.blocks import Block, LocalModel, small_program
+from tscm.model.runtime.blocks import Block, LocalModel
+from tscm.model.runtime.compiling import small_program
 from tscm.model.tscm import TSCM
 from tscm.search.pairs.direction import Method, direction
 

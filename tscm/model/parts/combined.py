@@ -4,8 +4,6 @@ import functools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from tscm.data.columns import Name
@@ -36,7 +34,7 @@ class Blend:
 
     def __call__(self, parents: Parents) -> Array:
         terms = [self.weights[index] * as_leaf(leaf)(parents) for index, leaf in enumerate(self.leaves)]
-        return functools.reduce(jnp.add, terms)
+        return functools.reduce(parents.xp.add, terms)
 
     def stepped(self, step: "Blend", scales: Scales) -> dict[str, Any]:
         return {"weights": self.weights}
@@ -80,12 +78,14 @@ class Restricted:
         return parents_of([self.probabilities], self.names)
 
     def __call__(self, parents: Parents) -> Array:
-        log_factor = jnp.zeros(())
+        xp = parents.xp
+        log_factor = xp.zeros(())
         for name, keys, table in zip(self.names, self.keys, self.log_factors, strict=True):
-            place = jnp.searchsorted(keys, parents[name])
-            is_listed = jnp.take(keys, place, mode="clip") == parents[name]
-            log_factor += jnp.take(table, jnp.where(is_listed, place, len(keys)), axis=0, mode="clip")
-        factor = jnp.exp(log_factor - log_factor.max(-1, keepdims=True))
+            place = xp.searchsorted(keys, parents[name])
+            is_listed = xp.take(keys, place, mode="clip") == parents[name]
+            row = xp.where(is_listed, place, len(keys))
+            log_factor = log_factor + xp.take(table, row, axis=0, mode="clip")
+        factor = xp.exp(log_factor - log_factor.max(-1, keepdims=True))
         shares = as_leaf(self.probabilities)(parents) * factor + 1e-30
         return shares / shares.sum(-1, keepdims=True)
 
@@ -118,7 +118,7 @@ class Extreme:
 
     def __call__(self, parents: Parents) -> Array:
         outputs = [as_leaf(leaf)(parents) for leaf in self.leaves]
-        return functools.reduce(jnp.maximum if self.greatest else jnp.minimum, outputs)
+        return functools.reduce(parents.xp.maximum if self.greatest else parents.xp.minimum, outputs)
 
     def __str__(self) -> str:
         return f"{'max' if self.greatest else 'min'}({', '.join(map(str, self.leaves))})"
@@ -143,9 +143,9 @@ class Product:
         assign(self, factor=parameter(self.factor, "A factor"))
 
     def __call__(self, parents: Parents) -> Array:
-        product = jnp.broadcast_to(self.factor, parents.rows)
+        product = parents.xp.broadcast_to(self.factor, parents.rows)
         for name, power in zip(self.parents, self.powers, strict=True):
-            product *= jax.lax.integer_pow(parents[name], power)
+            product = product * parents[name] ** power
         return product
 
     def __str__(self) -> str:

@@ -1,10 +1,9 @@
 """A forest of decision trees as a leaf. The mean of trees is itself tree-structured."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -80,27 +79,26 @@ class Forest:
                 require_levels(columns[name], levels)
 
     def __call__(self, parents: Parents) -> Array:
-        def indicators(name: Name, levels: tuple[Hashable, ...]) -> Array:
-            return jax.nn.one_hot(parents.group(name, [[level] for level in levels]), len(levels))
+        xp, repeat = parents.xp, _python_loop if parents.in_numpy else jax.lax.fori_loop
 
-        table = jnp.column_stack(
+        def indicators(name: Name, levels: tuple[Hashable, ...]) -> Array:
+            return parents.group(name, [[level] for level in levels])[:, None] == xp.arange(len(levels))
+
+        table = xp.column_stack(
             [parents[name] if levels is None else indicators(name, levels) for name, levels in self.inputs]
         )
+        features, children = xp.asarray(self.features, int), xp.asarray(self.children, int)
+        thresholds, values = xp.asarray(self.thresholds), xp.asarray(self.values)
 
-        def add(total: Array, tree: tuple[Array, ...]) -> tuple[Array, None]:
-            features, thresholds, children, values = tree
-
+        def add(tree: int, total: Array) -> Array:
             def descend(_: int, at: Array) -> Array:
-                cell = table[jnp.arange(parents.rows), features.astype(int)[at]]
-                return children.astype(int)[at, (cell > thresholds[at]).astype(int)]
+                cell = table[xp.arange(parents.rows), features[tree][at]]
+                return children[tree][at, (cell > thresholds[tree][at]).astype(int)]
 
-            final = jax.lax.fori_loop(0, self.depth, descend, jnp.zeros(parents.rows, int))
-            return total + values[final], None
+            return total + values[tree][repeat(0, self.depth, descend, xp.zeros(parents.rows, int))]
 
-        start = jnp.zeros((parents.rows, *self.values.shape[2:]))
-        total, _ = jax.lax.scan(add, start, (self.features, self.thresholds, self.children, self.values))
-        mean = total / len(self.values)
-        return jnp.round(mean) if self.rounded else mean
+        mean = repeat(0, len(values), add, xp.zeros((parents.rows, *values.shape[2:]))) / len(values)
+        return xp.round(mean) if self.rounded else mean
 
     def stepped(self, step: "Forest", scales: Scales) -> dict[str, Any]:
         values = self.values + scales.output * step.values if scales.role == "number" else self.values
@@ -109,3 +107,9 @@ class Forest:
 
     def __str__(self) -> str:
         return f"forest({', '.join(map(str, self.parents))})"
+
+
+def _python_loop(start: int, stop: int, step: Callable[[int, Any], Any], state: Any) -> Any:
+    for index in range(start, stop):
+        state = step(index, state)
+    return state

@@ -17,10 +17,10 @@ from tscm.model.parts.nodes import Numbers, assign, namespace, node, parameter, 
 from tscm.model.parts.parents import Parents, require_levels, require_number
 from tscm.model.parts.steps import Role, Scales, moved_freely
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "sigmoid": jax.nn.sigmoid,
-    "tanh": jnp.tanh,
-    "relu": jax.nn.relu,
+ACTIVATIONS: dict[str, Callable[[Parents, Array], Array]] = {
+    "sigmoid": lambda parents, x: parents.special.expit(x),
+    "tanh": lambda parents, x: parents.xp.tanh(x),
+    "relu": lambda parents, x: parents.xp.where(x <= 0, 0, x),
 }
 
 
@@ -77,7 +77,7 @@ class Constant:
         assign(self, value=parameter(self.value, "A constant leaf"))
 
     def __call__(self, parents: Parents) -> Array:
-        return jnp.broadcast_to(self.value, (parents.rows, *jnp.shape(self.value)))
+        return parents.xp.broadcast_to(self.value, (parents.rows, *np.shape(self.value)))
 
     def stepped(self, step: "Constant", scales: Scales) -> dict[str, Any]:
         """A value moves on a scale that suits its role, so that it stays valid."""
@@ -145,14 +145,16 @@ class Linear:
                 require_levels(columns[name], levels)
 
     def __call__(self, parents: Parents) -> Array:
-        total = jnp.broadcast_to(self.intercept, (parents.rows, *jnp.shape(self.intercept)))
+        xp = parents.xp
+        total = xp.broadcast_to(self.intercept, (parents.rows, *np.shape(self.intercept)))
         column = (parents.rows, -1)[: total.ndim]
         for (name, levels), slope in zip(self.terms, self.slopes, strict=True):
             if levels is None:
-                total += parents[name].reshape(column) * slope
+                total = total + parents[name].reshape(column) * slope
             elif levels:
                 position = parents.group(name, [[level] for level in levels])
-                total += jnp.take(slope, position, axis=0, mode="fill", fill_value=0).reshape(column)
+                weight = xp.take(slope, position, axis=0, mode="clip").reshape(column)
+                total = total + xp.where((position < len(levels)).reshape(column), weight, 0)
         return total
 
     def stepped(self, step: "Linear", scales: Scales) -> dict[str, Any]:
@@ -223,9 +225,9 @@ class MLP:
             require_number(columns[name], "Split on its levels, with an MLP on each side")
 
     def __call__(self, parents: Parents) -> Array:
-        values = jnp.stack([parents[name] for name in self.parents], axis=-1)
+        values = parents.xp.stack([parents[name] for name in self.parents], axis=-1)
         for index, (weights, biases) in enumerate(self.layers):
-            values = (ACTIVATIONS[self.activation](values) if index else values) @ weights + biases
+            values = (ACTIVATIONS[self.activation](parents, values) if index else values) @ weights + biases
         return values[:, 0] if values.shape[1] == 1 else values
 
     def stepped(self, step: "MLP", scales: Scales) -> dict[str, Any]:
@@ -278,7 +280,7 @@ class Softmax(Link):
     role = "probabilities"
 
     def __call__(self, parents: Parents) -> Array:
-        return jax.nn.softmax(self.inner(parents), axis=-1)
+        return parents.special.softmax(self.inner(parents), axis=-1)
 
 
 @node
@@ -297,7 +299,7 @@ class Exp(Link):
     role = "positive"
 
     def __call__(self, parents: Parents) -> Array:
-        return jnp.exp(jnp.clip(self.inner(parents), -60.0, 60.0))  # finite and positive in 32 bits
+        return parents.xp.exp(self.inner(parents).clip(-60.0, 60.0))  # finite and positive in 32 bits
 
 
 @node
@@ -316,9 +318,9 @@ class Sigmoid(Link):
     role = "share"
 
     def __call__(self, parents: Parents) -> Array:
-        share = jax.nn.sigmoid(self.inner(parents))
-        floats = jnp.finfo(share.dtype)
-        return jnp.clip(share, floats.tiny**0.5, 1 - floats.eps)  # never quite 0 or 1
+        share = parents.special.expit(self.inner(parents))
+        floats = jnp.finfo(jax.dtypes.canonicalize_dtype(share.dtype))
+        return share.clip(floats.tiny**0.5, 1 - floats.eps)  # never quite 0 or 1
 
 
 @node

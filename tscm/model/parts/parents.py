@@ -1,12 +1,16 @@
 """The values that a leaf reads."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
+import scipy.special
 from jax import Array
 
 from tscm._util.errors import InputError, listing
@@ -28,6 +32,7 @@ class Parents(Mapping[Name, Array]):
     shape: tuple[int, ...]  # of the batch, before it was flattened into rows
     columns: Mapping[Name, Column] = field(default_factory=dict)
     softness: Mapping[Name, Array] = field(default_factory=dict)  # how far a cut on each parent is blurred
+    in_numpy: bool = False  # built-in leaves can also run on NumPy arrays, which compiles nothing
 
     @classmethod
     def of(cls, values: Mapping[Name, Any], shape: tuple[int, ...] = (), **context: Any) -> "Parents":
@@ -46,7 +51,17 @@ class Parents(Mapping[Name, Array]):
 
     @property
     def rows(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
+
+    @property
+    def xp(self) -> ModuleType:
+        """The library of the arrays."""
+        return np if self.in_numpy else jnp
+
+    @property
+    def special(self) -> ModuleType:
+        """Its special functions."""
+        return scipy.special if self.in_numpy else jax.scipy.special
 
     def __getitem__(self, name: Name) -> Array:
         return self.arrays[name]
@@ -81,12 +96,12 @@ class Parents(Mapping[Name, Array]):
         position = {level: index for index, group in enumerate(groups) for level in group}
         if levels and len(position) > _FEW:
             table = np.array([position.get(level, len(groups)) for level in levels], np.int32)
-            return jnp.take(table, self[name], mode="clip")
-        found = jnp.full(self.rows, len(groups))
+            return self.xp.take(table, self[name], mode="clip")
+        found = self.xp.full(self.rows, len(groups))
         for level, index in position.items():
             if isinstance(level, str) and not levels:
                 raise InputError(f"Outside a model, name the levels of {name!r} by code, not as {level!r}.")
-            found = jnp.where(self[name] == (levels.index(level) if levels else level), index, found)
+            found = self.xp.where(self[name] == (levels.index(level) if levels else level), index, found)
         return found
 
 

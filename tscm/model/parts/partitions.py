@@ -193,6 +193,9 @@ class Split(Partition):
         return select(self.root, self.thresholds, parents, [leaf(parents) for leaf in self.leaves])
 
     def region(self, parents: Parents) -> Array:
+        if parents.in_numpy:
+            positions: Any = np.broadcast_to(np.arange(len(self.leaves)), (parents.rows, len(self.leaves))).T
+            return select(self.root, self.thresholds, parents, positions)
         return route(self.root, self.thresholds, parents)
 
     def shares(self, parents: Parents) -> Array:
@@ -304,12 +307,12 @@ class Grid(Partition):
                 raise InputError(f"The groups of a Grid must hold each level of {name!r} exactly once.")
 
     def region(self, parents: Parents) -> Array:
-        region = jnp.zeros(parents.rows, int)
+        region = parents.xp.zeros(parents.rows, int)
         for name, axis in self.axes.items():
             if isinstance(axis, tuple):
-                region = region * len(axis) + jnp.minimum(parents.group(name, axis), len(axis) - 1)
+                region = region * len(axis) + parents.group(name, axis).clip(max=len(axis) - 1)
             else:
-                region = region * (len(axis) + 1) + _interval(axis, parents[name])
+                region = region * (len(axis) + 1) + _interval(axis, parents, name)
         return region
 
     def shares(self, parents: Parents) -> Array:
@@ -350,10 +353,10 @@ def _axis(name: Name, axis: Any) -> tuple[Any, Any]:
     return cuts, None
 
 
-def _interval(cuts: Numbers, x: Array) -> Array:
+def _interval(cuts: Numbers, parents: Parents, name: Name) -> Array:
     if len(cuts) > 32:
-        return jnp.searchsorted(cuts, x)
-    return sum((x > cut for cut in cuts), jnp.zeros(x.shape, int))
+        return parents.xp.searchsorted(cuts, parents[name])
+    return sum((parents[name] > cut for cut in cuts), parents.xp.zeros(parents.rows, int))
 
 
 @node

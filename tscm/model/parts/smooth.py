@@ -1,9 +1,10 @@
 """A leaf of smooth curves in each parent and of their pairwise products."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Annotated, Any
 
-import jax.numpy as jnp
+import jax
 from jax import Array
 
 from tscm.data.columns import Name
@@ -46,12 +47,14 @@ class Smooth:
         )
 
     def __call__(self, parents: Parents) -> Array:
-        terms = [jnp.ones((parents.rows, 1))]
+        xp = parents.xp
+        terms = [xp.ones((parents.rows, 1))]
         for name, knots, curves in zip(self.parents, self.knots, self.curves, strict=True):
-            terms.append(_interpolate(parents[name], jnp.asarray(knots), jnp.asarray(curves)))
-        basis = jnp.concatenate(terms, axis=1)
-        value = jnp.einsum("ra,ab...,rb->r...", basis, self.weights, basis, precision="highest")
-        return value if self.limits is None else value.clip(*jnp.asarray(self.limits))
+            terms.append(_interpolate(xp, parents[name], xp.asarray(knots), xp.asarray(curves)))
+        basis = xp.concatenate(terms, axis=1)
+        with jax.default_matmul_precision("highest"):
+            value = xp.einsum("rb...,rb->r...", xp.tensordot(basis, self.weights, 1), basis)
+        return value if self.limits is None else value.clip(*xp.asarray(self.limits))
 
     def stepped(self, step: "Smooth", scales: Scales) -> dict[str, Any]:
         weights = self.weights + scales.output * step.weights / len(self.weights)
@@ -61,10 +64,10 @@ class Smooth:
         return f"smooth({', '.join(map(str, self.parents))})"
 
 
-def _interpolate(x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
-    if jnp.issubdtype(x.dtype, jnp.integer):
+def _interpolate(xp: ModuleType, x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
+    if x.dtype.kind in "iu":
         return curves[x]
-    left = jnp.searchsorted(knots[1:-1], x, side="right")
+    left = xp.searchsorted(knots[1:-1], x, side="right")
     gap = knots[left + 1] - knots[left]
-    part = ((x - knots[left]) / jnp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
+    part = ((x - knots[left]) / xp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
     return curves[left] * (1 - part) + curves[left + 1] * part

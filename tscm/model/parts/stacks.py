@@ -75,12 +75,19 @@ class Stack(Sequence[Leaf]):
         assign(part, groups=groups, slots=tuple(slots))
         return part
 
+    @property
+    def is_table(self) -> bool:
+        """Whether the leaves are all constants of one shape."""
+        return [type(group) for group in self.groups] == [Constant]
+
     def few_and_cheap(self) -> bool:
         """Whether running every leaf on every row is faster than looking up each row's parameters."""
         return len(self) <= 8 and all(map(_cheap, self.groups))
 
     def pick(self, region: Annotated[Array, "rows"], parents: Parents) -> Array:
         """For each row, the output of the leaf at position `region`."""
+        if parents.in_numpy:
+            return self._region_by_region(region, parents)
         if self.few_and_cheap():
             return _merge(region, [leaf(parents) for leaf in self])
         homes, positions = np.array(self.slots, np.int32).T
@@ -91,6 +98,20 @@ class Stack(Sequence[Leaf]):
             here = home == index
             outputs.append(_apply(group, (homes == index).sum(), here, jnp.where(here, position, 0), parents))
         return _merge(home, outputs)
+
+    def _region_by_region(self, region: Any, parents: Parents) -> Any:
+        """`pick` in NumPy, where a leaf can be given just its own rows."""
+        if self.is_table:
+            return self.groups[0].value.take(np.array(self.slots)[region, 1], axis=0)  # type: ignore[attr-defined]
+        order, outputs = np.argsort(region.astype(np.int16), kind="stable"), []
+        for index, rows in enumerate(np.split(order, np.bincount(region).cumsum()[:-1])):
+            if len(rows):
+                own = {name: array[rows] for name, array in parents.items()}
+                outputs.append(self[index](replace(parents, arrays=own, shape=rows.shape)))
+                _require_alike(outputs[0], outputs[-1])
+        result = np.empty((parents.rows, *outputs[0].shape[1:]))
+        result[order] = np.concatenate(outputs)
+        return result
 
     def everywhere(self, parents: Parents) -> Annotated[Array, "leaves rows ..."]:
         """Every leaf's output on every row. Where one is undefined, another row's stands in."""
@@ -122,9 +143,14 @@ def _cheap(leaf: Leaf) -> bool:
 
 def choose(mask: Annotated[Array, "rows"], a: Array, b: Array) -> Array:
     """Rows of `a` where `mask` holds, and of `b` elsewhere."""
-    if a.shape != b.shape:
+    _require_alike(a, b)
+    xp = np if isinstance(mask, np.ndarray) else jnp
+    return xp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b)
+
+
+def _require_alike(a: Array, b: Array) -> None:
+    if a.shape[1:] != b.shape[1:]:
         raise InputError(f"The leaves of one partition differ in shape: {a.shape[1:]} and {b.shape[1:]}.")
-    return jnp.where(mask.reshape(-1, *[1] * (a.ndim - 1)), a, b)
 
 
 def look_up(table: Any, index: Array) -> Array:

@@ -17,9 +17,9 @@ from tscm.data.encoding import dtype_of
 from tscm.model.mechanisms.protocol import shares_noise
 from tscm.model.network import Network
 from tscm.model.parts.nodes import static
-from tscm.model.parts.parents import Parents
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import Block, LocalModel, in_order, require_rows, rows_of, small_program
+from tscm.model.runtime.blocks import Block, LocalModel, in_order, require_rows, rows_of
+from tscm.model.runtime.compiling import stored_program
 from tscm.model.runtime.keys import EVIDENCE, RERUN, key_for, typed_key
 from tscm.model.twins import require_noise
 
@@ -55,15 +55,16 @@ class InBlocks:
     def draw(self, model: Network, name: Name, parents: Values, use: int) -> np.ndarray:
         return LocalModel(model, name).draw(parents, self.rows, (self.seed, use))
 
-    def replay(
-        self, model: Network, world: Network, name: Name, facts: Values, parents: Values
-    ) -> np.ndarray:
+    def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Any:
+        """The values that the noise behind the facts gives under the new mechanism and parents."""
         old, new = LocalModel(model, name), LocalModel(world, name)
         require_rows(name, rows_of(old.mechanism), self.rows)
 
-        def run(at: int) -> Array:
-            blocks = old.block(facts, at), new.block(parents, at)
-            return _replay_block(*blocks, old.key(self.seed, RERUN, at), old.own(facts, at))
+        def run(at: int) -> np.ndarray:
+            before, after, fact = old.block(facts, at), new.block(parents, at), old.own(facts, at)
+            noise = _abduct(before, old.key(self.seed, RERUN, at), fact)
+            imagined, repeated = np.asarray(_predict(after, noise)), np.asarray(_predict(before, noise))
+            return np.where(imagined == repeated, fact, imagined)  # an unchanged value keeps its last digit
 
         return new.by_blocks(run, self.rows)
 
@@ -87,7 +88,12 @@ class InJax:
     def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Array:
         before = programs.parents_for(model, name, facts, self.shape)
         after = programs.parents_for(world, name, parents, self.shape)
-        return _replay(model[name], before, world[name], after, self._key(name, RERUN), facts[name])
+        noise = model[name].abduct(self._key(name, RERUN), facts[name], before)
+        imagined, repeated = world[name].predict(noise, after), model[name].predict(noise, before)
+        # An unchanged value is the fact to its last digit, and still has the gradient of the new value.
+        typed = imagined.astype(facts[name].dtype)
+        unchanged = jax.lax.stop_gradient(facts[name]) + (typed - jax.lax.stop_gradient(typed))
+        return jnp.where(imagined == repeated, unchanged, typed)
 
     def _key(self, name: Name, use: int) -> Array:
         return key_for(self.key, (name, use))
@@ -126,17 +132,11 @@ def rerun(
     return values
 
 
-def _replay(old: Any, before: Parents, new: Any, after: Parents, key: Array, fact: Array) -> Array:
-    """The value that the noise behind `fact` gives under the new mechanism and parents."""
-    noise = old.abduct(key, fact, before)
-    imagined = new.predict(noise, after)
-    is_unchanged = imagined == old.predict(noise, before)
-    imagined = imagined.astype(fact.dtype)
-    # An unchanged value is the fact to its last digit, and still has the gradient of the new value.
-    fixed_fact, fixed_imagined = jax.lax.stop_gradient((fact, imagined))
-    return jnp.where(is_unchanged, fixed_fact + (imagined - fixed_imagined), imagined)
+@stored_program
+def _abduct(block: Block, key: Array, fact: Array) -> Any:
+    return block.mechanism.abduct(typed_key(key), fact, block.parents)
 
 
-@small_program
-def _replay_block(old: Block, new: Block, key: Array, fact: Array) -> Array:
-    return _replay(old.mechanism, old.parents, new.mechanism, new.parents, typed_key(key), fact)
+@stored_program
+def _predict(block: Block, noise: Any) -> Array:
+    return block.mechanism.predict(noise, block.parents)

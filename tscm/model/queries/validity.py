@@ -14,7 +14,8 @@ from tscm.model.mechanisms.protocol import layers
 from tscm.model.network import Network
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import Block, LocalModel, small_program
+from tscm.model.runtime.blocks import Block, LocalModel
+from tscm.model.runtime.compiling import stored_program
 
 
 def require_defined(model: Network, values: Mapping[Name, np.ndarray], names: Collection[Name]) -> None:
@@ -42,7 +43,7 @@ def _is_undefined(mechanism: Any, parents: Parents, value: Array) -> Array:
     return ~is_valid & ~jnp.isfinite(mechanism.distribution(parents).log_prob(value))
 
 
-@small_program
+@stored_program
 def _is_undefined_in(block: Block, value: Array) -> Array:
     return _is_undefined(block.mechanism, block.parents, value)
 

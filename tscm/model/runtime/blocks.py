@@ -1,14 +1,14 @@
 """One variable of a model at a time, on NumPy arrays of any length.
 
-A first call is mostly compilation, so the programs are small and shared. One for each mechanism gives the
-variable's law in a block of rows. Those that draw from a law and score under it depend only on its form, and
-so serve other variables, other queries and other models.
+A first call is mostly compilation, so the programs are small and shared. The leaves are worked out in NumPy.
+The programs that then draw and score depend only on the form of what is left, and so serve other variables,
+other queries, other models and later processes.
 """
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import jax
 import networkx as nx
@@ -27,11 +27,11 @@ from tscm.model.mechanisms.interventions import Fixed, Shifted
 from tscm.model.mechanisms.protocol import layers
 from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
-from tscm.model.parts.nodes import built_in, static
+from tscm.model.parts.nodes import Numbers, static
 from tscm.model.parts.parents import Parents
+from tscm.model.runtime.compiling import stored_program
 from tscm.model.runtime.keys import SAMPLE, name_bits, stream, typed_key
-from tscm.model.runtime.packing import Packed
-from tscm.model.twins import Twin
+from tscm.model.runtime.outputs import Output, Outputs
 
 BLOCK = 8192
 """Rows pass through compiled code in blocks of this many, so one program serves every length."""
@@ -45,26 +45,16 @@ Rows = Mapping[Name, np.ndarray]
 Seed = tuple[int, ...]
 """A user's seed, and counters that tell its uses apart."""
 
-_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 1}
-if jax.__version_info__ < (0, 11):
-    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
-small_program = partial(jax.jit, compiler_options=_OPTIONS)
-"""`jax.jit` with options that halve the time to compile a small program, which runs as fast."""
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Block:
-    """A mechanism with its parents' values in one block of rows."""
+    """A mechanism in one block of rows, with the values of the parents that it has yet to read."""
 
-    packed: Packed
-    arrays: list[Array]
+    mechanism: Any
+    arrays: list[Numbers]
     columns: tuple[Column, ...] = static()
     unit: float = static()
-
-    @property
-    def mechanism(self) -> Any:
-        return self.packed.unpack()
 
     @property
     def parents(self) -> Parents:
@@ -72,15 +62,6 @@ class Block:
 
     def law(self) -> dist.Distribution:
         return per_unit(self.mechanism.distribution(self.parents), self.unit).expand((BLOCK,))
-
-
-class _Ready(NamedTuple):
-    """A block's law once it has been worked out."""
-
-    packed: Packed
-
-    def law(self) -> dist.Distribution:
-        return self.packed.unpack()
 
 
 class LocalModel:
@@ -91,8 +72,6 @@ class LocalModel:
         self.mechanism = model[name] if instead is None else instead
         self.parents = tuple(map(model.column, self.mechanism.parents))
         self._model = model
-        # The law that a user's own mechanism gives need not be a pytree, so it cannot leave its program.
-        self._shared = all(built_in(type(x)) and not isinstance(x, Twin) for x in layers(self.mechanism))
         self._rows = rows_of(self.mechanism)
 
     def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
@@ -103,7 +82,7 @@ class LocalModel:
         """Each row's log-probability given its parents."""
 
         def run(at: int) -> Array:
-            return _log_prob(self._given(values, at), _block(self.column, values, at))
+            return _log_prob(self.block(values, at), _block(self.column, values, at))
 
         return self.by_blocks(run, len(values[self.name]), float)
 
@@ -138,14 +117,16 @@ class LocalModel:
 
     def probabilities(self, values: Rows, rows: int) -> Annotated[np.ndarray, "rows levels"]:
         """Each row's probabilities of a category's levels."""
-        if not hasattr(self.mechanism, "probabilities") or not self._shared:
+        if type(self.mechanism) is not Categorical:
             return np.exp(self.score_each(values, rows, np.arange(len(self.column.levels))))
-        return self.by_blocks(lambda at: self._given(values, at).law().probs, rows, np.float32)
+        return self.by_blocks(partial(self._probabilities, values), rows, np.float32)
 
     def block(self, values: Rows, at: int) -> Block:
-        arrays: list[Any] = [_block(column, values, at) for column in self.parents]
-        packed = self._packed if self._rows is None else Packed.of(_in_block(self.mechanism, at))
-        return Block(packed, arrays, self.parents, self.column.unit)
+        rows = slice(at * BLOCK, (at + 1) * BLOCK)
+        mechanism = self._outputs.mechanism({c.name: values[c.name][rows] for c in self.parents}, _padded)
+        mechanism = mechanism if self._rows is None else _in_block(mechanism, at)
+        columns = tuple(map(self._model.column, mechanism.parents))
+        return Block(mechanism, [_block(column, values, at) for column in columns], columns, self.column.unit)
 
     def own(self, values: Rows, at: int) -> np.ndarray:
         return _block(self.column, values, at)
@@ -165,8 +146,8 @@ class LocalModel:
         return result
 
     @cached_property
-    def _packed(self) -> Packed:
-        return jax.device_put(Packed.of(self.mechanism))
+    def _outputs(self) -> Outputs:
+        return Outputs(self.mechanism, self.parents)
 
     def _draw(self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
         """What the law itself draws from each block's key.
@@ -182,10 +163,9 @@ class LocalModel:
             return local._draw(values, rows, keys, dtype)
 
         def choose(at: int) -> np.ndarray:
-            uniform, law = _uniform(keys[at]), self._given(values, at).law()
-            return _levels_at(np.asarray(uniform), np.asarray(law.probs))
+            return _levels_at(np.asarray(_uniform(keys[at])), self._probabilities(values, at))
 
-        if type(mechanism) is Categorical and self._shared:
+        if type(mechanism) is Categorical:
             return self.by_blocks(choose, rows, dtype)
         if type(mechanism) is Recorded:
             return mechanism.written(part(mechanism.inner, keys, float)).astype(dtype)
@@ -198,11 +178,14 @@ class LocalModel:
                 return atoms
             others = part(mechanism.otherwise, [second for _, second in pairs], dtype)
             return np.where(chosen < count, atoms, others)
-        return self.by_blocks(lambda at: _sample(self._given(values, at), keys[at]), rows, dtype)
+        return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
 
-    def _given(self, values: Rows, at: int) -> _Ready | Block:
+    def _probabilities(self, values: Rows, at: int) -> np.ndarray:
         block = self.block(values, at)
-        return _Ready(_evaluate(block)) if self._shared else block
+        leaf = block.mechanism.probabilities
+        if isinstance(leaf, Output) and leaf.values.shape[1:] == (len(self.mechanism.levels),):
+            return leaf.values
+        return np.asarray(_compiled_probabilities(block))
 
     def _repeated(self, values: Rows, rows: int, count: int, run: Callable[..., Array]) -> np.ndarray:
         """`[rows, count]` results from `run(law, the result that each place is for, block, turn)`.
@@ -213,7 +196,7 @@ class LocalModel:
         turns, copy = -(-count // copies), np.arange(BLOCK) // rows
 
         def block(at: int) -> np.ndarray:
-            law = self._given(values, at)
+            law = self.block(values, at)
             return np.stack([run(law, turn * copies + copy, at, turn) for turn in range(turns)], axis=1)
 
         results = self.by_blocks(block, copies * rows, float).reshape(copies, rows, turns)
@@ -238,13 +221,16 @@ def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
 
 
 def _block(column: Column, values: Rows, at: int) -> np.ndarray:
-    """A block of a column, which repeats its rows until it is full."""
     return _part(values[column.name], at).astype(dtype_of(column), copy=False)
 
 
 def _part(array: np.ndarray, at: int) -> np.ndarray:
-    part = array[at * BLOCK : (at + 1) * BLOCK]
-    return part if len(part) == BLOCK else np.tile(part, BLOCK // len(part) + 1)[:BLOCK]
+    return _padded(array[at * BLOCK : (at + 1) * BLOCK])
+
+
+def _padded(array: np.ndarray) -> np.ndarray:
+    """Rows that repeat until they fill a block."""
+    return array if len(array) == BLOCK else array.take(np.arange(BLOCK) % len(array), axis=0)
 
 
 def _levels_at(uniform: np.ndarray, probabilities: Annotated[np.ndarray, "rows levels"]) -> np.ndarray:
@@ -280,26 +266,26 @@ def _in_block(mechanism: Any, at: int) -> Any:
     return jax.tree.map(cut, mechanism, is_leaf=lambda part: type(part) in _SETTING)
 
 
-@small_program
-def _evaluate(block: Block) -> Packed:
-    return Packed.of(block.law())
+@stored_program
+def _sample(block: Block, key: Array) -> Array:
+    return block.law().sample(typed_key(key))
 
 
-@small_program
-def _sample(given: _Ready | Block, key: Array) -> Array:
-    return given.law().sample(typed_key(key))
+@stored_program
+def _log_prob(block: Block, value: Array) -> Array:
+    return block.law().log_prob(value)
 
 
-@small_program
+@stored_program
+def _compiled_probabilities(block: Block) -> Array:
+    return block.mechanism.distribution(block.parents).probs
+
+
+@stored_program
 def _uniform(key: Array) -> Array:
     return jax.random.uniform(typed_key(key), (BLOCK,))
 
 
-@small_program
+@stored_program
 def _split(key: Array) -> Array:
     return jax.random.key_data(jax.random.split(typed_key(key)))
-
-
-@small_program
-def _log_prob(given: _Ready | Block, value: Array) -> Array:
-    return given.law().log_prob(value)
