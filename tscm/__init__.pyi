@@ -33,13 +33,13 @@ from .model.mechanisms.additive import Continuous as Continuous
 from .model.mechanisms.additive import Discrete as Discrete
 from .model.mechanisms.atoms import Atoms as Atoms
 from .model.mechanisms.categorical import Categorical as Categorical
+from .model.mechanisms.categorical import Ordinal as Ordinal
 from .model.mechanisms.conditional import Conditional as Conditional
 from .model.mechanisms.deterministic import Deterministic as Deterministic
-from .model.mechanisms.folded import Folded as Folded
 from .model.mechanisms.interventions import Shift as Shift
 from .model.mechanisms.limited import Bounded as Bounded
 from .model.mechanisms.limited import Censored as Censored
-from .model.mechanisms.ordinal import Ordinal as Ordinal
+from .model.mechanisms.limited import Folded as Folded
 from .model.mechanisms.protocol import Mechanism as Mechanism
 from .model.mechanisms.recorded import Recorded as Recorded
 from .model.mechanisms.reshaped import Reshaped as Reshaped

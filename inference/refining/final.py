@@ -23,9 +23,8 @@ from tscm.inference.refining.trees import fit_trees
 from tscm.inference.settings import SHAPES
 from tscm.model.distributions.recorded import LEAK
 from tscm.model.mechanisms.atoms import Atoms
-from tscm.model.mechanisms.categorical import Categorical
+from tscm.model.mechanisms.categorical import Categorical, Ordinal
 from tscm.model.mechanisms.limited import Bounded
-from tscm.model.mechanisms.ordinal import Ordinal
 from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.mechanisms.reshaped import Reshaped
 from tscm.model.parts.combined import Blend, Restricted

@@ -11,7 +11,7 @@ from tscm.inference.ladder.family import FamilyData
 from tscm.inference.refining.calibration import Calibration, Segments, log_likelihoods
 from tscm.inference.refining.hidden import Hidden
 from tscm.inference.refining.settings import GROUPS
-from tscm.model.mechanisms.folded import Folded
+from tscm.model.mechanisms.limited import Folded
 from tscm.model.parts.combined import Blend
 from tscm.model.parts.conditions import Among
 from tscm.model.parts.leaves import Constant, Linear

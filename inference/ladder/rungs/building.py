@@ -19,7 +19,7 @@ from tscm.inference.settings import FITTING
 from tscm.model.distributions.kde import KDE
 from tscm.model.mechanisms.additive import Continuous, Discrete
 from tscm.model.mechanisms.categorical import Categorical
-from tscm.model.mechanisms.folded import Folded
+from tscm.model.mechanisms.limited import Folded
 from tscm.model.mechanisms.warped import Warped
 from tscm.model.parts.leaves import Exp, Linear, Softmax
 from tscm.model.parts.partitions import Grid

@@ -52,3 +52,20 @@ def test_a_missing_recorded_cause_is_summed_over_its_grid():
     posterior = noise.pdf(0.4 - TENTHS) * MASSES
     assert (filled.round(6) == filled.round(1)).all()
     assert (filled == 0.5).mean() == pytest.approx(posterior[TENTHS == 0.5][0] / posterior.sum(), abs=0.07)
+
+
+def test_truncated_atoms_are_drawn_as_they_are_scored():
+    inner = tscm.Atoms([0.0, 5.0], [0.3, 0.2, 0.5], tscm.Continuous(1.0))
+    model = tscm.TSCM({"y": tscm.Bounded(inner, low=-1.0, high=2.0)})
+    drawn = model.sample(20_000)["y"]
+    kept = 0.3 + 0.5 * (stats.norm.cdf(1) - stats.norm.cdf(-2))
+    assert drawn.between(-1, 2).all()
+    assert (drawn == 0).mean() == pytest.approx(0.3 / kept, abs=0.015)
+    assert np.exp(model.log_prob({"y": [0.0]})[0]) == pytest.approx(0.3 / kept, abs=1e-4)
+    assert stats.kstest(drawn[drawn != 0], stats.truncnorm(-2, 1, loc=1).cdf).pvalue > 0.001
+
+
+def test_atoms_within_atoms_print_each_part_once():
+    inner = tscm.Atoms([1.0], [0.5, 0.5], tscm.Continuous(3.0))
+    titles = list(tscm.Atoms([0.0], [0.2, 0.8], inner).describe())
+    assert titles[1:] == ["chance of an exact value, at try 2", "mean otherwise", "noise otherwise"]

@@ -1,4 +1,4 @@
-"""Distributions between limits: one that piles the mass beyond them on them, and one that drops it."""
+"""Distributions between limits: the mass beyond them is piled on them, dropped or mirrored."""
 
 import math
 from typing import Any
@@ -9,18 +9,20 @@ import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
 
-from tscm.model.distributions.conditional import LARGEST
+from tscm.model.distributions.conditional import LARGEST, Choice, Inflated
 from tscm.model.distributions.families import Tails, support_ends
 from tscm.model.distributions.law import Law
 from tscm.model.distributions.tails import (
     is_mass,
     just_below,
+    leading,
     log_between,
     log_density,
     log_tails,
     mixed,
     point_masses,
     quantile,
+    safe_log,
 )
 from tscm.model.parts.nodes import Numbers
 
@@ -131,8 +133,22 @@ class Truncated(_Limited):
         return start, _ALL_BELOW if self.high is None else log_tails(self.inner, self.high)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        if isinstance(self.inner, Inflated):  # whose quantiles would have to be searched for
+            return jnp.clip(self._by_parts(self.inner).sample(key, sample_shape), self.low, self.high)
         value = self.quantile(jax.random.logistic(key, (*sample_shape, *self.batch_shape)))
         return value.astype(int) if self.is_discrete and not self.point_masses().shape[-1] else value
+
+    def _by_parts(self, mixture: Inflated) -> Inflated:
+        """A truncated mixture is the mixture of its truncated parts, each weighted by the share it keeps."""
+        is_outside = self._outside(leading(mixture.values, len(self.batch_shape)))
+        log_kept = jnp.broadcast_to(jnp.where(is_outside, -jnp.inf, 0), (len(is_outside), *self.batch_shape))
+        otherwise = None
+        if mixture.otherwise is not None:
+            otherwise = Truncated(mixture.otherwise, self.low, self.high)
+            rest = jnp.broadcast_to(log_between(*otherwise._limits()), self.batch_shape)
+            log_kept = jnp.concatenate([log_kept, rest[None]])
+        log_weights = safe_log(mixture.choice.probs) + jnp.moveaxis(log_kept, 0, -1)
+        return Inflated(mixture.values, Choice(jax.nn.softmax(log_weights)), otherwise)
 
     def log_prob(self, value: Numbers) -> Array:
         kept = log_between(*self._limits())
@@ -154,3 +170,26 @@ class Truncated(_Limited):
 
     def point_masses(self) -> Numbers:
         return point_masses(self.inner)
+
+
+class Absolute(Law):
+    """`abs(inner)`."""
+
+    support = constraints.nonnegative
+    pytree_data_fields = ("inner",)
+
+    def __init__(self, inner: dist.Distribution) -> None:
+        self.inner = inner
+        super().__init__(inner.batch_shape, validate_args=False)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.abs(self.inner.sample(key, sample_shape))
+
+    def log_prob(self, value: Numbers) -> Array:
+        both = jnp.logaddexp(log_density(self.inner, value), log_density(self.inner, -value))
+        return jnp.where(value < 0, -jnp.inf, both)
+
+    def log_tails(self, value: Array) -> Tails:
+        size = jnp.maximum(value, 0)
+        start, end = log_tails(self.inner, -size), log_tails(self.inner, size)
+        return log_between(start, end), jnp.logaddexp(start[0], end[1])

@@ -15,8 +15,7 @@ from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Affine, Rounded, checked_bounds
 from tscm.model.distributions.families import require_tails
 from tscm.model.distributions.intervals import draw_within
-from tscm.model.mechanisms.choices import known_outputs
-from tscm.model.mechanisms.digits import STEPS, place_and_width, require_digits
+from tscm.model.mechanisms.checks import STEPS, known_outputs, place_and_width, require_digits
 from tscm.model.mechanisms.protocol import Values, integers_within
 from tscm.model.parts.description import Description, noise_text
 from tscm.model.parts.leaves import Constant, as_leaf, parents_of

@@ -11,7 +11,8 @@ from jax import Array
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.conditional import Inflated
-from tscm.model.mechanisms.choices import check_probabilities, choice_of, gumbels_given, winner
+from tscm.model.mechanisms.categorical import choice_of, gumbels_given, winner
+from tscm.model.mechanisms.checks import check_probabilities
 from tscm.model.mechanisms.interventions import Shifted, shifted
 from tscm.model.mechanisms.protocol import Values, bounds_of, exact_values, finite_support, noise_law
 from tscm.model.parts.description import Chances, Description, description_of
@@ -122,8 +123,13 @@ class Atoms:
         return {"values": self.values, "probabilities": chances}
 
     def describe(self) -> Description:
-        outcomes = ["?"] * len(self.values) if traced(self.values) else [*map(show, self.values)]
-        if self.otherwise is None:
-            return {"chance of an exact value": Chances(self.probabilities, outcomes)}
-        chances = Chances(self.probabilities, [*outcomes, "other"])
-        return {"chance of an exact value": chances} | description_of(self.otherwise, " otherwise")
+        """Atoms within atoms are further tries at an exact value."""
+        parts: Description = {}
+        rest: Any = self
+        while isinstance(rest, Atoms):
+            outcomes = ["?"] * len(rest.values) if traced(rest.values) else [*map(show, rest.values)]
+            outcomes += [] if rest.otherwise is None else ["other"]
+            title = "chance of an exact value" + (f", at try {len(parts) + 1}" if parts else "")
+            parts[title] = Chances(rest.probabilities, outcomes)
+            rest = rest.otherwise
+        return parts if rest is None else parts | description_of(rest, " otherwise")

@@ -17,8 +17,7 @@ from tscm.data.columns import Bounds, Column, Kind, Name
 from tscm.model.distributions.families import count_mean_name, support_ends
 from tscm.model.distributions.law import Guarded
 from tscm.model.distributions.tails import just_below, log_tails, mixed, point_masses, quantile
-from tscm.model.mechanisms.choices import known_outputs
-from tscm.model.mechanisms.digits import require_digits
+from tscm.model.mechanisms.checks import known_outputs, require_digits
 from tscm.model.mechanisms.protocol import Values
 from tscm.model.parts.description import Description
 from tscm.model.parts.leaves import Constant, as_leaf, parents_of

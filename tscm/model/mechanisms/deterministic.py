@@ -12,7 +12,7 @@ from tscm._util.errors import InputError
 from tscm.data.columns import Column, Kind, Name
 from tscm.model.distributions.conditional import Point
 from tscm.model.mechanisms.categorical import as_labels, require_distinct
-from tscm.model.mechanisms.choices import known_outputs
+from tscm.model.mechanisms.checks import known_outputs
 from tscm.model.mechanisms.protocol import Values
 from tscm.model.parts.description import Description
 from tscm.model.parts.leaves import as_leaf

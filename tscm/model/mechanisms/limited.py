@@ -1,4 +1,4 @@
-"""Numeric mechanisms between limits: censored at them, or truncated to them."""
+"""Numeric mechanisms between limits: censored at them, truncated to them, or mirrored at zero."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -11,7 +11,7 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Bounds, Column, Kind, Name
-from tscm.model.distributions.limited import Clipped, Truncated
+from tscm.model.distributions.limited import Absolute, Clipped, Truncated
 from tscm.model.mechanisms.conditional import KeepsQuantile
 from tscm.model.mechanisms.interventions import Shifted, shifted
 from tscm.model.mechanisms.protocol import (
@@ -204,3 +204,49 @@ class Bounded(_Limited, KeepsQuantile):
 
     def describe(self) -> Description:
         return self._describe("at least", "at most")
+
+
+@node
+class Folded:
+    """`abs(inner)`: what a continuous mechanism puts below zero is mirrored above it.
+
+    Args:
+        inner: A mechanism with a density, such as `Continuous` or `Warped`.
+
+    Examples:
+        >>> float(tscm.Folded(tscm.Continuous()).distribution({}).log_prob(-1.0))
+        -inf
+    """
+
+    inner: Any
+    bounds = Bounds(0, None)
+
+    def __post_init__(self) -> None:
+        if getattr(self.inner, "kind", None) != "continuous" or len(exact_values(self.inner)):
+            raise InputError("Folded takes a mechanism with a density. With Atoms, fold its `otherwise`.")
+
+    @property
+    def kind(self) -> Kind:
+        return "continuous"
+
+    @property
+    def parents(self) -> tuple[Name, ...]:
+        return self.inner.parents
+
+    def distribution(self, parents: Values) -> Absolute:
+        return Absolute(self.inner.distribution(parents))
+
+    def abduct(self, key: Array, value: Array, parents: Parents) -> Any:
+        side, inner = jax.random.split(key)
+        law = self.inner.distribution(parents)
+        mirrored = jax.random.logistic(side, value.shape) < law.log_prob(-value) - law.log_prob(value)
+        return self.inner.abduct(inner, jnp.where(mirrored, -value, value), parents)
+
+    def predict(self, noise: Any, parents: Parents) -> Array:
+        return jnp.abs(self.inner.predict(noise, parents))
+
+    def noise_law(self) -> Any:
+        return noise_law(self.inner)
+
+    def describe(self) -> Description:
+        return description_of(self.inner) | {"sign": "made positive"}

@@ -40,7 +40,7 @@ class Mechanism(Protocol):
 
 def layers(mechanism: Any) -> list[Any]:
     """A mechanism, and then each one that it wraps."""
-    return [part for part in walk(mechanism) if isinstance(part, Mechanism)]
+    return [part for part in walk(mechanism) if hasattr(part, "distribution")]
 
 
 def bounds_of(mechanism: Any) -> Bounds:

@@ -7,7 +7,7 @@ from jax import Array
 from tscm._util.errors import about
 from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical
-from tscm.model.mechanisms.choices import known_outputs, require_probabilities
+from tscm.model.mechanisms.checks import known_outputs, require_probabilities
 from tscm.model.network import Network
 from tscm.model.parts.leaves import MLP, Function
 from tscm.model.parts.nodes import traced

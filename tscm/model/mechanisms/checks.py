@@ -1,4 +1,4 @@
-"""A check that a written mechanism's noise is not lost in the rounding of a large mean."""
+"""Checks on a written mechanism's leaves, as far as they can be read without running them."""
 
 from typing import Any
 
@@ -6,11 +6,46 @@ import jax
 import numpy as np
 
 from tscm._util.errors import InputError
-from tscm.model.parts.leaves import Constant, Linear
-from tscm.model.parts.nodes import traced
-from tscm.model.parts.partitions import regions
+from tscm.model.parts.leaves import Constant, Linear, Link
+from tscm.model.parts.nodes import show, traced
+from tscm.model.parts.partitions import Partition, regions
 
 STEPS = 16  # with fewer representable numbers to a standard deviation, samples are visibly on a grid
+
+
+def known_outputs(leaf: Any, stacked: int = 0) -> list[tuple[Any, tuple[int, ...] | None, np.ndarray | None]]:
+    """Each form of innermost leaf, with its output's shape and values where they can be read off."""
+    if isinstance(leaf, Partition):
+        return [found for group in leaf.leaves.groups for found in known_outputs(group, stacked + 1)]
+    if isinstance(leaf, Link):
+        return [(leaf, shape, None) for _, shape, _ in known_outputs(leaf.inner, stacked)]
+    if isinstance(leaf, Constant):
+        return [(leaf, leaf.value.shape[stacked:], None if traced(leaf) else np.asarray(leaf.value))]
+    return [(leaf, leaf.intercept.shape[stacked:] if isinstance(leaf, Linear) else None, None)]
+
+
+def check_probabilities(probabilities: Any, count: int) -> None:
+    for leaf, outputs, value in known_outputs(probabilities):
+        if outputs is not None:
+            require_count(outputs, count)
+        if isinstance(leaf, Linear) or (isinstance(leaf, Link) and leaf.role != "probabilities"):
+            raise InputError(f"{type(leaf).__name__} does not give probabilities. Wrap it in Softmax.")
+        if value is not None:
+            require_probabilities(value)
+
+
+def require_probabilities(values: np.ndarray) -> None:
+    rows = values.reshape(-1, values.shape[-1])
+    if (wrong := (rows < 0).any(1) | ~(np.abs(rows.sum(1) - 1) < 1e-4)).any():
+        found = rows[wrong.argmax()]
+        raise InputError(
+            f"The probabilities {show(found)} sum to {found.sum():.6g}. They must be shares that sum to 1."
+        )
+
+
+def require_count(outputs: tuple[int, ...], count: int) -> None:
+    if outputs != (count,):
+        raise InputError(f"There must be {count} probabilities, not {outputs[0] if outputs else 1}.")
 
 
 def place_and_width(noise: Any) -> tuple[Any, Any]:
