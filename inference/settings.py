@@ -55,9 +55,9 @@ class Screens:
         0.7  # Kish's share of effective rows, above which weighting by the noise gains little
     )
     reweighted_rows: int = 1536  # on more rows, weighting them by their noise barely moves a smooth mean
-    trailing_nats: float = 15.0  # a rung that lost by this much at a family with one parent more or fewer,
-    trailing_rate: float = 0.01  # and by this many nats a row on top, is not expected to win
-    trailing_memory: float = 0.7  # the share of a skipped rung's deficit that is passed on, so it is retried
+    trailing_nats: float = 8.0  # a kind of fit that lost by this much with one parent more or fewer,
+    trailing_rate: float = 0.003  # and by this many nats a row on top, is not expected to win
+    trailing_memory: float = 0.85  # the share of a skipped fit's deficit that is passed on, so it is retried
 
 
 @dataclass(frozen=True)

@@ -65,5 +65,5 @@ CONFIRMING = Pruning(weak_test=3.0, tried=2, tried_in_passing=1, needed_misfit=0
 
 # In a dense table nearly every column passes a weak test, and a move touches many families.
 # So moves stay local.
-CONFIRMING_DENSE = replace(CONFIRMING, rounds=2, widening=False, decisive_nats=20.0)
+CONFIRMING_DENSE = replace(CONFIRMING, rounds=2, widening=False)
 EXPLORING_DENSE = replace(CONFIRMING_DENSE, followed_parents=0, together=0, hopeless_rate=0.01)

@@ -48,7 +48,7 @@ class FamilyData:
     padded_weights: Annotated[np.ndarray, "padded"]
     screened: bool = False  # whether fits that are unlikely to win may be skipped
     expected_deficits: Mapping[str, float] = field(default_factory=dict)  # nats, from neighbouring families
-    deficits: dict[str, float] = field(default_factory=dict)  # by which each rung that was tried here lost
+    deficits: dict[str, float] = field(default_factory=dict)  # by which each fit that was tried here lost
 
     @property
     def child(self) -> Column:
@@ -74,10 +74,10 @@ class FamilyData:
     def unpadded(self, padded: Annotated[np.ndarray, "... padded"]) -> Annotated[np.ndarray, "... rows"]:
         return padded.compress(self.padded_weights > 0, axis=-1)
 
-    def trails(self, rung: "Rung") -> bool:
-        """Whether a rung lost by so much, with one parent more or fewer, that a search may skip it here."""
+    def trails(self, name: str) -> bool:
+        """Whether a kind of fit lost by so much, with one parent more or fewer, that a search may skip it."""
         hopeless = SCREENS.trailing_nats + SCREENS.trailing_rate * self.padded_weights.sum()
-        return bool(self.expected_deficits.get(rung.name, 0.0) > hopeless)
+        return bool(self.expected_deficits.get(name, 0.0) > hopeless)
 
 
 @runtime_checkable

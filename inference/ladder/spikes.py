@@ -20,8 +20,10 @@ CHOICES = (ClassRegions(), SmoothSoftmax())
 def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
     """The two-part fit. For an integer, whose every value is a mass, a fit of the whole competes with it."""
     child = family.target
-    choice = best_rung(CHOICES, replace(family, target=child.which_atom))
     whole = best_rung(rungs, family) if child.column.is_integer or not child.has_spikes else None
+    if whole and whole.residuals is not None and family.trails("atoms"):
+        return whole
+    choice = best_rung(CHOICES, replace(family, target=child.which_atom))
     ordinary = child.which_atom.values == len(child.atoms)
     others = replace(family, padded_weights=family.padded_weights * ordinary)
     rest = best_rung(rungs, others) if child.has_spikes else whole
@@ -43,9 +45,12 @@ def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
 
     name = f"atoms by {choice.rung}" + (f", else {rest.rung}" if child.has_spikes else "")
     two_part = Fit(rows, cost, mechanism, np.vstack(residuals), name)
-    if whole and child.column.is_integer and total(whole, family) > total(two_part, family):
-        return whole if whole.residuals is not None else replace(whole, residuals=two_part.residuals)
-    return two_part
+    if not (whole and child.column.is_integer):
+        return two_part
+    family.deficits["atoms"] = deficit = max(total(whole, family) - total(two_part, family), 0.0)
+    if not deficit:
+        return two_part
+    return whole if whole.residuals is not None else replace(whole, residuals=two_part.residuals)
 
 
 def spread_over(rows: np.ndarray, values: np.ndarray) -> np.ndarray:

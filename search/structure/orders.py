@@ -8,12 +8,14 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from tscm.data.table import Family
 from tscm.search.structure.dag import Edge, Parents
 from tscm.search.structure.parent_sets import ParentSets
 
 MIN_GAIN = 1e-3  # nats; anything less is a tie
+TOGETHER = 32  # variables whose moves are tried at once
 MOVES = 12  # a variable, in one descent. Scores on different rows need not be transitive, so there is a limit
 
 
@@ -49,15 +51,24 @@ class State:
         return State(self.order if order is None else tuple(order), tuple(updated))
 
 
+class _Stop(NamedTuple):
+    """A place that a variable could move to."""
+
+    gain: float
+    passed: int  # the last candidate on the way
+    families: list[Family]
+
+
 @dataclass
 class _Walk:
     """A variable on its way past its candidates, to earlier places or to later ones."""
 
+    node: int
     ahead: list[int]  # the candidates still to pass, nearest first
     offered: frozenset[int]  # the candidates that are now before it
     families: dict[int, Family]  # its own, and those of the candidates that it has passed
     gain: float = 0.0
-    stops: list[tuple[float, int, list[Family]]] = field(default_factory=list)  # gain, last passed, families
+    stops: list[_Stop] = field(default_factory=list)
 
 
 class OrderSearch:
@@ -101,38 +112,46 @@ class OrderSearch:
         return all(state.place[cause] < state.place[effect] for cause, effect in self.required)
 
     def descend(self, state: State, nodes: Iterable[int], pinned: Edge | None = None) -> State:
-        """Move `nodes`, and then those that a move touches, until none gains. `pinned` keeps its order."""
+        """Move `nodes`, and then those that a move touches, until none gains. `pinned` keeps its order.
+
+        Several are tried at once, so that their fits share batches. Few gain, and those move one at a time.
+        """
         queue = dict.fromkeys(nodes)
-        for _ in range(MOVES * len(state.order)):
-            if not queue:
-                break
-            node = next(iter(queue))
-            del queue[node]
-            moved = self._move(state, node, pinned)
-            queue |= dict.fromkeys(other for other in state.touched(moved) if other != node)
-            state = moved
-            if not pinned:
-                self.reached = state
+        moves_left = MOVES * len(state.order)
+        while queue and moves_left > 0:
+            tried = list(queue)[:TOGETHER]
+            queue = dict.fromkeys(list(queue)[TOGETHER:])
+            moves_left -= len(tried)
+            gains = {node: stop.gain for node, stop in self._best_stops(state, tried, pinned).items()}
+            for node in sorted(gains, key=gains.__getitem__, reverse=True):
+                moved = self._move(state, node, pinned)
+                queue |= dict.fromkeys(other for other in state.touched(moved) if other != node)
+                state = moved
+                if not pinned:
+                    self.reached = state
         return state
 
     def _move(self, state: State, node: int, pinned: Edge | None) -> State:
-        """Walk `node` both ways past its candidates, and leave it at the best stop."""
-        own = state.families[node]
-        before = self.before(state, node)
-        walks = [
-            _Walk(self._passable(state, node, others, pinned), before, {node: own})
-            for others in (before, self.candidates[node] - before)
-        ]
-        while going := [walk for walk in walks if walk.ahead and walk.gain > -self.patience]:
-            self._step(state, node, going)
-
-        stops = [stop for walk in walks for stop in walk.stops]
-        gain, passed, families = max(stops, default=(0.0, node, []))
-        if gain <= MIN_GAIN:
+        """Leave `node` at its best place."""
+        stop = self._best_stops(state, [node], pinned).get(node)
+        if stop is None:
             return state
         order = list(state.order)
-        order.insert(state.place[passed], order.pop(state.place[node]))
-        return state.with_families(families, order)
+        order.insert(state.place[stop.passed], order.pop(state.place[node]))
+        return state.with_families(stop.families, order)
+
+    def _best_stops(self, state: State, nodes: list[int], pinned: Edge | None) -> dict[int, _Stop]:
+        """Walk each node both ways past its candidates. Gives the best stop of each one that gains."""
+        walks = []
+        for node in nodes:
+            before = self.before(state, node)
+            for others in (before, self.candidates[node] - before):
+                ahead = self._passable(state, node, others, pinned)
+                walks.append(_Walk(node, ahead, before, {node: state.families[node]}))
+        while going := [walk for walk in walks if walk.ahead and walk.gain > -self.patience]:
+            self._step(state, going)
+        stops = sorted((stop, walk.node) for walk in walks for stop in walk.stops if stop.gain > MIN_GAIN)
+        return {node: stop for stop, node in stops}
 
     def _passable(self, state: State, node: int, others: frozenset[int], pinned: Edge | None) -> list[int]:
         """Some candidates, nearest first, up to one whose order with `node` is fixed."""
@@ -144,11 +163,12 @@ class OrderSearch:
             passable.append(other)
         return passable
 
-    def _step(self, state: State, node: int, walks: list[_Walk]) -> None:
+    def _step(self, state: State, walks: list[_Walk]) -> None:
         """Take each walk past its next candidate, with the fits in one batch."""
         passing = [walk.ahead.pop(0) for walk in walks]
         offers, starts = [], []
         for walk, other in zip(walks, passing, strict=True):
+            node = walk.node
             walk.offered ^= {other}
             offers += [(node, walk.offered), (other, self.before(state, other) ^ {node})]
             own, theirs = walk.families[node][1], state.families[other][1]
@@ -160,6 +180,7 @@ class OrderSearch:
         self.sets.suggest(starts)
         found = self.sets.best(offers)
         for walk, other, new_own, new_theirs in zip(walks, passing, found[::2], found[1::2], strict=True):
-            walk.gain += self.scores.gain([walk.families[node], state.families[other]], [new_own, new_theirs])
-            walk.families |= {node: new_own, other: new_theirs}
-            walk.stops.append((walk.gain, other, list(walk.families.values())))
+            old = [walk.families[walk.node], state.families[other]]
+            walk.gain += self.scores.gain(old, [new_own, new_theirs])
+            walk.families |= {walk.node: new_own, other: new_theirs}
+            walk.stops.append(_Stop(walk.gain, other, list(walk.families.values())))

@@ -15,7 +15,7 @@ from tscm.search.settings import SIZES, Pruning
 from tscm.search.structure.dag import Edge, Parents, as_graph, edges_of, order_of
 from tscm.search.structure.orders import MIN_GAIN, OrderSearch, State
 from tscm.search.structure.parent_sets import ParentSets
-from tscm.search.structure.reversal import fit_ahead, reverse
+from tscm.search.structure.reversal import rivals_of
 from tscm.search.structure.screening import PassingScreen, ResidualScreen
 from tscm.search.structure.tracer import tracer
 
@@ -89,22 +89,28 @@ class Refinement:
 
     def reverse_each(self, state: State, hints: Mapping[Edge, State]) -> tuple[State, dict[Edge, State]]:
         """Try each arrow in reverse, and go on from any rival that is better. Gives the rivals too."""
-        for remaining in reversed(range(self.pruning.rounds)):
-            before, rivals = state, {}
-            fit_ahead(self.search, state, self.pruning)
-            for edge in edges_of(before.parents):
-                if edge[0] not in state.families[edge[1]][1]:
-                    continue  # an earlier reversal removed it
-                rival = reverse(self.search, state, edge, self.pruning, hints.get(edge))
-                if rival is None:
-                    continue
-                rivals[edge] = rival
-                if remaining and self.search.gain(state, rival) > MIN_GAIN:
-                    state = self.search.descend(rival, state.changed(rival) if self.pruning.widening else ())
-            if state is before:
+        rivals = self._rivals(state, edges_of(state.parents), hints)
+        for _ in range(self.pruning.rounds - 1):
+            gains = {edge: self.search.gain(state, rival) for edge, rival in rivals.items()}
+            winners = [edge for edge, gain in gains.items() if gain > MIN_GAIN]
+            if not winners:
                 break
+            for edge in sorted(winners, key=gains.__getitem__, reverse=True):
+                state = self._reversed_if_better(state, edge, hints)
             state = self.settle(state) if self.pruning.widening else self._with_best_parents(state)
+            rivals = self._rivals(state, edges_of(state.parents), hints)
         return state, rivals
+
+    def _rivals(self, state: State, edges: list[Edge], hints: Mapping[Edge, State]) -> dict[Edge, State]:
+        return rivals_of(self.search, state, edges, self.pruning, hints)
+
+    def _reversed_if_better(self, state: State, edge: Edge, hints: Mapping[Edge, State]) -> State:
+        """An earlier reversal may have removed the edge, or taken its gain."""
+        cause, effect = edge
+        rival = self._rivals(state, [edge], hints).get(edge) if cause in state.parents[effect] else None
+        if rival is None or self.search.gain(state, rival) <= MIN_GAIN:
+            return state
+        return self.search.descend(rival, state.changed(rival) if self.pruning.widening else ())
 
     def close_rivals(self, state: State, rivals: Mapping[Edge, State]) -> dict[Edge, State]:
         """The rivals that more rows might favour."""

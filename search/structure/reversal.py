@@ -1,54 +1,40 @@
 """The best graph in which one arrow of a graph runs the other way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tscm.data.table import Family
 from tscm.search.settings import Pruning
-from tscm.search.structure.dag import Edge, adjacent, edges_of
+from tscm.search.structure.dag import Edge, adjacent
 from tscm.search.structure.orders import OrderSearch, State
 from tscm.search.structure.parent_sets import Offer
 
 
-def fit_ahead(search: OrderSearch, state: State, pruning: Pruning) -> None:
-    """Make the first fits of every arrow's reversal at once, in batches that keep all the cores at work."""
-    orders = [
-        State(order, ())
-        for edge in edges_of(state.parents)
-        for order in _orders_against(state, edge, pruning)
-    ]
-    _best_families(
-        search,
-        state,
-        [
-            offer
-            for order in orders
-            if search.honours_required(order)
-            for offer in _offers(search, state, order)
-        ],
-    )
+def rivals_of(
+    search: OrderSearch, state: State, edges: list[Edge], pruning: Pruning, hints: Mapping[Edge, State]
+) -> dict[Edge, State]:
+    """For each edge, the best graph found in which its effect comes first, if knowledge allows one.
 
-
-def reverse(
-    search: OrderSearch, state: State, edge: Edge, pruning: Pruning, hint: State | None = None
-) -> State | None:
-    """The best graph found in which the effect comes before the cause, if knowledge allows one.
-
-    `hint` is such a graph from a search of fewer rows.
+    `hints` holds such graphs from a search of fewer rows.
     """
-    cause, effect = edge
-    orders = [State(order, state.families) for order in _orders_against(state, edge, pruning)]
-    orders += [State(hint.order, state.families)] if hint else []
-    rivals = [
-        order.with_families(_best_families(search, state, _offers(search, state, order)))
-        for order in orders
-        if search.honours_required(order)
+    orders = [(edge, order) for edge in edges for order in _orders_against(state, edge, pruning)]
+    orders += [(edge, hints[edge].order) for edge in edges if edge in hints]
+    offers = [
+        (edge, order, _offers(search, state, State(order, ())))
+        for edge, order in orders
+        if search.honours_required(State(order, ()))
     ]
-    if not rivals:
-        return None
-    rival = max(rivals, key=lambda rival: search.gain(state, rival))
-    if search.gain(state, rival) < -pruning.decisive_nats:
-        return rival
-    return search.descend(rival, state.touched(rival), pinned=(effect, cause))
+    all_offers = [offer for _, _, own in offers for offer in own]
+    families = dict(zip(all_offers, _best_families(search, state, all_offers), strict=True))
+
+    rivals: dict[Edge, State] = {}
+    for edge, order, own in offers:
+        rival = state.with_families([families[offer] for offer in own], order)
+        if edge not in rivals or search.gain(state, rival) > search.gain(state, rivals[edge]):
+            rivals[edge] = rival
+    for (cause, effect), rival in rivals.items():
+        if pruning.widening and search.gain(state, rival) > -pruning.decisive_nats:
+            rivals[cause, effect] = search.descend(rival, state.touched(rival), pinned=(effect, cause))
+    return rivals
 
 
 def _orders_against(state: State, edge: Edge, pruning: Pruning) -> Iterator[tuple[int, ...]]:

@@ -41,8 +41,14 @@ class _Ascent(NamedTuple):
 
 def _shares(logits: Annotated[Array, "classes rows"]) -> Array:
     """A softmax. On long rows, XLA adds a few arrays several times as fast as it reduces their first axis."""
-    odds = jnp.exp(logits - reduce(jnp.maximum, logits))
-    return odds / sum(odds)
+    largest = jax.lax.optimization_barrier(reduce(jnp.maximum, logits))  # or it is found anew for each class
+    odds = jnp.exp(logits - largest)
+    return odds * jax.lax.optimization_barrier(1 / sum(odds))
+
+
+def _sums(terms: Annotated[Array, "terms rows"], values: Annotated[Array, "classes rows"]) -> Array:
+    """`values @ terms.T`. Given that form, XLA would transpose the long matrix and not the short one."""
+    return jax.lax.optimization_barrier(terms @ values.T).T
 
 
 @kernel
@@ -68,11 +74,11 @@ def fit_softmax(
     def slope(theta: Array, logits: Array) -> tuple[Array, Array]:
         """The probabilities, and the gradient of the penalised log-likelihood."""
         p = _shares(logits)
-        return p, (basis @ (observed - p * weight).T).T - theta @ penalty
+        return p, _sums(basis, observed - p * weight) - theta @ penalty
 
     def stage(number: int, last: _Stage) -> _Stage:
         p, gradient = slope(last.theta, last.logits)
-        information = (squares @ (weight * p * (1 - p)).T).T + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
+        information = _sums(squares, weight * p * (1 - p)) + TYPICAL_VARIANCE * jnp.diag(penalty) + 1e-3
         wald = ((gradient + last.theta * information) ** 2 / information).sum(axis=0) * free / (free + 1)
         statistic = groups.together @ wald * (number > 0) + 1e-9
         freedom = members * free

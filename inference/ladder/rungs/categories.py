@@ -20,7 +20,7 @@ class ClassRegions:
 
     def applies(self, family: FamilyData) -> bool:
         few_axes = len(family.predictors.regions.numbers) <= cuts.AXES
-        return family.child.is_categorical and few_axes and not family.trails(self)
+        return family.child.is_categorical and few_axes and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:
         classes = family.target.classes
@@ -47,7 +47,7 @@ class SmoothSoftmax:
         one_table = (
             len(family.parents) <= 1 and not family.predictors.regions.numbers
         )  # regions fit it exactly
-        return family.child.is_categorical and not one_table and not family.trails(self)
+        return family.child.is_categorical and not one_table and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:
         classes, predictors = family.target.classes, family.predictors

@@ -3,6 +3,7 @@
 The mean is smooth, or linear in each of some regions.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,8 +15,9 @@ from tscm.inference.ladder.kernels import cuts, grids, regression
 from tscm.inference.ladder.kernels.grids import GridFit
 from tscm.inference.ladder.kernels.regression import MeanFit, SpreadFit
 from tscm.inference.ladder.kernels.whitening import Whitened
+from tscm.inference.ladder.variables import WarpedNumber
 from tscm.inference.protocols import Fit
-from tscm.inference.settings import FITTING, SCREENS
+from tscm.inference.settings import COSTS, FITTING, SCREENS
 
 CELL_ROWS = 8  # in each cell of the screen for regions
 
@@ -30,6 +32,11 @@ class Regression(NamedTuple):
     def cost(self) -> float:
         return float(self.mean.cost + self.spread.cost)
 
+    def total(self, weight: np.ndarray) -> float:
+        """The log-likelihood, less the cost. One that is not finite loses."""
+        value = float(weight @ self.spread.noise.rows) - self.cost
+        return value if math.isfinite(value) else -COSTS.failed
+
 
 class Additive:
     """A location-scale regression, with Gaussian noise or a kernel density."""
@@ -37,7 +44,7 @@ class Additive:
     name = "additive"
 
     def applies(self, family: FamilyData) -> bool:
-        return _has_a_density(family) and not family.trails(self)
+        return _has_a_density(family) and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:
         return _as_fit(family, best_regression(family), 0.0, self)
@@ -54,7 +61,7 @@ class WarpedAdditive:
     name = "warped"
 
     def applies(self, family: FamilyData) -> bool:
-        return _has_a_density(family) and family.target.warped is not None and not family.trails(self)
+        return _has_a_density(family) and family.target.warped is not None and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:
         warped = replace(family, target=family.target.warped)
@@ -89,7 +96,8 @@ def best_regression(family: FamilyData) -> Regression:
     """Fit both means, and go on with each that may still win."""
     weight = family.padded_weights
     smooth = _smooth_mean(family, weight)
-    grid = _regions_mean(family, smooth)
+    name = "warped regions" if isinstance(family.target, WarpedNumber) else "regions"
+    grid = None if family.trails(name) else _regions_mean(family, smooth)
     close = FITTING.close_means * weight.sum()
     advantage = -np.inf if grid is None else _loss(smooth, weight) - _loss(grid, weight)
 
@@ -102,9 +110,11 @@ def best_regression(family: FamilyData) -> Regression:
         if _worth_reweighting(family, first.spread):  # the noisier rows then deserve less weight
             reweighted = _smooth_mean(family, first.spread.precision)
             candidates.append(_with_spread(family, reweighted, smooth.terms))
-    return max(
-        candidates, key=lambda fit: np.nan_to_num(weight @ fit.spread.noise.rows - fit.cost, nan=-np.inf)
-    )
+
+    totals = [fit.total(weight) for fit in candidates]
+    if grid is not None:
+        family.deficits[name] = max(totals) - totals[0] if advantage > -close else -advantage
+    return candidates[totals.index(max(totals))]
 
 
 def _worth_reweighting(family: FamilyData, spread: SpreadFit) -> bool:

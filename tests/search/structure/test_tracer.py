@@ -13,7 +13,7 @@ from tscm.search.settings import PRUNING
 from tscm.search.structure.dag import as_graph, edges_of
 from tscm.search.structure.orders import OrderSearch
 from tscm.search.structure.parent_sets import ParentSets
-from tscm.search.structure.reversal import reverse
+from tscm.search.structure.reversal import rivals_of
 from tscm.search.structure.tracer import break_cycles, prune
 
 
@@ -96,8 +96,8 @@ def test_every_move_keeps_the_graph_acyclic_and_within_knowledge(seed):
     scores = Given(6, arbitrary(seed), knowledge)
     search = OrderSearch(ParentSets(scores, scores.constraints), itertools.combinations(range(6), 2))
     state = search.descend(search.state([3, 1, 4, 0, 2, 5]), range(6))
-    rivals = {edge: reverse(search, state, edge, PRUNING) for edge in edges_of(state.parents)}
-    assert rivals[3, 1] is None
+    rivals = rivals_of(search, state, edges_of(state.parents), PRUNING, {})
+    assert (3, 1) not in rivals
     for edge, found in [(None, state), *rivals.items()]:
         if found:
             edges = set(edges_of(found.parents))
@@ -117,6 +117,6 @@ def test_a_chain_that_points_the_wrong_way_is_turned_whole():
     search = OrderSearch(ParentSets(scores, scores.constraints), itertools.pairwise(range(6)))
     state = search.descend(search.state(range(6)), range(6))
     assert edges_of(state.parents) == list(itertools.pairwise(range(6)))
-    assert edges_of(reverse(search, state, (4, 5), PRUNING).parents) == [
+    assert edges_of(rivals_of(search, state, [(4, 5)], PRUNING, {})[4, 5].parents) == [
         (b, a) for a, b in edges_of(state.parents)
     ]
