@@ -6,6 +6,7 @@ few gradient steps climb it. At the start of a round its gradient is unbiased, s
 maximum of the observed-data likelihood. Reweighting the draws makes this faster than Monte Carlo EM.
 """
 
+import math
 from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Any, NamedTuple
@@ -67,7 +68,7 @@ class JointFit:
         cut = set().union(*(runs.cut_parents(model[name]) for name in self.names))
         has_cuts = thresholds and any(model.column(name).is_numeric for name in cut)
         losses = []
-        for blurs in [None, self.plan.blurs, None] if has_cuts else [None]:
+        for blurs in self.plan.stages(has_cuts):
             fitted, history = self._descend(model, blurs)
             if fitted is None and blurs is None:
                 raise InputError(
@@ -80,9 +81,9 @@ class JointFit:
         return model, np.concatenate(losses)
 
     def _likelihood(self, model: Network) -> float:
-        rows = np.arange(self.cells.shape[1])
-        rows = rows[:: -(-len(rows) // (4 * self.plan.batch_size))]
-        return conditioning.log_prob(model, self.cells[:, rows], _DRAWS, (self.seed, COMPLETE)).mean()
+        """The mean over evenly spaced rows, at most four batches of them."""
+        stride = math.ceil(self.cells.shape[1] / (4 * self.plan.batch_size))
+        return conditioning.log_prob(model, self.cells[:, ::stride], _DRAWS, (self.seed, COMPLETE)).mean()
 
     def _explain_impossible(self, model: Network) -> None:
         row = conditioning.log_prob(model, self.cells, _DRAWS, (self.seed, COMPLETE)).argmin()
@@ -118,14 +119,11 @@ class JointFit:
             state, fitted, history = _round(
                 plan, self.names, self.tied, start, moments, samples, share, state, turns
             )
-            if not np.isfinite(history).all() or not all(
-                np.isfinite(x).all() for x in jax.tree.leaves(state[0])
-            ):
+            if not all(np.isfinite(array).all() for array in jax.tree.leaves([history, state[0]])):
                 return None, np.concatenate(losses)
             losses.append(np.asarray(history))
-            model = start.with_mechanisms(
-                dict(zip(self.names, runs.keeping_digits(written, fitted), strict=True))
-            )
+            fitted = runs.keeping_digits(written, fitted)
+            model = start.with_mechanisms(dict(zip(self.names, fitted, strict=True)))
         return model, np.concatenate(losses)
 
     def _sample(

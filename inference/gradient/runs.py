@@ -33,11 +33,15 @@ class Plan(NamedTuple):
     steps: int
     batch_size: int
 
-    @property
-    def blurs(self) -> Annotated[np.ndarray, "steps"]:
-        """The width of a soft cut at each step. It narrows slowly at first, while the cuts travel."""
+    def stages(self, has_cuts: bool) -> list[Annotated[np.ndarray, "steps"] | None]:
+        """For each run, the width of a soft cut at each step, or None where the cuts are hard and stay.
+
+        The leaves settle first, or the one that learns fastest would take every row. The width then narrows,
+        slowly at first while the cuts travel.
+        """
         progress = np.linspace(0, 1, self.steps) ** 2
-        return _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** progress
+        blurs = _BLUR[0] * (_BLUR[1] / _BLUR[0]) ** progress
+        return [None, blurs, None] if has_cuts else [None]
 
 
 @cache
