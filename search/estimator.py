@@ -60,6 +60,7 @@ class TRACER(DensityMixin, BaseEstimator):
         lags: int | None = None,
         unit: Name = None,
         weights: Name = None,
+        frequencies: bool | None = None,
         interventions: Interventions = None,
         time_budget: float | None = None,
         rungs: Sequence[Rung] = (),
@@ -74,6 +75,7 @@ class TRACER(DensityMixin, BaseEstimator):
         self.lags = lags
         self.unit = unit
         self.weights = weights
+        self.frequencies = frequencies
         self.interventions = interventions
         self.time_budget = time_budget
         self.rungs = rungs
@@ -143,8 +145,9 @@ class TRACER(DensityMixin, BaseEstimator):
             return split_targets(frame, experiments if experiments in frame else None)[1]
         rows = _fingerprints(frame)
         seen = rows.index.isin(self._rows.index)
-        longest = max((len(mask) for _, mask in experiments.items()), default=0)
-        if not rows[seen].isin(self._rows).all() or len(self._rows) + np.sum(~seen) > longest:
+        masked_rows = max((len(mask) for _, mask in experiments.items()), default=0)
+        has_changed_rows = not rows[seen].isin(self._rows).all()
+        if has_changed_rows or len(self._rows) + np.sum(~seen) > masked_rows:  # it is another table
             return {}
         return split_targets(frame, for_fold(experiments, frame.index))[1]
 

@@ -52,7 +52,10 @@ def units_of(unit: Any, frame: pd.DataFrame) -> Vector | None:
     """A number for each row's unit."""
     if unit is None:
         return None
-    units = pd.factorize(cells_of("unit", unit, frame))[0]
+    try:
+        units = pd.factorize(cells_of("unit", unit, frame))[0]
+    except TypeError as error:
+        raise InputError(f"Each unit must be a label, such as a word or a number ({error}).") from None
     if (units < 0).any():
         raise InputError(
             f"The unit of row {int((units < 0).argmax()) + 1} is missing. Fill it in or drop the row."

@@ -120,7 +120,7 @@ def _series_notices(table: Table, line: Timeline, lags_were_chosen: bool) -> lis
 
 def _with_unit_means(table: Table, in_time: bool) -> Table:
     if table.units is None or table.units.max() == 0:
-        return replace(table, units=None) if table.units is not None else table
+        return table if table.units is None else replace(table, units=None)
     fixed = {*context.unit_level(table), *table.context}
     sources = [name for name in table.names if name not in fixed]
     return context.with_context(table, context.unit_means(table, sources, in_time))
@@ -173,6 +173,7 @@ def _visit_timelines(table: Table) -> Iterator[Timeline]:
 
 
 def _unsorted(line: Timeline) -> np.ndarray:
+    """The timeline's units, in the order of the table's rows."""
     units = np.empty_like(line.units)
     units[line.order] = line.units
     return units

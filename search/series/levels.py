@@ -32,8 +32,10 @@ def search_levels(table: Table, knowledge: Knowledge, search: Searcher) -> Disco
         return search(table, knowledge)
 
     fixed, required = unit_level(table), set(knowledge.required)
-    label = table.unit_label  # may cause only the fixed columns here, since unit means stand in for it
-    barred = [(a, b) for a in table.names for b in table.names if (a == label) != (b in fixed)]
+    # Only the units' label may cause a fixed column here. It causes no other, as unit means stand in for it.
+    names, label = table.names, table.unit_label
+    barred = [(cause, effect) for cause in names if cause != label for effect in fixed]
+    barred += [(label, effect) for effect in names if label is not None and effect not in fixed]
     forbidden = [*knowledge.forbidden, *(edge for edge in barred if edge not in required)]
     found = search(table, replace(knowledge, forbidden=forbidden))
     if not fixed:

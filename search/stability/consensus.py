@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
@@ -141,12 +141,12 @@ def stability(
                 saved.add(index, arrows)
                 if progress:
                     progress(f"Searched {count} of {resamples} resamples")
-    found = _summary(job, constraints, [saved.done[index] for index in range(resamples)])
+
+    tally = _Tally([saved.done[index] for index in range(resamples)], constraints)
+    edges, graph = _pairs(tally, typed), _consensus(tally, typed)
     if rows.line:
-        return replace(
-            found, edges=by_variable(found.edges, typed), graph=with_lags_marked(found.graph, typed)
-        )
-    return found
+        edges, graph = by_variable(edges, typed), with_lags_marked(graph, typed)
+    return Stability(edges, graph, int(resamples), (*typed.notices, *job.notices(resamples)))
 
 
 def _check(resamples: Any, workers: Any, client: Any) -> None:
@@ -201,22 +201,11 @@ class _Tally:
 
         def rank(arc: Arc) -> tuple[Any, ...]:
             shares, required = self.shares(arc), self.constraints.required[arc]
-            return (
-                not required,
-                self.direction(arc) == "confounded",
-                -shares["forward"],
-                -shares["supported"],
-                arc,
-            )
+            is_confounded = self.direction(arc) == "confounded"
+            return not required, is_confounded, -shares["forward"], -shares["supported"], arc
 
         either_way = [arc for arc in self.confounded if self.constraints.allowed[arc]]
         return sorted({*self.arrows, *either_way}, key=rank)
-
-
-def _summary(job: Job, constraints: Constraints, searches: Sequence[Sequence[Arrow]]) -> Stability:
-    tally, table = _Tally(searches, constraints), job.table
-    notices = (*table.notices, *job.notices(len(searches)))
-    return Stability(_pairs(tally, table), _consensus(tally, table), len(searches), notices)
 
 
 def _pairs(tally: _Tally, table: Table) -> pd.DataFrame:

@@ -31,6 +31,12 @@ def test_it_gives_what_discover_gives(table):
         fitted.score(table.to_numpy()[:, :3])
 
 
+@pytest.mark.parametrize(("frequencies", "rows"), [(True, 800), (False, 400)])
+def test_it_is_told_whether_weights_count_copies(table, frequencies, rows):
+    fitted = tscm.TRACER(preset="fast", weights="w", frequencies=frequencies).fit(table.assign(w=2))
+    assert fitted.discovery_.table.rows == rows
+
+
 def test_a_level_that_the_fit_never_saw_is_scored_as_missing():
     fitted = tscm.TRACER(preset="fast").fit({"k": ["a", "b"] * 20, "flag": [True, True, False, False] * 10})
     new = pd.DataFrame({"k": ["a", "z"], "flag": True})

@@ -115,10 +115,10 @@ def drawn_holes(
             for other, low, high in rule.conditions:
                 if other not in (holes if low is None else values):  # it has been left out of the model
                     applies[:] = False
-                    break
-                applies &= (
-                    holes[other] == high if low is None else (low < values[other]) & (values[other] <= high)
-                )
+                elif low is None:
+                    applies &= holes[other] == high
+                else:
+                    applies &= (low < values[other]) & (values[other] <= high)
             chances[applies] = rule.chance
         holes[name] = np.random.default_rng([*seed, source.position]).random(len(chances)) < chances
     return holes

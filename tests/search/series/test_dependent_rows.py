@@ -184,6 +184,7 @@ def test_a_fit_takes_lags_or_chooses_them(series):
         ({"time": "day", "lags": 495}, "Use fewer lags"),
         ({"time": "day", "unit": "day"}, "different columns"),
         ({"weights": "x"}, "0 or more"),
+        ({"unit": pd.Series([[1]] * ROWS)}, "must be a label"),
     ],
 )
 def test_mistakes_are_named(series, options, words):

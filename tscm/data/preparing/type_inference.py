@@ -17,6 +17,8 @@ MAX_LEVELS = 5_000
 KEEP = "to keep it, give it a type"
 CONSTANT = "it is constant"
 _EXACT = 2**24  # float32 holds every whole number up to here
+_EXACT_IN_64_BITS = 2**53  # past this, every float is whole
+_LEAST_CODE = 1000  # shorter numbers are seldom codes, and often counts
 _NUMBERS_A_WORD = 10  # with more distinct numbers for each word, the words are mistakes and not levels
 _STRAY_SHARE = 0.01  # and so they are if they fill no more than this share of the cells
 _SIGN_ROWS = 5.0  # negative cells that a column must lack before their absence counts as a rule
@@ -126,7 +128,7 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
     notes: tuple[str, ...] = ()
     if kind == "discrete":
         require_whole(cells, values)
-    elif kind is None:
+    if kind is None:
         _require_filled(filled, values.size)
         if cells.dated:
             notes = (
@@ -134,19 +136,23 @@ def _numeric(name: Name, cells: Cells, kind: Kind | None) -> Reading:
             )
         elif _nowhere(values, lambda x: (low < x) & (x < high)):  # two values, however they are spelled
             return _categorical(name, cells if cells.stored_as_numbers else Cells(pd.Series(values)))
-        elif max(-low, high) < 2**53 and (
-            cells.series.dtype.kind in "iu" or _nowhere(values, lambda x: np.floor(x) < x)
-        ):
-            if (high - low > filled / 2 or low >= 1000) and _are_codes(values[~np.isnan(values)]):
+        elif max(-low, high) < _EXACT_IN_64_BITS and _are_whole(cells, values):
+            may_be_codes = high - low > filled / 2 or low >= _LEAST_CODE
+            if may_be_codes and _are_codes(values[~np.isnan(values)]):
                 note = f"Column {name!r} looks like codes, such as postcodes, and is read as categorical."
                 return _categorical(name, cells, note)
             kind = "discrete" if high - low < _EXACT else "continuous"
+
     column = (_discrete if kind == "discrete" else _continuous)(name, values, low, high)
     if column.is_rescaled:
         values = column.from_units(values)
     is_never_negative = low >= 0 and not column.offset and (column.is_integer or _shuns_negatives(values))
     bounds = Bounds(low=0.0) if is_never_negative else Bounds()
     return Reading(replace(column, date_step=cells.date_step, bounds=bounds), values, notes)
+
+
+def _are_whole(cells: Cells, values: np.ndarray) -> bool:
+    return cells.series.dtype.kind in "iu" or _nowhere(values, lambda x: np.floor(x) < x)
 
 
 def _shuns_negatives(values: np.ndarray) -> bool:
@@ -162,9 +168,11 @@ def _are_codes(seen: np.ndarray) -> bool:
     # Random draws from a range repeat at least this often, so far fewer repeats are by design.
     # Of `span` values, `rows` draws are expected to hit span * (1 - exp(-rows / span)).
     repeats = rows + span * np.expm1(-rows / span)
-    if 10 * (rows - distinct.size) + 7 < repeats or 10 <= rows == distinct.size == span:
+    seldom_repeat = 10 * (rows - distinct.size) + 7 < repeats
+    number_the_rows = rows >= 10 and rows == distinct.size == span
+    if seldom_repeat or number_the_rows:
         raise Unusable(f"it looks like a row number or an ID; {KEEP}")
-    same_width = low >= 1000 and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}")
+    same_width = low >= _LEAST_CODE and len(f"{low:.0f}") == len(f"{distinct[-1]:.0f}")
     if not same_width or distinct.size > min(rows / 10, MAX_LEVELS):
         return False
     steps = np.diff(distinct).astype(np.int64)

@@ -128,7 +128,9 @@ def places_in_runs(follows: Annotated[np.ndarray, "rows-1"]) -> Annotated[np.nda
 
 def identifying(frame: pd.DataFrame, time: Name) -> Any:
     """The column with the fewest values that tells apart the rows of each time, if one does."""
-    codes = {name: pd.factorize(cells.astype(str))[0] for name, cells in frame.items()}
+    codes = {}
+    for name, cells in frame.items():
+        codes[name] = pd.factorize(cells if cells.dtype.kind in "biuf" else cells.astype(str))[0]
     counts = {name: own.max() + 1 for name, own in codes.items() if name != time}
     for name in sorted(counts, key=counts.__getitem__):
         if counts[name] <= len(frame) / 2 and pd.Index(codes[time] * counts[name] + codes[name]).is_unique:

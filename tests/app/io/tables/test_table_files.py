@@ -323,10 +323,15 @@ def test_a_comment_is_skipped_wherever_it_stands(comment, place, tmp_path):
 
 
 def test_a_missing_zero_leaves_false_alone(tmp_path):
-    table = read(tmp_path, "insulin,ill,seen\n0,true,false\n0.0,false,\n94,false,true\n", missing=["0"])
+    table = read(tmp_path, "insulin,ill,seen\n0,true,false\n0.0,false,\n94,false,true\n", missing=0)
     assert table.count().tolist() == [1, 3, 2]
 
 
 def test_the_limit_on_cells_holds_for_a_short_file(tmp_path):
     with pytest.raises(tscm.InputError, match="limit of 10 cells"):
         read(tmp_path, TEXT, max_cells=10)
+
+
+def test_long_ids_stay_apart(tmp_path):
+    ids = ["12345678901234567890", "12345678901234567891"]
+    assert read(tmp_path, "\n".join(["id", *ids]))["id"].tolist() == ids

@@ -68,11 +68,8 @@ def read_json(text: str) -> MarkedGraph:
     content = {"edges": content} if isinstance(content, list) else content
     if not isinstance(content, dict) or ("edges" in content) == ("links" in content):
         raise InputError(_JSON_FORM)
-    arcs, nodes, types = (
-        content.get("edges", content.get("links")),
-        content.get("nodes", []),
-        content.get("types", {}),
-    )
+    arcs = content.get("edges", content.get("links"))
+    nodes, types = content.get("nodes", []), content.get("types", {})
     if not (isinstance(arcs, list) and isinstance(nodes, list) and isinstance(types, dict)):
         raise InputError(_JSON_FORM)
 

@@ -110,24 +110,18 @@ def _columns(graph: MarkedGraph, columns: list[Name], what: str) -> dict[Name, N
     trimmed = {str(column).strip(): column for column in columns}  # an edge list loses outer spaces
     found = {}
     for node, attributes in graph.nodes.items():
-        column = spelled(node, columns)
-        found[node] = column if column in columns else trimmed.get(str(node), node)
-        if found[node] in columns:
-            continue
-        if (lag := _lag_of(node, columns)) is not None:
-            found[node] = lag
-            continue
-        if attributes.get("latent"):
+        past = LAG.fullmatch(str(node))
+        if (column := spelled(node, columns)) in columns:
+            found[node] = column
+        elif str(node) in trimmed:
+            found[node] = trimmed[str(node)]
+        elif past and (column := spelled(past[1], columns)) in columns:
+            found[node] = lagged(column, int(past[2]))
+        elif attributes.get("latent"):
             raise InputError(
                 f"{what} has the latent variable {node!r}, which is not a column. "
                 "Remove it, and join each pair of its effects with <->."
             )
-        raise unknown_name(what, node, columns)
+        else:
+            raise unknown_name(what, node, columns)
     return found
-
-
-def _lag_of(node: Name, columns: list[Name]) -> Name:
-    """The lagged column that a node such as `x[t-1]` spells, if any."""
-    match = LAG.fullmatch(str(node))
-    column = spelled(match[1], columns) if match else None
-    return lagged(column, int(match[2])) if match and column in columns else None

@@ -122,7 +122,7 @@ def _parsed(text: pd.Series) -> pd.Series | None:
 
 
 def _are_labels(text: pd.Series, numbers: pd.Series) -> bool:
-    """Whether the numbers would lose what tells the cells apart, as with 02134, or 3.1 beside 3.10."""
+    """Whether the numbers would lose what tells the cells apart: 02134, 3.1 beside 3.10, or a long ID."""
     values = numbers.to_numpy()
     whole = values == np.floor(values)
     fractional = ~whole & ~np.isnan(values)
@@ -130,4 +130,6 @@ def _are_labels(text: pd.Series, numbers: pd.Series) -> bool:
         return False
     has_leading_zero = text.str.startswith("0").to_numpy(bool) & whole & (values >= 1)
     is_padded = text.str.endswith("0").to_numpy(bool)
-    return bool(has_leading_zero.any() or np.isin(values[fractional & is_padded], values[~is_padded]).any())
+    is_padded_twin = np.isin(values[fractional & is_padded], values[~is_padded])
+    rounded = values[np.isfinite(values) & (np.abs(values) >= 2**53)]  # a float drops their last digits
+    return bool(has_leading_zero.any() or is_padded_twin.any() or not pd.Index(rounded).is_unique)

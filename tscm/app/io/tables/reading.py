@@ -4,12 +4,12 @@ import logging
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_list_like
 
 from tscm._util.errors import InputError, whole_number
 from tscm._util.files import PathName
@@ -79,8 +79,9 @@ def read_table(
         raise InputError(f"Cannot read {path}: {problem.strip().rstrip('.')}.") from error
 
 
-def _words(words: Iterable[str]) -> list[str]:
-    return [words] if isinstance(words, str) else [str(word) for word in words]
+def _words(words: Any) -> list[str]:
+    """An option's entries as text. One may be given alone, such as -999."""
+    return [str(word) for word in (words if is_list_like(words) else [words]) if word is not None]
 
 
 def _source(path: PathName) -> Path | bytes:
