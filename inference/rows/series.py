@@ -19,7 +19,7 @@ from tscm.inference.rows.lags import further_parents, longest_lag
 from tscm.inference.rows.widening import in_time_order, with_lags, without_copies_of_time, without_flat
 from tscm.model.graph import require_acyclic
 from tscm.model.series.dynamic import DynamicTSCM
-from tscm.model.series.inputs import Input, Successor, Ticks, with_parts
+from tscm.model.series.inputs import Input, Successor, Ticks
 from tscm.model.tscm import TSCM
 
 MOST_STARTS = 256  # units whose first values a model keeps, so that its paths begin as the table's did
@@ -107,7 +107,7 @@ def in_time(step: TSCM, table: Table, clock: Clock, unit: Name) -> DynamicTSCM:
             parts[last] = Input(column.kind, column.levels, starts(earlier.to_numpy()))
             columns += [] if last in step.names else [replace(column, name=last)]
     parts[clock.name] = Ticks(clock, unit, starts(ticks))
-    return DynamicTSCM.of(with_parts(step, parts, columns))
+    return DynamicTSCM.of(step.with_mechanisms(parts, columns))
 
 
 def _unrolled(edges: Any, names: list[Name]) -> nx.DiGraph:

@@ -58,3 +58,9 @@ def test_a_model_is_seeded_and_fills_its_bins():
 def test_bad_settings_are_refused(options):
     with pytest.raises(InputError):
         random_model(**options)
+
+
+@pytest.mark.parametrize("setting", [{"mix": "abc"}, {"levels": 3}, {"edges": "2"}])
+def test_a_setting_of_the_wrong_type_is_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        random_model(3, **setting)

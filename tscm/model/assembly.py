@@ -29,15 +29,10 @@ def checked_columns(mechanisms: Mapping[Name, Mechanism], given: Iterable[Column
             for part in walk(mechanism):
                 if hasattr(part, "check"):
                     part.check(columns)
-            if name not in known:  # a column that was given has been scaled to suit its values
-                _check_digits(mechanism)
+            for part in () if name in known else walk(mechanism):  # a given column is scaled to suit
+                if hasattr(part, "check_digits"):
+                    part.check_digits()
     return tuple(columns.values())
-
-
-def _check_digits(mechanism: Mechanism) -> None:
-    for part in walk(mechanism):
-        if hasattr(part, "check_digits"):
-            part.check_digits()
 
 
 def column_of(name: Name, mechanism: Any) -> Column:
@@ -54,9 +49,8 @@ def _column(name: Name, mechanism: Any, given: Column | None) -> Column:
         )
     own = column_of(name, mechanism)
     column, levels = given or own, own.levels
-    if (
-        column.kind != own.kind and not (column.is_continuous and _is_listed(mechanism))
-    ) or column.levels != levels:
+    suits_kind = column.kind == own.kind or (column.is_continuous and _is_listed(mechanism))
+    if not suits_kind or column.levels != levels:
         has, needs = f"{mechanism.kind} {levels or ''}", f"{column.kind} {column.levels or ''}"
         raise InputError(f"It is {has.strip()}, but the variable is {needs.strip()}.")
     if not (0 < column.unit < float("inf") and abs(column.offset) < float("inf")):

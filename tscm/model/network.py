@@ -44,14 +44,19 @@ class Network:
         latent: Iterable[Name] = (),
     ) -> None:
         columns, edges = checked_columns(mechanisms, columns or ()), checked_graph(mechanisms, graph).edges
-        doubted, parts = {tuple(edge) for edge in uncertain}, tuple(mechanisms.values())
+        parts = tuple(mechanisms.values())
         arrays, structure = jax.tree.flatten(parts)
-        assign(self, columns=columns, edges=tuple(edges), uncertain=tuple(e for e in edges if e in doubted))
-        assign(self, _arrays=arrays, _structure=structure, _parts=parts)
-        marked = {tuple(edge) for edge in confounded}
-        for edge in marked - set(self.edges):
+        assign(self, columns=columns, edges=tuple(edges), _arrays=arrays, _structure=structure, _parts=parts)
+
+        def labelled(label: str, listed: Iterable[Edge]) -> set[Edge]:
+            arcs = graph.edges(data="direction") if isinstance(graph, nx.DiGraph) else ()
+            return {*map(tuple, listed), *((a, b) for a, b, own in arcs if own == label)}
+
+        doubted, marked = labelled("uncertain", uncertain), labelled("confounded", confounded)
+        for edge in marked - set(edges):
             raise InputError(f"`confounded` lists {edge!r}, which is not an edge of the model.")
-        assign(self, confounded=tuple(edge for edge in self.edges if edge in marked))
+        assign(self, uncertain=tuple(edge for edge in edges if edge in doubted))
+        assign(self, confounded=tuple(edge for edge in edges if edge in marked))
         assign(self, latent=self.listed(latent, "`latent`"))
 
     def listed(self, names: Iterable[Name], asked_by: str) -> tuple[Name, ...]:
@@ -60,9 +65,11 @@ class Network:
         asked = {self.column(name, asked_by).name for name in names}
         return tuple(name for name in self.names if name in asked)
 
-    def with_mechanisms(self, mechanisms: Mapping[Name, Mechanism]) -> Self:
-        """The same model with other mechanisms for some variables, which read no new parent."""
-        return type(self)(self.mechanisms | dict(mechanisms), **self._settings)
+    def with_mechanisms(self, mechanisms: Mapping[Name, Mechanism], columns: Iterable[Column] = ()) -> Self:
+        """The same model with other mechanisms for some variables, and for any further `columns`."""
+        edges = [(parent, name) for name, mechanism in mechanisms.items() for parent in mechanism.parents]
+        wider: dict[str, Any] = {"columns": [*self.columns, *columns], "graph": [*self.edges, *edges]}
+        return type(self)(self.mechanisms | dict(mechanisms), **self._settings | wider)
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -217,9 +224,12 @@ class Network:
             twin += "'"
         return twin
 
-    def __repr__(self) -> str:
-        def heading(c: Column) -> str:
-            scaled = f", in the rules as ({c.name} - {c.offset!r}) / {c.unit!r}"
-            return f"{c.name} ({c.kind}{scaled if c.is_rescaled else ''})"
+    def text_of(self, name: Name) -> str:
+        """A variable and its mechanism, as a printed model shows them."""
+        column = self.column(name)
+        scaled = f", in the rules as ({name} - {column.offset!r}) / {column.unit!r}"
+        heading = f"{name} ({column.kind}{scaled if column.is_rescaled else ''})"
+        return f"{heading}\n{textwrap.indent(str(self[name]), '  ')}"
 
-        return "\n".join(f"{heading(c)}\n{textwrap.indent(str(self[c.name]), '  ')}" for c in self.columns)
+    def __repr__(self) -> str:
+        return "\n".join(map(self.text_of, self.names))

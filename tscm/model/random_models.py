@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -72,6 +73,8 @@ def random_model(
     for what, value, known in [("leaves", leaves, LEAVES), ("noise", noise, tuple(NOISES))]:
         if value not in known:
             raise InputError(f"`{what}` must be one of {', '.join(known)}, not {value!r}.")
+    if np.shape(levels) != (2,):
+        raise InputError(f"`levels` must be a range (fewest, most), not {levels!r}.")
     whole_number(levels[1], "levels", whole_number(levels[0], "levels", 2))
     rng = np.random.default_rng(whole_seed(seed))
     dag = graph if isinstance(graph, nx.DiGraph) else _random_graph(rng, graph, columns, edges)
@@ -93,8 +96,8 @@ def _random_graph(rng: np.random.Generator, family: str, columns: int, edges: fl
     edges = min(columns, pairs) if edges is None else edges
     if family not in GRAPHS:
         raise InputError(f"`graph` must be a networkx.DiGraph or one of {', '.join(GRAPHS)}, not {family!r}.")
-    if not 0 <= edges <= pairs:
-        raise InputError(f"{columns} columns can have 0 to {pairs} edges, not {edges}.")
+    if not (isinstance(edges, Real) and 0 <= edges <= pairs):
+        raise InputError(f"{columns} columns can have 0 to {pairs} edges, not {edges!r}.")
     graph = nx.empty_graph([f"x{index}" for index in range(columns)], nx.DiGraph)
     order = rng.permutation(list(graph)).tolist()
     for position, child in enumerate(order[1:], 1):
@@ -109,8 +112,9 @@ def _random_graph(rng: np.random.Generator, family: str, columns: int, edges: fl
 
 
 def _kinds(mix: Sequence[float], count: int) -> np.ndarray:
-    shares = np.asarray(mix, float)
-    if shares.shape != (3,) or (shares < 0).any() or not 0 < shares.sum() < np.inf:
+    shares = np.asarray(mix)
+    is_three_numbers = shares.shape == (3,) and shares.dtype.kind in "biuf"
+    if not is_three_numbers or (shares < 0).any() or not 0 < shares.sum() < np.inf:
         raise InputError(f"`mix` must be three shares (continuous, discrete, categorical), not {mix!r}.")
     ends = np.rint(np.cumsum(shares) / shares.sum() * count).astype(int)
     return np.repeat(["continuous", "discrete", "categorical"], np.diff(ends, prepend=0))

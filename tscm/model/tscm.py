@@ -34,7 +34,8 @@ class TSCM(Network, Displayed):
     Args:
         mechanisms: Each variable's mechanism. Its parents are whatever the mechanism reads.
         columns: How values are encoded, where that differs from what the mechanisms imply.
-        graph: The edges, which may include some that no mechanism reads.
+        graph: The edges, which may include some that no mechanism reads. A `direction` of "uncertain" or
+            "confounded" on one counts as listing it below.
         uncertain: The edges whose direction is in doubt.
         confounded: The edges that stand for a hidden common cause. No intervention flows along them.
         latent: The variables that tables need not hold. They are integrated out, and left out of samples.
@@ -294,7 +295,7 @@ class TSCM(Network, Displayed):
             >>> round(model.effect("y", {"x": 1.0}, {"x": 0.0}).estimate, 3)
             2.0
         """
-        question = effects.Question.of(self, outcome, (do, versus or {}), given or {}, level)
+        question = effects.Question.of(self, outcome, do, versus, given, level)
         return effects.answer(question, draws, seed)[0]
 
     def mediation(
@@ -326,7 +327,7 @@ class TSCM(Network, Displayed):
         """
         if not (mediators := self.listed(through, "`through`")):
             raise InputError("`through` must name one or more mediators.")
-        question = effects.Question.of(self, outcome, (do, versus or {}), given or {}, level, mediators)
+        question = effects.Question.of(self, outcome, do, versus, given, level, mediators)
         return effects.Mediation(*effects.answer(question, draws, seed))
 
     def identifiability(self) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -137,3 +138,24 @@ def test_a_shift_is_shared_by_shapley_values_whatever_the_encodings():
     assert parts.to_dict() == pytest.approx({"x": 2 * (2 + 5) / 2, "y": 3 * (1 + 3) / 2, "w": 0}, abs=0.05)
     with pytest.raises(InputError, match=r"tscm\.fit"):
         tscm.attribute_shift(before.sample(2), after.sample(2), "y")
+
+
+def doubling(**marks):
+    return tscm.TSCM({"x": tscm.Continuous(5.0), "y": tscm.Continuous(tscm.Linear({"x": 2.0}))}, **marks)
+
+
+def test_a_bare_zero_is_not_taken_for_no_intervention():
+    with pytest.raises(tscm.InputError, match="is a mapping"):
+        doubling().effect("y", {"x": 1.0}, versus=0)
+
+
+def test_a_model_built_on_a_graph_keeps_its_confounded_edges():
+    model = doubling(graph=doubling(confounded=[("x", "y")]).graph)
+    assert model.effect("y", {"x": 1.0}, {"x": 0.0}, draws=100).estimate == 0
+
+
+def test_a_changed_column_keeps_its_categories_and_their_order():
+    grades = pd.Categorical(["low", None], ["low", "middle", "high"], ordered=True)
+    model = tscm.TSCM({"grade": tscm.Categorical(["high", "low"], [1.0, 0.0])})
+    filled = model.impute(pd.DataFrame({"grade": grades}))["grade"]
+    assert filled.tolist() == ["low", "high"] and filled.max() == "high"

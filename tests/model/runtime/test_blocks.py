@@ -154,6 +154,13 @@ print(rows[["x", "y"]].sum().sum())
     assert printed[0][2] == printed[1][2]
 
 
+def test_a_value_on_a_varying_limit_is_the_same_in_a_table_and_in_arrays():
+    limit = Linear({"x": 0.3, "z": -0.7}, 0.1)
+    model = TSCM({"x": Continuous(), "z": Continuous(), "y": tscm.Censored(Continuous(), high=limit)})
+    table = model.sample(200)
+    np.testing.assert_allclose(model.log_prob(model.encode(table)), model.log_prob(table), atol=1e-4)
+
+
 def test_the_callers_precision_holds_in_every_thread():
     x = np.random.default_rng(0).normal(size=50)
     with jax.enable_x64(True):

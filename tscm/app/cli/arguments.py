@@ -64,9 +64,7 @@ def model_and_table(options: Namespace) -> tuple[Any, pd.DataFrame]:
 
 def model(options: Namespace) -> Any:
     """The command's saved model. Only `sample` and `score` take one with time."""
-    from tscm.model.loading import load
-
-    saved = load(options.model)
+    saved = tscm.load(options.model)
     if not isinstance(saved, tscm.TSCM) and options.command not in ("sample", "score"):
         raise InputError(f"{options.model} is a model with time, which `tscm {options.command}` cannot use.")
     return saved
@@ -100,15 +98,13 @@ def interventions(options: Namespace, names: Sequence[Name]) -> Name:
 
 def changes(options: Namespace, names: Sequence[Name]) -> dict[Name, Any]:
     """What `--do` sets and shifts."""
-    from tscm.model.mechanisms.interventions import Shift
-
     found: dict[Name, Any] = {}
     for name, sign, value in _assignments("--do", options.do, names, "[-+]?="):
         if sign == "=":
             found[name] = value
             continue
         try:
-            found[name] = Shift(float(value) if sign == "+=" else -float(value))
+            found[name] = tscm.Shift(float(value) if sign == "+=" else -float(value))
         except ValueError:
             raise InputError(f"--do shifts {name!r} by {value!r}, which is not a number.") from None
     return found

@@ -14,7 +14,7 @@ import pandas as pd
 import tscm
 from tscm._util.errors import InputError, unknown_name, whole_number, whole_seed
 from tscm.app.cli import arguments, terminal
-from tscm.app.cli.effect import effect, impute
+from tscm.app.cli.effect import effect
 from tscm.app.io.tables.writing import write_pieces
 from tscm.data.names import spelled
 from tscm.data.preparing import prepare
@@ -37,11 +37,8 @@ def discover(options: Namespace) -> None:
     if options.model_out:
         found.model.save(options.model_out)
     if options.report_out:
-        from tscm.app.html.report import write_report
-
-        write_report(
-            found, options.report_out, title=None if options.file == "-" else Path(options.file).name
-        )
+        title = None if options.file == "-" else Path(options.file).name
+        tscm.write_report(found, options.report_out, title=title)
 
     if options.json:
         fields = ("types", "edges", "set_aside", "notices", "stopped_early")
@@ -142,6 +139,13 @@ def score(options: Namespace) -> None:
     terminal.notice(
         f"The mean log-likelihood of {len(scores):,} rows is {scores['log_prob'].mean():.4f} nats."
     )
+
+
+def impute(options: Namespace) -> None:
+    model, frame = arguments.model_and_table(options)
+    filled = model.impute(frame, options.seed)
+    tscm.write_table(filled, options.table_out or "-")
+    terminal.notice(f"Filled {frame.isna().sum().sum() - filled.isna().sum().sum():,} missing cells.")
 
 
 def check(options: Namespace) -> None:

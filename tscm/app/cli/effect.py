@@ -1,40 +1,19 @@
-"""The commands `effect` and `impute`. The parser reads this module, so its top imports nothing heavy."""
+"""The command `effect`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import tscm
 from tscm._util.errors import InputError, unknown_name
 from tscm._util.files import replacing
-from tscm.app.cli import terminal
-
-PICTURES = (".png", ".svg", ".pdf")
-
-
-def add_flags(flags: ArgumentParser) -> None:
-    """The flags of `effect`, after those for a table, its types, a search, JSON and the seed."""
-    flags.add_argument("treatment", metavar="TREATMENT", help="a column of levels, or a numeric dose")
-    flags.add_argument("outcome", metavar="OUTCOME", help="a column of numbers or levels")
-
-    add = flags.add_argument_group("what to adjust for; by default, a graph is discovered").add_argument
-    add("--adjust", nargs="*", action="extend", metavar="NAME", help="these columns; none for a trial")
-    add("--graph", help="what this graph file says")
-
-    add = flags.add_argument_group("the effect").add_argument
-    add("--contrast", nargs=2, metavar=("BASELINE", "COMPARED"), help="two values of the treatment")
-    add("--level", help="the outcome's level whose probability is wanted")
-    add("--by", action="append", default=[], metavar="NAME", help="add the effect in each group of a column")
-    add("--weights", metavar="COLUMN", help="frequencies or sampling weights")
-    add("--unit", metavar="COLUMN", help="groups of rows that may be dependent, such as schools")
-    add("--plot", dest="plot_out", metavar="OUT", help=f"draw the effect: {', '.join(PICTURES)}")
-    add("--by-row", dest="rows_out", metavar="OUT", help="write each row's effect as a table")
+from tscm.app.cli import arguments, terminal
+from tscm.app.cli.options import PICTURES
+from tscm.data.names import spelled
 
 
 def effect(options: Namespace) -> None:
-    from tscm.app.cli import arguments
-    from tscm.data.names import spelled
     from tscm.inference.effects.result import plain
 
     if options.plot_out and Path(options.plot_out).suffix.lower() not in PICTURES:
@@ -96,16 +75,5 @@ def effect(options: Namespace) -> None:
     if options.rows_out and result.identified:
         tscm.write_table(result.by_row.to_frame(), options.rows_out)
     if options.plot_out and result.identified:
-        from tscm.app.plots.effects import plot_effect
-
         with replacing(options.plot_out) as path:
-            plot_effect(result, by=by).savefig(path)
-
-
-def impute(options: Namespace) -> None:
-    from tscm.app.cli import arguments
-
-    model, frame = arguments.model_and_table(options)
-    filled = model.impute(frame, options.seed)
-    tscm.write_table(filled, options.table_out or "-")
-    terminal.notice(f"Filled {frame.isna().sum().sum() - filled.isna().sum().sum():,} missing cells.")
+            tscm.plot_effect(result, by=by).savefig(path)

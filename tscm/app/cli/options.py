@@ -6,8 +6,8 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from tscm._util.errors import InputError
-from tscm.app.cli import effect
 
+PICTURES = (".png", ".svg", ".pdf")
 _GRAPHS = ".dot, .graphml, .dagitty, .txt (Tetrad) or .csv"
 _TABLES = ".csv, .tsv, .parquet or .xlsx"
 _Flags = Callable[[argparse.ArgumentParser], None]
@@ -87,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--graph", dest="graph_out", metavar="OUT", help=f"write the consensus graph: {_GRAPHS}")
 
     summary = "estimate the effect of a treatment on an outcome"
-    command("effect", summary, _table, _types, _search, _json, _seed, effect.add_flags)
+    command("effect", summary, _table, _types, _search, _json, _seed, _effect)
 
     command("impute", "fill a table's missing cells from a model", _model, _table, _output, _seed)
 
@@ -136,6 +136,24 @@ def _search(flags: argparse.ArgumentParser) -> None:
     add("--forbid", action="append", default=[], nargs=2, metavar=edge, help="an edge that must not be")
     add("--max-parents", type=int, metavar="N", help="the most parents of any variable")
     add("--knowledge", metavar="FILE", help="a Tetrad knowledge file")
+
+
+def _effect(flags: argparse.ArgumentParser) -> None:
+    flags.add_argument("treatment", metavar="TREATMENT", help="a column of levels, or a numeric dose")
+    flags.add_argument("outcome", metavar="OUTCOME", help="a column of numbers or levels")
+
+    add = flags.add_argument_group("what to adjust for; by default, a graph is discovered").add_argument
+    add("--adjust", nargs="*", action="extend", metavar="NAME", help="these columns; none for a trial")
+    add("--graph", help="what this graph file says")
+
+    add = flags.add_argument_group("the effect").add_argument
+    add("--contrast", nargs=2, metavar=("BASELINE", "COMPARED"), help="two values of the treatment")
+    add("--level", help="the outcome's level whose probability is wanted")
+    add("--by", action="append", default=[], metavar="NAME", help="add the effect in each group of a column")
+    add("--weights", metavar="COLUMN", help="frequencies or sampling weights")
+    add("--unit", metavar="COLUMN", help="groups of rows that may be dependent, such as schools")
+    add("--plot", dest="plot_out", metavar="OUT", help=f"draw the effect: {', '.join(PICTURES)}")
+    add("--by-row", dest="rows_out", metavar="OUT", help="write each row's effect as a table")
 
 
 def _model(flags: argparse.ArgumentParser) -> None:

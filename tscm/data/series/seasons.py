@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Annotated
 
 import numpy as np
-from scipy.ndimage import median_filter
+import scipy
 
 from tscm.data.series.settings import SEASONS
 
@@ -75,7 +75,9 @@ def _whitened(values: np.ndarray, steps: np.ndarray, span: int) -> Annotated[np.
 def _relative_power(series: np.ndarray) -> np.ndarray:
     """The periodogram, over its local mean. The median of an exponential variable is log 2 of its mean."""
     power = np.abs(np.fft.rfft(series, len(series) * OVERSAMPLING)) ** 2
-    background = median_filter(power[::OVERSAMPLING], SEASONS.neighbours, mode="mirror") / math.log(2)
+    background = scipy.ndimage.median_filter(
+        power[::OVERSAMPLING], SEASONS.neighbours, mode="mirror"
+    ) / math.log(2)
     return power / (background.repeat(OVERSAMPLING)[: len(power)] + 1e-6 * power.mean() + 1e-300)
 
 

@@ -30,7 +30,7 @@ _SITE_DRAWS = 512  # a sampler evaluates the likelihood thousands of times
 @partial(jax.jit, static_argnames="rows")
 def draw(model: Network, key: Array, rows: int) -> Encoded:
     _require_rows(model, rows)
-    values = dict(zip(model.names, programs.draw(model, key, rows), strict=True))
+    values = programs.draw(model, key, rows)
     zeros = gradients.refusals(model, values, gradients.jumping(model, model.names))
     return Encoded(gradients.guarded(values, zeros))
 
@@ -106,7 +106,7 @@ def sites(model: Network, observed: Encoded, rows: int | None) -> Encoded:
 
 
 def _site(model: Network, name: Name, values: Mapping[Name, Any], observed: Encoded, rows: int | None) -> Any:
-    law, seen = programs.law(model, name, programs.parents_for(model, name, values)), observed.get(name)
+    law, seen = programs.law(model, name, values), observed.get(name)
     if seen is None and is_deterministic(model[name]):  # a sampler must not take it for a free parameter
         seen = (law if rows is None else law.expand((rows,))).sample(jax.random.key(0))
     if seen is None and name in model.with_ancestors(observed):  # a sampler must sum over it

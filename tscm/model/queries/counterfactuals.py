@@ -13,8 +13,7 @@ import numpy as np
 from jax import Array
 
 from tscm.data.columns import Name
-from tscm.data.encoding import dtype_of
-from tscm.model.mechanisms.protocol import shares_noise
+from tscm.model.mechanisms.protocol import Values, shares_noise
 from tscm.model.network import Network
 from tscm.model.parts.nodes import static
 from tscm.model.runtime import programs
@@ -22,8 +21,6 @@ from tscm.model.runtime.blocks import Block, LocalModel, in_order, require_rows,
 from tscm.model.runtime.compiling import stored_program
 from tscm.model.runtime.keys import EVIDENCE, RERUN, key_for, typed_key
 from tscm.model.twins import require_noise
-
-Values = Mapping[Name, Any]
 
 
 @jax.tree_util.register_dataclass
@@ -48,9 +45,7 @@ class InBlocks:
 
     rows: int
     seed: int
-
-    def in_order(self, model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
-        in_order(model, task, names)
+    in_order = staticmethod(in_order)
 
     def draw(self, model: Network, name: Name, parents: Values, use: int) -> np.ndarray:
         return LocalModel(model, name).draw(parents, self.rows, (self.seed, use))
@@ -82,21 +77,17 @@ class InJax:
                 task(name)
 
     def draw(self, model: Network, name: Name, parents: Values, use: int) -> Array:
-        law = programs.law(model, name, programs.parents_for(model, name, parents, self.shape))
-        return law.expand(self.shape).sample(self._key(name, use)).astype(dtype_of(model.column(name)))
+        return programs.draw_one(model, name, parents, self.shape, key_for(self.key, (name, use)))
 
     def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Array:
         before = programs.parents_for(model, name, facts, self.shape)
         after = programs.parents_for(world, name, parents, self.shape)
-        noise = model[name].abduct(self._key(name, RERUN), facts[name], before)
+        noise = model[name].abduct(key_for(self.key, (name, RERUN)), facts[name], before)
         imagined, repeated = world[name].predict(noise, after), model[name].predict(noise, before)
         # An unchanged value is the fact to its last digit, and still has the gradient of the new value.
         typed = imagined.astype(facts[name].dtype)
         unchanged = jax.lax.stop_gradient(facts[name]) + (typed - jax.lax.stop_gradient(typed))
         return jnp.where(imagined == repeated, unchanged, typed)
-
-    def _key(self, name: Name, use: int) -> Array:
-        return key_for(self.key, (name, use))
 
 
 def rerun(

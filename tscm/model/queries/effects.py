@@ -1,6 +1,6 @@
 """Average, conditional and mediated effects of interventions, by simulation with shared noise."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,14 +15,15 @@ from tscm._util.errors import InputError, whole_number, whole_seed
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of, encode_value
 from tscm.model.graph import Edge
+from tscm.model.mechanisms.protocol import Values
 from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers, namespace, static, traced
 from tscm.model.queries import gradients, ranges, validity
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.conditioning.rows import REPLICATES, Units, units_given
-from tscm.model.queries.counterfactuals import InBlocks, InJax, Intervention, Values, rerun
+from tscm.model.queries.counterfactuals import InBlocks, InJax, Intervention, rerun
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import rows_of
+from tscm.model.runtime.blocks import rows_of, with_drawn
 from tscm.model.runtime.keys import EVIDENCE, stream
 
 _DRAWS, _TRACED_DRAWS = 100_000, 10_000  # a `vmap` holds the draws of all its members at once
@@ -92,10 +93,7 @@ class Question:
 
     model: Network
     arms: tuple[Intervention, Intervention]
-    known: list[Any]  # the evidence, in the order of `known_names` and `set_names`
-    sets: list[Any]
-    known_names: tuple[Name, ...] = static()
-    set_names: tuple[Name, ...] = static()
+    evidence: Evidence
     outcome: Name = static()
     code: float | None = static()  # of the level whose probability is compared
     mediators: tuple[Name, ...] = static()
@@ -105,24 +103,19 @@ class Question:
         cls,
         model: Network,
         outcome: Name,
-        changes: Iterable[Mapping[Name, Any]],
-        given: Mapping[Name, Any],
+        do: Mapping[Name, Any],
+        versus: Mapping[Name, Any] | None,
+        given: Mapping[Name, Any] | None,
         level: Hashable,
         mediators: tuple[Name, ...] = (),
     ) -> "Question":
-        first, second = (Intervention.of(model, change) for change in changes)
+        first, second = Intervention.of(model, do), Intervention.of(model, {} if versus is None else versus)
         for name in (first.targets | second.targets | {outcome}).intersection(mediators):
             raise InputError(f"{name!r} cannot be a mediator, as it is the outcome or is intervened on.")
-        values, sets = Evidence.of(model, given)
-        evidence = [*values.values()], [*sets.values()], tuple(values), tuple(sets)
+        evidence = Evidence.of(model, {} if given is None else given)
         column = outcome_column(model, outcome, level)
         code = None if level is None else encode_value(column, level)
-        return cls(model, (first, second), *evidence, outcome, code, mediators)
-
-    @property
-    def evidence(self) -> Evidence:
-        values = dict(zip(self.known_names, self.known, strict=True))
-        return Evidence(values, dict(zip(self.set_names, self.sets, strict=True)))
+        return cls(model, (first, second), evidence, outcome, code, mediators)
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -132,10 +125,6 @@ class Question:
     def causes(self) -> set[Name]:
         """The outcome and its ancestors in any world."""
         return {self.outcome, *nx.ancestors(self.graph, self.outcome)}
-
-    def causes_in(self, world: Network) -> set[Name]:
-        """The outcome and its ancestors in one world."""
-        return set(world.with_ancestors([self.outcome]))
 
     @property
     def affected(self) -> set[Name]:
@@ -148,11 +137,10 @@ class Question:
         return bool(self.mediators) or any(a in affected and b in causes for a, b in self.model.confounded)
 
     @property
-    def watched(self) -> list[Any]:
+    def watched(self) -> list[Column]:
         """The columns with a fitted range whose values the question chooses or moves."""
-        return ranges.with_range(
-            self.model, (self.affected & self.causes) - {self.outcome} | self.evidence.names
-        )
+        moved = (self.affected & self.causes) - {self.outcome}
+        return ranges.with_range(self.model, moved | self.evidence.names)
 
 
 def outcome_column(model: Network, outcome: Name, level: Hashable) -> Column:
@@ -192,7 +180,7 @@ def answer(question: Question, draws: int | None, seed: int) -> list[Effect]:
         contrasts = _contrasts_in_jax(question, stream(seed), draws)
     else:
         units = units_given(question.model, question.evidence, draws, draws, seed)
-        arms = _arms_in_blocks(question, units, InBlocks(draws, seed))
+        arms = _arms_in_blocks(question, units, draws, seed)
         contrasts = [_contrast(question, *pair, units) for pair in _pairs(arms)]
 
     targets = set().union(*(arm.targets for arm in question.arms))
@@ -227,37 +215,34 @@ def _contrast(question: Question, first: _Arm, second: _Arm, units: Units | None
     is_beyond = [a | b for a, b in zip(first.is_beyond, second.is_beyond, strict=True)]
     share = weights @ xp.any(xp.stack(is_beyond), axis=0) if is_beyond else 0.0
     is_held = (share > 1 - ranges.NOTABLE) & (gains == 0).all() & (question.outcome in question.affected)
-    is_unsound = bool(question.evidence.names) & xp.logical_not(
-        size >= min(_FEWEST_EFFECTIVE, len(gains) / 2)
-    )
+    is_enough = size >= min(_FEWEST_EFFECTIVE, len(gains) / 2)
+    is_unsound = bool(question.evidence.names) & xp.logical_not(is_enough)
     unknown = xp.where(is_held | is_unsound, np.nan, 1.0)
     return estimate * unknown, error * unknown, size, share, [weights @ beyond for beyond in is_beyond]
 
 
 def _worlds(
     question: Question, facts: Values, simulation: InBlocks | InJax, simulated: set[Name]
-) -> list[Values]:
-    """The units under each arm, and then under the first with the mediators of the second."""
-    run = partial(rerun, question.model, facts=facts, simulation=simulation, simulated=simulated)
-    treated, control = map(run, question.arms)
-    held = {name: control[name] for name in question.mediators if name in control}
-    return [treated, control, run(question.arms[0], held=held)] if question.mediators else [treated, control]
+) -> list[tuple[Network, Values]]:
+    """Each arm's model and units, and then the first again with the mediators of the second."""
+    causes, (first, second) = {name: facts[name] for name in question.causes}, question.arms
+    run = partial(rerun, question.model, facts=causes, simulation=simulation, simulated=simulated)
+    treated, control = run(first), run(second)
+    worlds: list[tuple[Network, Values]] = [(first.world, treated), (second.world, control)]
+    if question.mediators:
+        held = {name: control[name] for name in question.mediators if name in control}
+        worlds.append((first.world, run(first, held=held)))
+    return worlds
 
 
-def _arms_in_blocks(question: Question, units: Units, simulation: InBlocks) -> list[_Arm]:
-    facts, causes = dict(units.values), question.causes
-    simulated = causes - set(facts)
-
-    def draw(name: Name) -> None:
-        facts[name] = simulation.draw(question.model, name, facts, EVIDENCE)
-
-    simulation.in_order(question.model, draw, simulated)
-    causes_only = {name: facts[name] for name in causes}
-    worlds = _worlds(question, causes_only, simulation, set() if question.joins_worlds else simulated)
-    for values, arm in zip(worlds, [*question.arms, question.arms[0]], strict=False):
-        validity.require_defined(arm.world, values, question.causes_in(arm.world))
-    weights = np.full(simulation.rows, 1 / simulation.rows)
-    return [_Arm.of(question, {**facts, **values}, weights) for values in worlds]
+def _arms_in_blocks(question: Question, units: Units, draws: int, seed: int) -> list[_Arm]:
+    facts = with_drawn(question.model, units.values, question.causes, draws, (seed, EVIDENCE))
+    simulated = set() if question.joins_worlds else question.causes - set(units.values)
+    arms = []
+    for world, values in _worlds(question, facts, InBlocks(draws, seed), simulated):
+        validity.require_defined(world, values, world.with_ancestors([question.outcome]))
+        arms.append(_Arm.of(question, {**facts, **values}, np.full(draws, 1 / draws)))
+    return arms
 
 
 @partial(jax.jit, static_argnums=2)
@@ -271,14 +256,11 @@ def _contrasts_in_jax(question: Question, key: Array, draws: int) -> list[tuple[
             arms.append(_Arm.of(question, values, weights, refusal))
     else:
         facts, weights, refusal = _weighted(question, model, simulation, by_score=False)
-        worlds = _worlds(question, {name: facts[name] for name in causes}, simulation, set())
-        for values, arm in zip(worlds, [*question.arms, question.arms[0]], strict=False):
-            jumps = gradients.jumping(arm.world, causes) | gradients.cut_on(arm.world, causes)
-            zeros = gradients.refusals(arm.world, values, jumps & question.affected)
-            cuts = gradients.threshold_refusal(arm.world, question.causes_in(arm.world), ())
-            arms.append(
-                _Arm.of(question, {**facts, **values}, weights, refusal + cuts + zeros[question.outcome])
-            )
+        for world, values in _worlds(question, facts, simulation, set()):
+            jumps = gradients.jumping(world, causes) | gradients.cut_on(world, causes)
+            zero = gradients.refusals(world, values, jumps & question.affected)[question.outcome]
+            cuts = gradients.threshold_refusal(world, world.with_ancestors([question.outcome]), ())
+            arms.append(_Arm.of(question, {**facts, **values}, weights, refusal + cuts + zero))
     return [_contrast(question, *pair) for pair in _pairs(arms)]
 
 
@@ -291,10 +273,10 @@ def _weighted(
     jumps = gradients.jumping(model, names) | gradients.cut_on(model, names) | set(evidence.sets)
     values: dict[Name, Array] = {}
     log_weights = jnp.zeros(simulation.shape)
-    bearing = question.causes_in(model) | model.with_ancestors(evidence.names)
+    bearing = model.with_ancestors([question.outcome, *evidence.names])
     refusal = gradients.threshold_refusal(model, bearing, evidence.values)
     for name in (name for name in model.order if name in names):
-        law = programs.law(model, name, programs.parents_for(model, name, values, simulation.shape))
+        law = programs.law(model, name, values, simulation.shape)
         if name in evidence.values:
             values[name] = jnp.full(simulation.shape, evidence.values[name], dtype_of(model.column(name)))
             log_weights += law.log_prob(values[name])

@@ -19,7 +19,7 @@ from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.counterfactuals import InBlocks, Intervention, rerun
 from tscm.model.queries.validity import require_defined
-from tscm.model.runtime.blocks import drawn
+from tscm.model.runtime.blocks import drawn, with_drawn
 from tscm.model.runtime.keys import COMPLETE, EVIDENCE, SAMPLE, stream
 
 
@@ -62,22 +62,15 @@ def sample(model: Network, names: Iterable[Name], rows: int, seed: int, missing:
 def sample_given(
     model: Network, given: Mapping[Name, Any], rows: int, draws: int, seed: int
 ) -> ConditionalSample:
-    evidence, simulation = Evidence.of(model, given), InBlocks(rows, seed)
+    evidence = Evidence.of(model, given)
     units = conditioning.units_given(model, evidence, rows, draws, seed)
-    values = dict(units.values)
-
-    def draw(name: Name) -> None:
-        values[name] = simulation.draw(model, name, values, EVIDENCE)
-
-    simulation.in_order(model, draw, set(model.names) - set(values))
+    values = with_drawn(model, units.values, model.names, rows, (seed, EVIDENCE))
     require_defined(model, values, model.names)
     cells = {name: decoded(model, name, values[name]) for name in model.names if name not in model.latent}
     for name, value in evidence.values.items():
         cells[name] = decode_column(model.column(name), values[name], [value])
-    table = ranges.marked(
-        _as_table(model, cells, values, {}), model, {name: values[name] for name in given}, ranges.NOTABLE
-    )
-    return ConditionalSample(table, units.effective_size)
+    table, chosen = _as_table(model, cells, values, {}), {name: values[name] for name in given}
+    return ConditionalSample(ranges.marked(table, model, chosen, ranges.NOTABLE), units.effective_size)
 
 
 def log_prob(model: Network, frame: pd.DataFrame, draws: int, seed: int) -> np.ndarray:
@@ -141,6 +134,8 @@ def _merged(old: pd.Series, new: pd.Series, changed: np.ndarray) -> pd.Series:
     """`new` in the changed rows and `old` in the others, in the type of `old` where that can hold them."""
     if old.dtype.kind in "mM":
         return old.mask(changed, as_times(new, old))
+    if isinstance(old.dtype, pd.CategoricalDtype) and new.dropna().isin(old.cat.categories).all():
+        return new.astype(object).astype(old.dtype)
     if old.dtype.kind == new.dtype.kind == "f":
         new = new.where(changed, old.to_numpy(float, na_value=np.nan))
     is_nullable = isinstance(old.dtype, pd.api.extensions.ExtensionDtype) and old.dtype.kind in "bif"

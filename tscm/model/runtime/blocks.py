@@ -119,7 +119,8 @@ class LocalModel:
         """Each row's probabilities of a category's levels."""
         if type(self.mechanism) is not Categorical:
             return np.exp(self.score_each(values, rows, np.arange(len(self.column.levels))))
-        return self.by_blocks(partial(self._probabilities, values), rows, np.float32)
+        weights = self.by_blocks(partial(self._level_weights, values), rows, np.float32)
+        return weights / weights.sum(-1, keepdims=True)
 
     def block(self, values: Rows, at: int) -> Block:
         rows = slice(at * BLOCK, (at + 1) * BLOCK)
@@ -163,7 +164,7 @@ class LocalModel:
             return local._draw(values, rows, keys, dtype)
 
         def choose(at: int) -> np.ndarray:
-            return _levels_at(np.asarray(_uniform(keys[at])), self._probabilities(values, at))
+            return _levels_at(np.asarray(_uniform(keys[at])), self._level_weights(values, at))
 
         if type(mechanism) is Categorical:
             return self.by_blocks(choose, rows, dtype)
@@ -180,12 +181,12 @@ class LocalModel:
             return np.where(chosen < count, atoms, others)
         return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
 
-    def _probabilities(self, values: Rows, at: int) -> np.ndarray:
+    def _level_weights(self, values: Rows, at: int) -> np.ndarray:
         block = self.block(values, at)
         leaf = block.mechanism.probabilities
         if isinstance(leaf, Output) and leaf.values.shape[1:] == (len(self.mechanism.levels),):
             return leaf.values
-        return np.asarray(_compiled_probabilities(block))
+        return np.asarray(_probabilities(block))
 
     def _repeated(self, values: Rows, rows: int, count: int, run: Callable[..., Array]) -> np.ndarray:
         """`[rows, count]` results from `run(law, the result that each place is for, block, turn)`.
@@ -211,13 +212,20 @@ def in_order(model: Network, task: Callable[[Name], None], names: Collection[Nam
 
 def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
     """Exact, independent rows."""
-    values: dict[Name, np.ndarray] = {}
+    return with_drawn(model, {}, model.names, rows, (seed, SAMPLE))
+
+
+def with_drawn(
+    model: Network, known: Rows, names: Collection[Name], rows: int, seed: Seed
+) -> dict[Name, np.ndarray]:
+    """The `known` variables, and any others among `names` drawn given their parents."""
+    values = dict(known)
 
     def draw(name: Name) -> None:
-        values[name] = LocalModel(model, name).draw(values, rows, (seed, SAMPLE))
+        values[name] = LocalModel(model, name).draw(values, rows, seed)
 
-    in_order(model, draw, model.names)
-    return {name: values[name] for name in model.names}
+    in_order(model, draw, [name for name in names if name not in known])
+    return {name: values[name] for name in model.names if name in values}
 
 
 def _block(column: Column, values: Rows, at: int) -> np.ndarray:
@@ -277,7 +285,7 @@ def _log_prob(block: Block, value: Array) -> Array:
 
 
 @stored_program
-def _compiled_probabilities(block: Block) -> Array:
+def _probabilities(block: Block) -> Array:
     return block.mechanism.distribution(block.parents).probs
 
 

@@ -5,6 +5,7 @@ what is left has one of a few forms, whose programs serve every model.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import jax
@@ -13,11 +14,13 @@ import numpy as np
 from jax import Array
 
 from tscm.data.columns import Column, Name
+from tscm.model.distributions.tails import point_masses
 from tscm.model.mechanisms.deterministic import Deterministic
+from tscm.model.mechanisms.limited import Censored
 from tscm.model.parts.combined import Blend, Extreme, Product, Restricted
 from tscm.model.parts.forest import Forest
 from tscm.model.parts.leaves import MLP, Constant, Exp, Linear, Sigmoid, Softmax
-from tscm.model.parts.nodes import Numbers, assign, is_node, node, static, walk
+from tscm.model.parts.nodes import Numbers, assign, is_node, static, walk
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.partitions import Grid, Split
 from tscm.model.parts.smooth import Smooth
@@ -27,7 +30,8 @@ _PLAIN = Constant, Linear, MLP, Smooth, Softmax, Exp, Sigmoid, Blend, Extreme, P
 _MOST_REGIONS, _MOST_TREES = 64, 32  # NumPy takes them one at a time, so more are better compiled
 
 
-@node
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
 class Output:
     """What a leaf gave for some rows."""
 
@@ -45,6 +49,7 @@ class Outputs:
     def __init__(self, mechanism: Any, columns: Sequence[Column]) -> None:
         self._columns = {column.name: column for column in columns}
         self._parts, self._structure = jax.tree.flatten(mechanism, lambda x: is_node(x) and not _is_open(x))
+        self._has_labels = _is_open(mechanism) and "levels" in vars(mechanism)
         self._leaves = {
             place: jax.tree.map(_as_compiled, part)
             for place, part in enumerate(self._parts)
@@ -64,14 +69,21 @@ class Outputs:
                 output = leaf(parents).astype(jax.dtypes.canonicalize_dtype(float))
                 parts[place] = Output(padded(output), getattr(leaf, "role", None))
         mechanism = self._structure.unflatten(parts)
-        if _is_open(mechanism) and "levels" in vars(mechanism):  # a program needs only their number
+        if self._has_labels:  # a program needs only their number
             assign(mechanism, levels=tuple(range(len(mechanism.levels))))
         return mechanism
 
 
 def _is_open(part: Any) -> bool:
-    """Whether a mechanism only ever calls its leaves on its own parents. An exact one differentiates them."""
-    return type(part).__module__.startswith("tscm.model.mechanisms.") and type(part) is not Deterministic
+    """Whether a built-in mechanism can do with its leaves' outputs, and without their last digit.
+
+    One that puts mass on an output cannot: that value must be the same in a table and in arrays.
+    """
+    if not type(part).__module__.startswith("tscm.model.mechanisms.") or isinstance(part, Deterministic):
+        return False
+    if isinstance(part, Censored):
+        return part.varying == (None, None)
+    return not (hasattr(part, "noise") and point_masses(part.noise).shape[-1])
 
 
 def _runs_in_numpy(part: Any) -> bool:

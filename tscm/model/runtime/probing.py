@@ -12,7 +12,7 @@ from tscm.model.network import Network
 from tscm.model.parts.leaves import MLP, Function
 from tscm.model.parts.nodes import traced
 from tscm.model.runtime.keys import stream
-from tscm.model.runtime.programs import draw_rows, parents_for
+from tscm.model.runtime.programs import draw_rest, parents_for
 
 _ROWS = 256
 
@@ -35,5 +35,5 @@ def probe(model: Network) -> None:
 
 @jax.jit(static_argnums=1)
 def _probabilities(model: Network, names: tuple[str, ...]) -> list[Array]:
-    values = dict(zip(model.names, draw_rows(model, stream(0), _ROWS), strict=True))
+    values = draw_rest(model, {}, (_ROWS,), stream(0))
     return [model[name].probabilities(parents_for(model, name, values, (_ROWS,))) for name in names]

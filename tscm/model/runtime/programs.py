@@ -1,7 +1,7 @@
-"""A whole model as one JAX program, for `jit`, `vmap` and `grad`. Arrays travel as lists, in its order."""
+"""A whole model as one JAX program, for `jit`, `vmap` and `grad`."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -12,8 +12,9 @@ from jax import Array
 
 from tscm._util.errors import about
 from tscm.data.columns import Name
-from tscm.data.encoding import dtype_of
+from tscm.data.encoding import Encoded, dtype_of
 from tscm.model.distributions.conditional import per_unit
+from tscm.model.mechanisms.protocol import Values
 from tscm.model.network import Network
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime.keys import key_for, typed_key
@@ -21,44 +22,52 @@ from tscm.model.runtime.keys import key_for, typed_key
 _LONG = 2**18  # longer arrays are worked through in pieces of this length, to bound memory
 
 
-def parents_for(
-    model: Network, name: Name, values: Mapping[Name, Any], shape: tuple[int, ...] = ()
-) -> Parents:
+def parents_for(model: Network, name: Name, values: Values, shape: tuple[int, ...] = ()) -> Parents:
     names = model[name].parents
     return Parents.typed([*map(model.column, names)], [values[parent] for parent in names], shape)
 
 
-def law(model: Network, name: Name, parents: Parents) -> dist.Distribution:
-    """A variable's distribution given its parents."""
+def law(model: Network, name: Name, values: Values, shape: tuple[int, ...] = ()) -> dist.Distribution:
+    """A variable's distribution given its parents' values, in a batch of any `shape` that is asked for."""
     with about(name):
-        return per_unit(model[name].distribution(parents), model.column(name).unit)
+        encoded = model[name].distribution(parents_for(model, name, values, shape))
+    distribution = per_unit(encoded, model.column(name).unit)
+    return distribution.expand(shape) if shape else distribution
 
 
-def draw_rows(model: Network, key: Any, rows: int) -> list[Array]:
-    values: dict[Name, Array] = {}
+def draw_one(model: Network, name: Name, values: Values, shape: tuple[int, ...], key: Array) -> Array:
+    return law(model, name, values, shape).sample(key).astype(dtype_of(model.column(name)))
+
+
+def draw_rest(model: Network, known: Values, shape: tuple[int, ...], key: Any) -> Encoded:
+    """Every variable, with those that are not `known` drawn given their parents."""
+    values = dict(known)
     for name in model.order:
-        distribution = law(model, name, parents_for(model, name, values, (rows,)))
-        drawn = distribution.expand((rows,)).sample(key_for(key, name))
-        values[name] = drawn.astype(dtype_of(model.column(name)))
-    return [values[name] for name in model.names]
+        if name not in known:
+            values[name] = draw_one(model, name, values, shape, key_for(key, name))
+    return Encoded({name: values[name] for name in model.names})
+
+
+def log_prob_of(model: Network, names: Iterable[Name], values: Values) -> Array:
+    """The sum of some variables' log-probabilities given their parents."""
+    return reduce(operator.add, [law(model, name, values).log_prob(values[name]) for name in names])
 
 
 @partial(jax.jit, static_argnames="rows")
-def draw(model: Network, key: Array, rows: int) -> list[Array]:
+def draw(model: Network, key: Array, rows: int) -> Encoded:
     if rows <= _LONG:
-        return draw_rows(model, key, rows)
-    return _in_pieces(lambda start: draw_rows(model, jax.random.fold_in(typed_key(key), start), _LONG), rows)
+        return draw_rest(model, {}, (rows,), key)
+    return _in_pieces(lambda at: draw_rest(model, {}, (_LONG,), jax.random.fold_in(typed_key(key), at)), rows)
 
 
 @jax.jit
 def total(model: Network, arrays: Sequence[Array]) -> Array:
-    """Each row's log-probability, or NaN if the row holds one."""
+    """Each row's log-probability, or NaN if the row holds one. The arrays are in the model's order."""
 
     def add(arrays: Sequence[Array]) -> Array:
-        values = dict(zip(model.names, arrays, strict=True))
-        terms = [law(model, name, parents_for(model, name, values)).log_prob(x) for name, x in values.items()]
+        scores = log_prob_of(model, model.names, dict(zip(model.names, arrays, strict=True)))
         incomplete = reduce(operator.or_, map(jnp.isnan, arrays))
-        return jnp.where(incomplete, jnp.nan, reduce(operator.add, terms))
+        return jnp.where(incomplete, jnp.nan, scores)
 
     arrays = jnp.broadcast_arrays(*arrays)
     if arrays[0].ndim != 1 or (rows := len(arrays[0])) <= _LONG:

@@ -1,6 +1,6 @@
 """The model with time that users hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any, Self
@@ -97,6 +97,9 @@ class DynamicTSCM:
     def __getitem__(self, name: Name) -> Any:
         """A variable's mechanism."""
         return self.step[name]
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.names)
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -249,8 +252,7 @@ class DynamicTSCM:
         self.step.save(path)
 
     def __repr__(self) -> str:
-        blocks = zip(self.step.names, repr(self.step).replace("\n  ", "\0").split("\n"), strict=False)
-        return "\n".join(block.replace("\0", "\n  ") for name, block in blocks if name in self.names)
+        return "\n".join(map(self.step.text_of, self.names))
 
     def _frame(self, data: Any) -> pd.DataFrame:
         """A table in which the time and the unit are columns, though they may have been its index."""

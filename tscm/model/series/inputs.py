@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -20,7 +20,6 @@ from tscm.model.parts.description import Description
 from tscm.model.parts.nodes import Numbers, assign, node, static
 from tscm.model.parts.parents import Parents
 
-Model = TypeVar("Model", bound=Network)
 ROUNDING = 1e-5  # the relative error that 32 bits may leave in a sum
 
 
@@ -156,10 +155,3 @@ def with_inputs(
             column = season_column(label, period)
             inputs[label] = Input(column.kind, column.levels)
     return {**mechanisms, **inputs}, columns
-
-
-def with_parts(step: Model, mechanisms: Mapping[Name, Mechanism], columns: Iterable[Column]) -> Model:
-    """A fitted step with other mechanisms, some of them for further `columns`."""
-    edges = [(parent, name) for name, mechanism in mechanisms.items() for parent in mechanism.parents]
-    settings: dict[str, Any] = {"columns": [*step.columns, *columns], "graph": [*step.edges, *edges]}
-    return type(step)(step.mechanisms | dict(mechanisms), **step._settings | settings)

@@ -1,8 +1,7 @@
 """A series as JAX programs: a scan that draws it step by step, and one pass that scores every step."""
 
-import operator
 from collections.abc import Mapping
-from functools import partial, reduce
+from functools import partial
 from typing import Annotated
 
 import jax
@@ -12,8 +11,8 @@ from jax import Array
 from tscm.data.columns import Name
 from tscm.data.encoding import Encoded, dtype_of
 from tscm.model.network import Network
-from tscm.model.runtime.keys import key_for, typed_key
-from tscm.model.runtime.programs import law, parents_for
+from tscm.model.runtime.keys import typed_key
+from tscm.model.runtime.programs import draw_rest, log_prob_of
 from tscm.model.series.inputs import Inputs
 
 
@@ -31,11 +30,7 @@ def draw(
     variables = [name for name in step.names if name not in inputs.names]
 
     def draw_from(model: Network, given: Encoded, key: Array) -> Encoded:
-        values = dict(given)
-        for name in (name for name in model.order if name not in given):
-            distribution = law(model, name, parents_for(model, name, values, shape))
-            drawn = distribution.expand(shape).sample(key_for(key, name))
-            values[name] = drawn.astype(dtype_of(model.column(name)))
+        values = draw_rest(model, given, shape, key)
         return Encoded({name: values[name] for name in variables})
 
     def advance(past: Encoded, turn: tuple[Array, Array]) -> tuple[Encoded, Encoded]:
@@ -64,5 +59,4 @@ def log_prob(step: Network, arrays: Encoded) -> Annotated[Array, "... steps"]:
     now = {name: array[..., first:] for name, array in arrays.items()}
     values = now | inputs.readings(jnp.arange(first, steps, dtype=float))
     values |= {label: arrays[name][..., first - lag : -lag] for label, (name, lag) in inputs.lags.items()}
-    terms = [law(step, name, parents_for(step, name, values)).log_prob(x) for name, x in now.items()]
-    return jnp.pad(reduce(operator.add, terms), [(0, 0)] * (len(shape) - 1) + [(first, 0)])
+    return jnp.pad(log_prob_of(step, now, values), [(0, 0)] * (len(shape) - 1) + [(first, 0)])

@@ -66,10 +66,9 @@ def beginnings(step: Network, count: int) -> History:
     """Where `count` paths begin that have no history. They take the model's starts in turn."""
     inputs, past = Inputs.of(step), Encoded()
     for label, (name, lag) in sorted(inputs.lags.items(), key=lambda item: item[1][1]):
-        own = past.setdefault(name, np.zeros((count, inputs.longest)))
-        starts = np.resize(step[label].starts, count)[:, None]
-        is_nearest = not any(other == name and k < lag for other, k in inputs.lags.values())
-        own[:, : None if is_nearest else inputs.longest - lag + 1] = starts  # and the steps that no lag reads
+        starts = np.resize(step[label].starts, count).astype(float)[:, None]
+        own = past.setdefault(name, starts.repeat(inputs.longest, axis=1))
+        own[:, : inputs.longest - lag + 1] = starts  # also in the earlier steps, unless a longer lag follows
     return History(past, np.resize(step[inputs.clock.name].starts, count), None)
 
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from tscm._util.errors import InputError
 from tscm.data.columns import Column, Name
-from tscm.data.encoding import encode_value
+from tscm.data.encoding import Encoded, encode_value
 from tscm.model.mechanisms.interventions import encoded_setting
 from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers, namespace, traced
@@ -32,14 +32,14 @@ class Within(NamedTuple):
 class Evidence(NamedTuple):
     """The variables whose encoded values are known, and those that are only known to lie in a set."""
 
-    values: dict[Name, Any]
-    sets: dict[Name, Within]
+    values: Encoded
+    sets: Encoded  # of `Within`
 
     @classmethod
     def of(cls, model: Network, given: Mapping[Name, Any]) -> "Evidence":
         if not isinstance(given, Mapping):
             raise InputError(f"Evidence is a mapping {{name: value}}, not {given!r:.60}.")
-        values, sets = {}, {}
+        values, sets = Encoded(), Encoded()
         for name, fact in given.items():
             column = model.column(name, "The evidence")
             if isinstance(fact, set | frozenset | list | range):

@@ -7,13 +7,12 @@ A particle is one way to fill a gap.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Annotated, NamedTuple
 
 import jax
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # which imports its sparse graphs, slowly, when they are first used
 
 from tscm._util.parallel import side_by_side
 from tscm.data.columns import Name
@@ -33,9 +32,9 @@ Values = dict[int, Annotated[np.ndarray, "gaps particles"]]
 PerParticle = Annotated[np.ndarray, "gaps particles"]
 
 _BATCH = 2**19  # particles that are held at once
-_PENALTY = 1e12  # nats for each unit by which a particle misses; it outweighs any real log-likelihood
+PENALTY = 1e12  # nats for each unit by which a particle misses; it outweighs any real log-likelihood
+NEAREST_MISS, UNGUIDED_MISS = 1e-6, 1e3  # the least that a miss counts as, and one of unknown size
 _TIE_DRAWS = 128  # so few 32-bit draws from a density are almost never equal
-_NEAREST_MISS, _UNGUIDED_MISS = 1e-6, 1e3
 
 
 class Variables:
@@ -47,7 +46,7 @@ class Variables:
         self.parents = [[self.position[parent] for parent in model[name].parents] for name in model.names]
         self.sets = {self.position[name]: within for name, within in (sets or {}).items()}
         self.simulated = np.array([is_simulated(model[name]) for name in model.names])
-        self._locals: dict[int, LocalModel] = {}
+        self.local = cache(lambda variable: LocalModel(model, model.names[variable]))
 
     @cached_property
     def supports(self) -> list[np.ndarray | None]:
@@ -80,11 +79,6 @@ class Variables:
         ordered = np.sort(draws[..., :_TIE_DRAWS])
         ties = (np.diff(ordered) == 0) & ~np.isin(ordered[..., 1:], self.atoms(variable))
         return ties.sum(-1) < 2
-
-    def local(self, variable: int) -> LocalModel:
-        if variable not in self._locals:
-            self._locals[variable] = LocalModel(self.model, self.model.names[variable])
-        return self._locals[variable]
 
     def score(self, variable: int, values: Values, chosen: np.ndarray) -> np.ndarray:
         """A variable's log-probability in the chosen gaps or particles."""
@@ -188,14 +182,12 @@ class Gaps:
         def term(variable: int) -> tuple[np.ndarray, np.ndarray]:
             scores = self.variables.score(variable, values, scored[variable])
             fits = scores > -np.inf
-            scores[~fits] = -_PENALTY * _UNGUIDED_MISS
+            scores[~fits] = -PENALTY * UNGUIDED_MISS
             missed = np.zeros(total.shape, bool)
             missed[scored[variable]] = ~fits & self.observed[variable, scored[variable], None]
             if seed is not None and missed.any() and self.variables.model.columns[variable].is_numeric:
-                known, simulated = (
-                    values[variable][missed],
-                    self.variables.draw(variable, values, missed, seed),
-                )
+                known = values[variable][missed]
+                simulated = self.variables.draw(variable, values, missed, seed)
                 scores[missed[scored[variable]]] = _penalty(np.abs(simulated - known), known)
             return scores, fits
 
@@ -212,7 +204,7 @@ class Gaps:
 
 def _penalty(distance: np.ndarray, size: np.ndarray | float) -> np.ndarray:
     relative = np.nan_to_num(distance / np.maximum(np.abs(size), 1), nan=np.inf)
-    return -_PENALTY * (_NEAREST_MISS + np.log1p(relative))
+    return -PENALTY * (NEAREST_MISS + np.log1p(relative))
 
 
 def marked(marks: Marks) -> list[int]:
@@ -282,8 +274,8 @@ def find_gaps(variables: Variables, cells: Cells, wanted: Collection[Name] = ())
             links.append(node[[parent, child]][:, linked])
             scored[child] |= linked
     starts, ends = np.concatenate(links, axis=1)
-    graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(cells.size, cells.size))
-    components = connected_components(graph, directed=False)[1].reshape(cells.shape)
+    graph = scipy.sparse.coo_array((np.ones(len(starts)), (starts, ends)), shape=(cells.size, cells.size))
+    components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1].reshape(cells.shape)
 
     variable, row = np.nonzero(scored)
     _, first, gap = np.unique(components[scored], return_index=True, return_inverse=True)

@@ -62,9 +62,8 @@ def refined(edges: Edges, log_density: PerStratum, follows_peaks: Numbers = True
 
     # Strata that follow the density suit sampling. Its cube root is best for the midpoint rule, in the tails.
     shares = _BY_MASS * by_density(1) + _BY_ROOT * by_density(1 / 3)
-    shares += _BY_PEAK * _spread((steep_peaks(log_density) & follows_peaks) * 1.0) + _EVENLY * _spread(
-        (log_width > -np.inf) * 1.0
-    )
+    shares += _BY_PEAK * _spread((steep_peaks(log_density) & follows_peaks) * 1.0)
+    shares += _EVENLY * _spread((log_width > -np.inf) * 1.0)
     return divided(edges, shares, shares.shape[-1])
 
 

@@ -6,7 +6,7 @@ their mechanisms. The points are held fixed under differentiation, so the gradie
 the complete row's gradient (Fisher's identity).
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from math import prod
 from typing import Any, NamedTuple
@@ -21,22 +21,21 @@ from numpyro.distributions import constraints
 
 from tscm.data.columns import Name
 from tscm.data.encoding import dtype_of
-from tscm.model.mechanisms.protocol import exact_values, finite_support, is_deterministic, ruler_of
+from tscm.model.mechanisms.protocol import Values, exact_values, finite_support, is_deterministic, ruler_of
 from tscm.model.network import Network
 from tscm.model.parts.nodes import traced
 from tscm.model.queries.conditioning import grids
+from tscm.model.queries.conditioning.gaps import NEAREST_MISS, PENALTY, UNGUIDED_MISS
 from tscm.model.runtime import programs
 from tscm.model.runtime.keys import key_for, typed_key
 from tscm.model.twins import is_simulated
-
-Arrays = Mapping[Name, Any]
 
 _MOST_SUMMED, _MOST_BESIDE = 4096, 64  # combinations in an exact sum, and beside grids or draws
 _PILOT = 16  # draws that place the first grid
 _PASSES = 4  # each narrows the strata around a peak about twentyfold
 _FEWEST_EFFECTIVE = 4  # points; with fewer, the grid has not found the shape of the integrand
 _POINTS_AT_ONCE = 2**18
-_PENALTY = 1e12  # nats for each unit by which a point misses what is possible
+_HOPELESS = 50  # nats below the best point
 
 
 class _Group(NamedTuple):
@@ -56,7 +55,7 @@ class _Group(NamedTuple):
 
 def marginal(
     model: Network,
-    arrays: Arrays,
+    arrays: Values,
     incomplete: Collection[Name],
     scored: Collection[Name],
     draws: int,
@@ -74,10 +73,11 @@ def marginal(
     unknown = {*incomplete, *absent}
     bearing = model.with_ancestors(name for name in scored if name not in absent)
     scored = [name for name in model.order if name in scored]
-    inner = unknown & {parent for name in scored if name in bearing for parent in model[name].parents}
+    counted = [name for name in scored if name in bearing]  # the others integrate to one
+    inner = unknown & {parent for name in counted for parent in model[name].parents}
 
     total, filled = jnp.zeros(prod(shape)), dict(values)
-    groups = _groups(model, inner, [name for name in scored if name in bearing], draws)
+    groups = _groups(model, inner, counted, draws)
     for group in groups:
         terms, cells = _by_pattern(model, group, values, unknown, key_for(key, group.unknown))
         total, filled = total + terms, {**filled, **cells}
@@ -85,7 +85,7 @@ def marginal(
         if name in bearing and not any(name in group.scored for group in groups):
             total += _term(model, name, values, name in unknown)
         if name in unknown - inner:
-            draw = _law(model, name, filled, total.shape).sample(key_for(key, name))
+            draw = programs.law(model, name, filled, total.shape).sample(key_for(key, name))
             filled[name] = jnp.where(jnp.isnan(values[name]), draw, values[name])
     typed = {name: filled[name].astype(dtype_of(model.column(name))).reshape(shape) for name in unknown}
     return total.reshape(shape), typed
@@ -96,13 +96,9 @@ def _flat(array: Any, shape: tuple[int, ...]) -> Any:
     return (jnp if traced(array) else np).broadcast_to(array, shape).ravel()
 
 
-def _law(model: Network, name: Name, values: Arrays, shape: tuple[int, ...]) -> Any:
-    return programs.law(model, name, programs.parents_for(model, name, values, shape)).expand(shape)
-
-
-def _term(model: Network, name: Name, values: Arrays, may_be_missing: bool) -> Array:
+def _term(model: Network, name: Name, values: Values, may_be_missing: bool) -> Array:
     """A variable's log-probability given known parents. A missing cell integrates to one."""
-    value, law = values[name], _law(model, name, values, jnp.shape(values[name]))
+    value, law = values[name], programs.law(model, name, values, jnp.shape(values[name]))
     if not may_be_missing:
         return law.log_prob(value)
     is_missing = jnp.isnan(value)
@@ -146,8 +142,8 @@ def _has_density(model: Network, name: Name) -> bool:
 
 
 def _by_pattern(
-    model: Network, group: _Group, values: Arrays, unknown: set[Name], key: Array
-) -> tuple[Array, Arrays]:
+    model: Network, group: _Group, values: Values, unknown: set[Name], key: Array
+) -> tuple[Array, Values]:
     """A group's terms and draws. Where the holes can be seen, only the rows that have one are integrated."""
     holes = [values[name] for name in group.unknown]
     is_partial = None if traced(holes) else np.isnan(holes).any(0)
@@ -205,7 +201,7 @@ def _layout(model: Network, group: _Group) -> tuple[int, int, int]:
 
 
 class _Row(NamedTuple):
-    """One row's integral. Arrays of points have the shape `[combinations, points]`."""
+    """One row's integral. Values of points have the shape `[combinations, points]`."""
 
     model: Network
     group: _Group
@@ -259,7 +255,7 @@ class _Row(NamedTuple):
 
             # A hopeless point gives way to the best one, or an overflow there would reach the gradient.
             log_weights = log_density + log_widths.sum(0)
-            matters = is_possible & (log_weights > log_weights.max() - 50)
+            matters = is_possible & (log_weights > log_weights.max() - _HOPELESS)
             best = numbers.reshape(len(names), -1)[:, log_weights.argmax(), None, None]
             result = jnp.where(matters, numbers, best), jnp.where(matters, log_widths.sum(0), -jnp.inf)
 
@@ -282,7 +278,7 @@ class _Row(NamedTuple):
 
     def _evaluate(
         self, numbers: list[Array] | None, points: int, guided: bool = False
-    ) -> tuple[Arrays, Array, Array]:
+    ) -> tuple[Values, Array, Array]:
         """The values at each point, their log density, and whether they are possible.
 
         Without `numbers`, the gridded variables are drawn. An impossible point scores a penalty, which under
@@ -298,9 +294,9 @@ class _Row(NamedTuple):
             proposed[name] = support[index]
             is_possible &= jnp.isnan(self.cells[name]) | (index == 0)  # a known cell is counted once
 
-        values, log_density = dict(self.cells), jnp.where(is_possible, 0, -1e3 * _PENALTY)
+        values, log_density = dict(self.cells), jnp.where(is_possible, 0, -UNGUIDED_MISS * PENALTY)
         for name in group.scored:
-            column, law, cell = model.column(name), _law(model, name, values, shape), self.cells[name]
+            column, law, cell = model.column(name), programs.law(model, name, values, shape), self.cells[name]
             is_missing, draw = jnp.isnan(cell), law.sample(key_for(self.key, name))
             simulated = is_simulated(model[name])
             guess = proposed.get(name, draw if simulated else stop_gradient(draw))
@@ -317,12 +313,11 @@ class _Row(NamedTuple):
                 carries_score = name in group.unknown and not simulated
                 term = jnp.where(is_missing, term - stop_gradient(term) if carries_score else 0, term)
                 fits |= is_missing
-            miss: Any = 1e3
+            miss: Any = UNGUIDED_MISS
             if guided and column.is_numeric and law.support is not constraints.real:
-                miss = jnp.where(
-                    is_missing, miss, jnp.nan_to_num(jnp.log1p(jnp.abs(draw - cell)), nan=miss) + 1e-6
-                )
-            log_density += jnp.where(fits, term, -_PENALTY * jnp.minimum(miss, 1e3))
+                distance = jnp.nan_to_num(jnp.log1p(jnp.abs(draw - cell)), nan=miss)
+                miss = jnp.where(is_missing, miss, NEAREST_MISS + distance)
+            log_density += jnp.where(fits, term, -PENALTY * jnp.minimum(miss, UNGUIDED_MISS))
             is_possible &= fits
         return values, log_density, is_possible
 

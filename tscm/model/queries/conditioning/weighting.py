@@ -30,9 +30,7 @@ _MOST_BESIDE = 16  # combinations beside cells that are not summed
 _FEWEST_EFFECTIVE = 16  # a likelihood from this many draws has a standard error of about a quarter
 _FEWEST_PARTICLES = 2 * _MOST_BESIDE * _FEWEST_EFFECTIVE  # enough, even if one combination has all the weight
 _EFFECTIVE_SHARE = 1 / 64  # of `draws`; with fewer effective draws, the next method is tried
-_RETRY = (
-    8  # times the draws, for a gap that has an eighth of what it needs; tempering costs some thirty times
-)
+_RETRY = 8  # times the draws, for a gap that has an eighth of what it needs; tempering costs about 30
 _TEMPERED_PARTICLES = 2**16  # divided by the gaps of the query, so that a small one is answered more closely
 
 
