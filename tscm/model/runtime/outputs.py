@@ -48,6 +48,7 @@ class Outputs:
 
     def __init__(self, mechanism: Any, columns: Sequence[Column]) -> None:
         self._columns = {column.name: column for column in columns}
+        self._structure: Any
         self._parts, self._structure = jax.tree.flatten(mechanism, lambda x: is_node(x) and not _is_open(x))
         self._has_labels = _is_open(mechanism) and "levels" in vars(mechanism)
         self._leaves = {
@@ -58,7 +59,7 @@ class Outputs:
 
     def mechanism(self, values: Mapping[Name, np.ndarray], padded: Callable[[np.ndarray], np.ndarray]) -> Any:
         """The mechanism for the rows of `values`, with outputs that are then `padded`."""
-        arrays = {
+        arrays: dict[Name, Any] = {
             name: values[name].astype(int) if column.is_categorical else _as_compiled(values[name])
             for name, column in self._columns.items()
         }
