@@ -67,13 +67,29 @@ class Moments:
 
     @cached_property
     def correlations(self) -> Annotated[np.ndarray, "terms terms"]:
-        return self.terms @ self.terms.T / self.shared.repeat(self.sizes, 0).repeat(self.sizes, 1)
+        products = self.terms @ self.terms.T
+        for start, size, shared in zip(self.starts, self.sizes, self.shared, strict=True):
+            products[start : start + size] /= shared.repeat(self.sizes)
+        return products
+
+    @cached_property
+    def canonical_squares(self) -> Annotated[np.ndarray, "columns columns"]:
+        """The sum of each pair's squared canonical correlations."""
+        blocks = np.split(self.correlations, self.starts[1:])
+        return np.add.reduceat([(block * block).sum(axis=0) for block in blocks], self.starts, axis=1)
+
+    @cached_property
+    def consistent_correlations(self) -> Annotated[np.ndarray, "terms terms"]:
+        """Where cells are missing, each pair has its own rows, and the matrix is made positive definite."""
+        if self.observed.all():
+            return self.correlations
+        sizes, axes = np.linalg.eigh(self.correlations.astype(float))
+        return (axes * sizes.clip(0.02)) @ axes.T
 
     @cached_property
     def dependence(self) -> Annotated[np.ndarray, "columns columns"]:
         """Each pair's chi-squared statistic, in standard errors."""
-        squares = np.add.reduceat(np.add.reduceat(self.correlations**2, self.starts, 0), self.starts, 1)
-        z = _normal(self.shared * squares, np.outer(self.sizes, self.sizes))
+        z = _normal(self.shared * self.canonical_squares, np.outer(self.sizes, self.sizes).astype(np.float32))
         return np.where(np.eye(len(z), dtype=bool), -np.inf, z)
 
     def residual_map(

@@ -40,15 +40,15 @@ class RoughScores(ScoreCache):
         """The fitted outputs `[families, outputs, rows]`, their covariance, and the number of terms."""
         spans = [[term for parent in parents for term in self.spans[parent]] for _, parents in families]
         given = _padded(spans)
-        own, matrix = _padded(outputs), self.matrix
-        gram = matrix[given[:, :, None], given[:, None, :]]
-        links = matrix[given[:, :, None], own[:, None, :]]
+        own = _padded(outputs)
+        terms = np.hstack([given, own])
+        products = self.moments.consistent_correlations[given[:, :, None], terms[:, None, :]].astype(float)
         for index, (child, _) in enumerate(families):
             if self.tested[child]:  # the rows that an experiment set say nothing of its parents
-                terms = np.append(given[index], own[index])
-                cells = self.moments.terms[terms][:, self.weights[child] > 0] * (terms >= 0)[:, None]
-                moments = (cells @ cells.T / max(cells.shape[1], 1))[: given.shape[1]]
-                gram[index], links[index] = np.hsplit(moments, [given.shape[1]])
+                cells = self.moments.terms[terms[index]][:, self.weights[child] > 0]
+                products[index] = cells[: given.shape[1]] @ cells.T / max(cells.shape[1], 1)
+        products *= (given >= 0)[:, :, None] & (terms >= 0)[:, None, :]  # padding
+        gram, links = np.split(products, [given.shape[1]], axis=2)
         slopes = np.linalg.solve(gram + 1e-4 * np.eye(given.shape[1]), links)
         used, place = np.unique(given, return_inverse=True)
         dense = np.zeros((len(families), own.shape[1], len(used)), np.float32)
@@ -118,15 +118,6 @@ class RoughScores(ScoreCache):
                 points[index, :, : len(terms)] = members @ terms.T / sizes[:, None]
                 log_shares[index] = np.log(sizes / sizes.sum())
         return points, log_shares
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        """The correlations, with a last term of zeros for padding."""
-        matrix = self.moments.correlations.astype(float)
-        if not self.moments.observed.all():  # each pair has its own rows, so they need not be consistent
-            sizes, axes = np.linalg.eigh(matrix)
-            matrix = (axes * sizes.clip(0.02)) @ axes.T
-        return np.pad(matrix, (0, 1))
 
 
 def _padded(lists: list[list[int]]) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array
+from scipy.special import ndtr, ndtri
 
 from tscm.data.columns import Name
 from tscm.data.counting import fingerprints
@@ -36,7 +37,11 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
     """The column, usable or `unused`, whose groups of rows share the most. The rows' order plays no part."""
     best, most = None, 0.0
     on_every_row = cache(lambda: _signals(table))
-    for name, units, numbers in _groupings(table, unused):
+    groupings = list(_groupings(table, unused))
+    # In a wide table the bar is higher, by as much as keeps the number of tests that pass by chance.
+    tests = max(len(groupings) * len(table.columns), DETECTION.few_tests)
+    least_z = -ndtri(ndtr(-DETECTION.unit_z) * DETECTION.few_tests / tests)
+    for name, units, numbers in groupings:
         sizes = np.bincount(units)
         balanced = bool(sizes.var() < sizes.mean() / 3)  # a random sample's variance is the mean or more
         many = len(sizes) >= DETECTION.many_units
@@ -50,7 +55,9 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
         kept = np.ones(len(rows), bool)
         if any(table.columns[index].is_continuous for index in others):  # then a copy is no second visit
             kept = ~pd.Index(prints + units[rows].astype(np.uint64)).duplicated()
-        correlations = _intraclass_correlations(signals, units[rows], kept, smooth=numbers is not None)
+        correlations = _intraclass_correlations(
+            signals, units[rows], kept, least_z, smooth=numbers is not None
+        )
 
         shared = np.sort([0, 0, *correlations[others]])[-2:].prod()  # of the two largest
         size = sizes @ sizes / sizes.sum() * kept.mean()  # of the average row's unit
@@ -111,7 +118,7 @@ def _signals(table: Table) -> tuple[Annotated[np.ndarray, "rows 3*columns"], Ann
 
 
 def _intraclass_correlations(
-    signals: np.ndarray, units: np.ndarray, kept: np.ndarray, smooth: bool
+    signals: np.ndarray, units: np.ndarray, kept: np.ndarray, least_z: float, smooth: bool
 ) -> Annotated[np.ndarray, "columns"]:
     """Each column's share of variance between units, or 0 if chance or a `smooth` effect explains it."""
     members = csc_array((kept.astype(float), units, np.arange(len(units) + 1)))
@@ -129,5 +136,5 @@ def _intraclass_correlations(
     correlations = ((ratio - 1) / (scale * (1 / chance).mean(axis=0))).clip(0, 1)
     # The cube root of a mean of squares is nearly normal (Wilson and Hilferty, 1931).
     error = WINSORISED_ERROR / np.sqrt(len(ratios)) / 3
-    significant = np.cbrt(ratio) > 1 + DETECTION.unit_z * error
+    significant = np.cbrt(ratio) > 1 + least_z * error
     return correlations * (significant & (correlations >= DETECTION.least_correlation))
