@@ -51,9 +51,8 @@ class Screens:
     """Which fits a search may skip. The final fit of a model skips none."""
 
     region_share: float = 0.04  # of a smooth mean's squared residuals that cells must explain to try regions
-    even_weights: float = (
-        0.7  # Kish's share of effective rows, above which weighting by the noise gains little
-    )
+    dear_region_share: float = 0.1  # the same with many numeric parents, where regions are slow to fit
+    even_weights: float = 0.7  # Kish's share of effective rows, above which reweighting gains little
     reweighted_rows: int = 1536  # on more rows, weighting them by their noise barely moves a smooth mean
     trailing_nats: float = 8.0  # a kind of fit that lost by this much with one parent more or fewer,
     trailing_rate: float = 0.003  # and by this many nats a row on top, is not expected to win

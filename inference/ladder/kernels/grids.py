@@ -13,6 +13,7 @@ from tscm.inference.ladder.kernels.cuts import REGIONS, Axes, both_sides, place_
 from tscm.inference.settings import COSTS, FITTING
 
 SLOPES = 6  # the most numeric parents of a linear leaf
+FEW_SLOPES = 3  # up to here, a fit is four times as fast
 CLASSES = 32  # the rarer classes are pooled into the last
 STRENGTHS = np.array([0.05, 0.2, 0.7, 2.0, 6.0, 20.0])  # rows a class that a Dirichlet prior may be worth
 
@@ -55,7 +56,9 @@ def fit_linear_grid(
         return marginal_likelihood, _Leaves(state, last.next_ridge, ridge)
 
     # XLA turns a loop into native code only if a step touches few bytes, so few slopes get their own.
-    either = partial(lax.cond, axes.numbers <= 3, partial(sweep, 4), partial(sweep, size))
+    either = partial(
+        lax.cond, axes.numbers <= FEW_SLOPES, partial(sweep, FEW_SLOPES + 1), partial(sweep, size)
+    )
     blank = _Leaves(jnp.zeros((REGIONS, size + 1, size)), 0.0, FITTING.leaf_ridge / 3)
     cuts, cost, region, (state, ridge, _) = place_cuts(axes, either, blank)
     own = state[region]

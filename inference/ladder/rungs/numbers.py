@@ -136,7 +136,8 @@ def _regions_mean(family: FamilyData, smooth: MeanFit) -> GridFit | None:
     regions, weight = family.predictors.regions, family.padded_weights.copy()
     if not family.parents or len(regions.numbers) > grids.SLOPES:
         return None
-    if family.screened and _share_in_cells(family, smooth.rows) < SCREENS.region_share:
+    least = SCREENS.region_share if len(regions.numbers) <= grids.FEW_SLOPES else SCREENS.dear_region_share
+    if family.screened and _share_in_cells(family, smooth.rows) < least:
         return None
     x = np.zeros((grids.SLOPES, len(weight)), np.float32)
     for axis, parent in enumerate(regions.numbers):
