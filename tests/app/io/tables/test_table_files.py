@@ -49,6 +49,7 @@ SAVED = {
     .replace("1234567", "1.234.567")
     .replace("1200", "1.200"),
     "comment with commas": "# saved on Monday, by hand, twice\n#again, twice, over\n" + TEXT,
+    "comment with an open quote": '# in inches,"\n' + TEXT + "Source: the town hall\n",
     "comment among the rows": TEXT.replace("\nNone", "\n# second day, early\nNone"),
     "R's write.table": CLEAN.to_csv(sep=" ", na_rep="NA", quoting=csv.QUOTE_NONNUMERIC).removeprefix('"" '),
     "R's write.table with tabs": CLEAN.to_csv(sep="\t").removeprefix("\t"),
@@ -335,3 +336,9 @@ def test_the_limit_on_cells_holds_for_a_short_file(tmp_path):
 def test_long_ids_stay_apart(tmp_path):
     ids = ["12345678901234567890", "12345678901234567891"]
     assert read(tmp_path, "\n".join(["id", *ids]))["id"].tolist() == ids
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_an_empty_first_cell_keeps_its_place_above_a_note(end, tmp_path):
+    table = read(tmp_path, end.join(["a,b,c", ",2,3", "4,5,6", "7,8,9", "Source: by hand"]))
+    assert_same(table, pd.DataFrame({"a": [np.nan, 4, 7], "b": [2, 5, 8], "c": [3, 6, 9]}))

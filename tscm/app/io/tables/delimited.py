@@ -16,7 +16,7 @@ from pyarrow import csv
 from tscm._util.errors import InputError
 from tscm.app.io.tables.file import TableFile
 from tscm.app.io.tables.numerals import are_measurements
-from tscm.app.io.tables.sniffing import FIRST_ROWS, Layout, sniff, without_comments
+from tscm.app.io.tables.sniffing import FIRST_ROWS, Layout, lines_above_data, sniff, without_comments
 from tscm.data.cells import MISSING
 
 _CHARACTERS_A_CELL = 32  # more than the longest float takes
@@ -28,14 +28,19 @@ _log = logging.getLogger(__name__)
 def text_grid(file: TableFile) -> tuple[pd.DataFrame, Layout]:
     """The cells below the header. The file is measured first, so a huge one takes no memory."""
     with _decoded(file) as text:
-        lines = list(itertools.islice(iter(partial(text.handle.readline, _STRETCH), ""), FIRST_ROWS))
-        layout = sniff([line.removeprefix("\ufeff") for line in lines], file.header)
-        stretches = itertools.chain(["".join(lines)], iter(partial(text.handle.read, _STRETCH), ""))
+        start = list(itertools.islice(iter(partial(text.handle.readline, _STRETCH), ""), FIRST_ROWS))
+        lines = [line.removeprefix("\ufeff") for line in start]
+        layout = sniff(lines, file.header)
+        stretches = itertools.chain(["".join(start)], iter(partial(text.handle.read, _STRETCH), ""))
         line_count = _line_count(file, stretches, len(layout.names))
 
-    grid = _regular_grid(file, layout, lines)
-    if grid is None or len(grid) != line_count - layout.skipped:  # then a cell holds a line break
-        grid, layout = _irregular_grid(file, layout, lines)
+    above = lines_above_data(lines, layout)
+    is_padded = layout.separator == " " or any(f'{layout.separator} "' in line for line in lines)
+    grid = None if is_padded else _regular_grid(file, layout, above)
+    if grid is None or len(grid) != line_count - above:  # then a cell holds a line break
+        with _decoded(file) as text:
+            body = text.handle.read()[sum(map(len, start[:above])) :]
+        grid, layout = _irregular_grid("\n" * layout.skipped + body, file, layout, lines)
     return grid.set_axis(grid.index + layout.skipped), layout
 
 
@@ -53,20 +58,15 @@ def _line_count(file: TableFile, stretches: Iterable[str], width: int) -> int:
     return breaks + (not stretch.endswith(("\n", "\r")))
 
 
-def _regular_grid(file: TableFile, layout: Layout, lines: list[str]) -> pd.DataFrame | None:
+def _regular_grid(file: TableFile, layout: Layout, skipped_lines: int) -> pd.DataFrame | None:
     """The cells, if each row is full and measurements are all numbers. Arrow outruns pandas at that."""
-    is_padded = layout.separator == " " or any(f'{layout.separator} "' in line for line in lines)
-    has_long_title = any(line.count('"') % 2 for line in lines[: layout.skipped])  # Arrow skips whole lines
-    if is_padded or has_long_title:
-        return None
-
     types = {}
     for index, name in enumerate(layout.names):
         is_measured = name and name not in file.text and are_measurements(row[index] for row in layout.rows)
         types[str(index)] = pa.float64() if is_measured else pa.large_string()
     missing = [*MISSING, *file.missing]
     options = (
-        csv.ReadOptions(column_names=list(types), skip_rows=layout.skipped, encoding=file.encoding),
+        csv.ReadOptions(column_names=list(types), skip_rows=skipped_lines, encoding=file.encoding),
         csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
         csv.ConvertOptions(column_types=types, null_values=missing, strings_can_be_null=True),
     )
@@ -79,10 +79,13 @@ def _regular_grid(file: TableFile, layout: Layout, lines: list[str]) -> pd.DataF
     return grid.astype(dict.fromkeys(texts, "str")).rename(columns=int)
 
 
-def _irregular_grid(file: TableFile, layout: Layout, lines: list[str]) -> tuple[pd.DataFrame, Layout]:
-    """The cells of text that may have comments, short rows, padding or line breaks within cells."""
-    with _decoded(file) as whole:
-        text = whole.handle.read()
+def _irregular_grid(
+    text: str, file: TableFile, layout: Layout, lines: list[str]
+) -> tuple[pd.DataFrame, Layout]:
+    """The cells of text that may have comments, short rows, padding or line breaks within cells.
+
+    An empty line stands for each row down to the header, so that errors give the file's own row numbers.
+    """
     if len(layout.names) > 1:
         lone = (line.strip() for line in text[-_ENDING:].splitlines() if layout.separator not in line)
         layout = replace(layout, lone=frozenset(lone))

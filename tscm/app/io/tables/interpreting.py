@@ -74,10 +74,10 @@ class _Text:
         """The column, with what was `read` in each distinct cell."""
         if self.cells.dtype == "str" and read.equals(self.distinct):
             return self.cells
-        new = pd.Series(take(read.values, self.codes, allow_fill=True), self.cells.index, copy=False)
         if self.counts.sum() == self.cells.count():
-            return new
-        return self.cells.where(self.cells.notna() & (self.codes < 0), new.astype(object))
+            return pd.Series(take(read.values, self.codes, allow_fill=True), self.cells.index, copy=False)
+        new = take(read.to_numpy(object), self.codes, allow_fill=True)
+        return self.cells.where(self.cells.notna() & (self.codes < 0), new)
 
 
 def _tidied(text: pd.Series, missing: list[str]) -> pd.Series:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tscm._util.errors import InputError
 
@@ -74,12 +75,22 @@ def without_comments(text: str, layout: Layout, first_lines: Sequence[str]) -> s
     return re.sub(rf"{_QUOTED.pattern}|(?<=[\r\n])# [^\r\n]*", kept, text)
 
 
-def _records(lines: Sequence[str], separator: str) -> list[list[str]]:
+def lines_above_data(lines: Sequence[str], layout: Layout) -> int:
+    """The lines of the title and the header, in which a quoted cell may take several."""
+    reader = _reader(lines, layout.separator)
+    return max((reader.line_num for _ in itertools.islice(reader, layout.skipped)), default=0)
+
+
+def _reader(lines: Sequence[str], separator: str) -> Any:
     if separator == " ":
         lines = [line.strip() for line in lines]
     lines = [line.replace('"', "") if line[:1] == "#" and line.count('"') % 2 else line for line in lines]
     ended = (line if line.endswith(("\n", "\r")) else line + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True)
+    return csv.reader(ended, delimiter=separator, skipinitialspace=True)
+
+
+def _records(lines: Sequence[str], separator: str) -> list[list[str]]:
+    reader = _reader(lines, separator)
     try:
         return [[cell.strip() for cell in record] for record in reader]
     except csv.Error:
