@@ -5,13 +5,13 @@ hidden number's marginal law to the segment. The shares are those that the regre
 towards the table's as far as left-out likelihood allows: first between blocks of segments, then within each.
 """
 
-import itertools
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from tscm.data.columns import Bounds
+from tscm.inference.ladder.strays import range_without_strays
 from tscm.inference.refining import heaping
 from tscm.inference.refining.hidden import Hidden, Rows
 from tscm.inference.refining.settings import HEAPING, MARGINS, RANGES
@@ -44,7 +44,7 @@ class Segments:
         unit, half = step or 1.0, 0.5 * bool(step)
         positions, absent = (np.rint(x / unit) if step else x for x in (values, absent))
         bounds = Bounds(*(end if end is None or not step else round(end / step) for end in bounds))
-        first, last = _range_without_strays(positions)
+        first, last = _usual_range(positions)
 
         count = int(np.clip(np.sqrt(weights.sum()) / 2, 2, _MOST_BLOCKS))
         ordered = np.unique(positions)
@@ -96,17 +96,14 @@ class Segments:
         return slice(self.tails[0], len(self.block) - self.tails[1])
 
 
-def _range_without_strays(positions: Rows) -> tuple[float, float]:
-    """The least and greatest position, but for a few lone ones that lie further out than the rest are wide.
+def _usual_range(positions: Rows) -> tuple[float, float]:
+    """The least and the greatest position, but for strays that do not repeat.
 
     A share for such a value would go to the tail of the hidden number, which an intervention can multiply.
     """
     distinct, counts = np.unique(positions, return_counts=True)
-    outer = min(max(len(distinct) // 100, 3), len(distinct) // 8)
-    is_far = np.diff(distinct) > RANGES.stray_gap * (distinct[-1 - outer] - distinct[outer])
-    first = max((at + 1 for at in range(outer) if is_far[at] and counts[: at + 1].max() == 1), default=0)
-    last = max((at + 1 for at in range(outer) if is_far[-1 - at] and counts[-1 - at :].max() == 1), default=0)
-    return distinct[first], distinct[-1 - last]
+    usual = np.append(distinct[list(range_without_strays(distinct))], distinct[counts > 1])
+    return usual.min(), usual.max()
 
 
 def _commonest(positions: Rows) -> np.ndarray:
@@ -232,11 +229,10 @@ def _ruler(hidden: Hidden, segments: Segments, cuts: np.ndarray) -> Ruler:
 
 def _apart(values: np.ndarray) -> np.ndarray:
     """Rising values, each moved up as far as it takes for 32 bits to tell it from the one before."""
-
-    def next_after(before: float, value: float) -> float:
-        return max(value, before + abs(before) * 2.0**-22 + 1e-30)
-
-    return np.array(list(itertools.accumulate(values.tolist(), next_after)))
+    logs = np.arcsinh(values / 1e-23)  # on this scale, floats are evenly spaced
+    least = 2.0**-22 * np.arange(len(values))
+    lifts = np.maximum.accumulate(logs - least) - (logs - least)
+    return np.where(lifts > 0, 1e-23 * np.sinh(logs + lifts), values)
 
 
 def _simplified(ruler: Ruler) -> Ruler:

@@ -5,28 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tscm.data.columns import Bounds
 from tscm.data.precision import modelled_step
 from tscm.inference.ladder.climbing import best_rung
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.learner import Draft
 from tscm.inference.ladder.spikes import CHOICES, spread_over
 from tscm.inference.protocols import Fit
-from tscm.inference.refining import hidden as scales
 from tscm.inference.refining import relations
-from tscm.inference.refining.calibration import Calibration, Segments, calibrated, cell_cdfs
-from tscm.inference.refining.groups import with_group_means
-from tscm.inference.refining.limits import Limits, limits_of
+from tscm.inference.refining.measurement import Measurement
 from tscm.inference.refining.ordered import fit_ordered
-from tscm.inference.refining.settings import MARGINS, RANGES, TREES
+from tscm.inference.refining.settings import TREES
 from tscm.inference.refining.trees import fit_trees
-from tscm.inference.settings import SHAPES
-from tscm.model.distributions.recorded import LEAK
 from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical, Ordinal
-from tscm.model.mechanisms.limited import Bounded
-from tscm.model.mechanisms.recorded import Recorded
-from tscm.model.mechanisms.reshaped import Reshaped
 from tscm.model.parts.combined import Blend, Restricted
 
 _LARGEST_POSITION = 2**22  # 32 bits hold the halves between whole numbers up to here
@@ -89,36 +80,47 @@ def _number(family: FamilyData, draft: _Candidate) -> _Candidate:
 
     was_warped = "warped" in draft.name
     spikes = child.distinct[child.atoms if child.has_spikes else []]
-    rest, calibration = _measurement(others, step, spikes, was_warped)
-    best = _in_two_parts(family, others, rest) if len(child.atoms) else rest
+    measured = Measurement.of(others, step, spikes, was_warped)
+    choice = _which_atom(family) if len(child.atoms) else None
+    best = _with_atoms(family, choice, measured)
 
     # On a grid, an atom is a mass like any other, so a regression of all the rows can compete.
-    is_on_grid = step and step == family.child.precision
-    if len(child.atoms) and is_on_grid:
-        whole, of_all = (
-            _measurement(family, step, spikes[:0], was_warped) if len(spikes) else (rest, calibration)
-        )
-        # Exclusions of a spike are rules. Those among a few values are often just a strong effect.
-        has_rules = len(spikes) and isinstance(best.mechanism.probabilities, Restricted)
-        if whole.total(family) > best.total(family) and not has_rules:
-            best, calibration, others = whole, of_all, family
+    # Exclusions of a spike are rules, though. Those among a few values are often just a strong effect.
+    has_rules = len(spikes) and isinstance(best.mechanism.probabilities, Restricted)
+    if choice and step and step == family.child.precision and not has_rules:
+        of_all = Measurement.of(family, step, spikes[:0], was_warped) if len(spikes) else measured
+        whole = _with_atoms(family, None, of_all)
+        if whole.total(family) > best.total(family):
+            best, choice, measured = whole, None, of_all
+
+    # A forest takes most of the time of a draw, so a number gets only the better of the two kinds.
+    candidates = [best]
+    if (child.has_spikes or not choice) and (reshaped := measured.reshaped()):
+        candidates.append(_with_atoms(family, choice, reshaped))
     if step and (child.has_spikes or not len(child.atoms)):
-        best = _with_repeated_values(family, best)
-    return best._replace(mechanism=relations.in_order(family, best.mechanism, others, calibration))
+        candidates.append(_with_repeated_values(family, best))
+    best = max(candidates, key=lambda candidate: candidate.total(family))
+    return best._replace(mechanism=relations.in_order(family, best.mechanism, measured.family, measured.fit))
 
 
-def _in_two_parts(family: FamilyData, others: FamilyData, rest: _Candidate) -> _Candidate:
-    """Which atom a number is, and else its value."""
-    child = family.target
-    which = replace(family, target=child.which_atom)
+def _which_atom(family: FamilyData) -> _Candidate:
+    """The choice among a number's atoms and all its other values."""
+    which = replace(family, target=family.target.which_atom)
     fit = best_rung(CHOICES, which)
     assert fit
-    choice = _category(which, _Candidate(fit.mechanism(), fit.rows, fit.cost, fit.rung))
-    mechanism = Atoms(child.distinct[child.atoms], choice.mechanism.probabilities, rest.mechanism)
+    return _category(which, _Candidate(fit.mechanism(), fit.rows, fit.cost, fit.rung))
+
+
+def _with_atoms(family: FamilyData, choice: _Candidate | None, rest: Measurement) -> _Candidate:
+    """Which atom a number is, if it has any, and else its value."""
+    child, cost = family.target, rest.fit.cost
+    if choice is None:
+        return _Candidate(rest.mechanism(), rest.rows, cost, rest.name)
+    mechanism = Atoms(child.distinct[child.atoms], choice.mechanism.probabilities, rest.mechanism())
     if not child.has_spikes:
         return _Candidate(mechanism, choice.rows, choice.cost, f"atoms by {choice.name}")
-    rows = choice.rows + spread_over(family.unpadded(others.padded_weights > 0), rest.rows)
-    return _Candidate(mechanism, rows, choice.cost + rest.cost, f"atoms by {choice.name}, else {rest.name}")
+    rows = choice.rows + spread_over(family.unpadded(rest.family.padded_weights > 0), rest.rows)
+    return _Candidate(mechanism, rows, choice.cost + cost, f"atoms by {choice.name}, else {rest.name}")
 
 
 def _with_repeated_values(family: FamilyData, base: _Candidate) -> _Candidate:
@@ -137,69 +139,3 @@ def _with_repeated_values(family: FamilyData, base: _Candidate) -> _Candidate:
     probabilities = trees.forest(trees.weight, rest)
     mechanism = Atoms(distinct[listed], probabilities, base.mechanism)
     return _Candidate(mechanism, trees.rows, base.cost, f"atoms by trees, else {base.name}")
-
-
-def _measurement(
-    family: FamilyData, step: float, spikes: np.ndarray, was_warped: bool
-) -> tuple[_Candidate, Calibration]:
-    """The best regression with the curve that suits it, for rows that hold no spike."""
-    margin = MARGINS.rate * family.weights.sum()
-    own = scales.on_own_scale(family)
-    limits = limits_of(family, own, step)
-    segments = Segments.of(family.y, family.weights, step, limits.bounds, spikes)
-
-    tried = [(own, MARGINS.curve * was_warped)]
-    if family.target.warped is not None:
-        tried.append((scales.on_warped_scale(family), MARGINS.curve * (not was_warped)))
-    if family.parents:
-        is_short = step and len(np.unique(family.y)) <= 2 * SHAPES.few_values
-        if scored := scales.on_ordered_scale(family) if is_short else scales.on_normal_scores(family):
-            tried.append((scored, MARGINS.curve if is_short else MARGINS.scores + margin))
-    fits = [(calibrated(hidden, segments), handicap) for hidden, handicap in tried]
-    fit = max(fits, key=lambda pair: pair[0].total - pair[1])[0]
-    fit = with_group_means(family, fit, segments)
-
-    # The randomised quantile of each cell (Dunn and Smyth, 1996) is uniform if the noise's shape is right.
-    below, above, _ = cell_cdfs(fit.hidden, segments, fit.ruler)
-    quantiles = below + np.random.default_rng(0).random(len(below)) * (above - below)
-    slices = (quantiles * TREES.bins).astype(int).clip(0, TREES.bins - 1)
-    even = np.full(len(slices), -np.log(TREES.bins))
-    trees = fit_trees(family, slices, TREES.bins, even, ordered=True)
-
-    inner, rows, name = fit.hidden.mechanism, fit.rows, fit.hidden.name
-    if trees:
-        inner = Reshaped(inner, trees.forest(trees.weight, (1 - trees.weight) / TREES.bins))
-        rows, name = rows + trees.rows - even, f"{name} with trees"
-    is_plain = not trees and _needs_no_curve(family, fit, limits)
-    mechanism = fit.hidden.plain if is_plain else _recorded(family, inner, fit, limits)
-    return _Candidate(mechanism, rows, fit.cost, name), fit
-
-
-def _needs_no_curve(family: FamilyData, fit: Calibration, limits: Limits) -> bool:
-    """Whether the rung's own mechanism already has the column's grid, shape and range."""
-    has_grid = fit.ruler.step == float(family.child.is_integer)
-    floor = getattr(fit.hidden.plain, "bounds", None) or Bounds()
-    has_bounds = limits.bounds.high is None and limits.bounds.low in (None, floor.low)
-    if family.child.is_continuous and limits.bounds.high is None and limits.leaks[0]:
-        has_bounds |= fit.hidden.is_gaussian  # a normal tail ends near the rows by itself
-    most_far = RANGES.tail_rows / family.weights.sum() if fit.hidden.is_gaussian else RANGES.plain_far_share
-    return bool(
-        fit.hidden.plain and has_grid and has_bounds and not fit.is_moved and fit.far_share <= most_far
-    )
-
-
-def _recorded(family: FamilyData, inner: Any, fit: Calibration, limits: Limits) -> Any:
-    ruler, child = fit.ruler, family.child
-    if not ruler.step:
-        bent: Any = Recorded(inner, 0.0, ruler.cuts, ruler.places)
-        for leaks in (False, True):  # one truncation for the stated bounds, and one for the learnt
-            low, high = (end if own == leaks else None for end, own in zip(*limits, strict=True))
-            if low is not None or high is not None:
-                bent = Bounded(bent, low, high, leak=LEAK * leaks)
-        return bent
-    labels = None
-    if ruler.step != child.precision:  # the values have more digits than the grid
-        distinct, counts = np.unique(family.y, return_counts=True)
-        labels = distinct[counts > 1]
-    marks = ruler.places * ruler.step
-    return Recorded(inner, ruler.step, ruler.cuts, marks, limits.bounds, child.kind, limits.leaks, labels)

@@ -31,18 +31,16 @@ def with_group_means(family: FamilyData, fit: Calibration, segments: Segments) -
         codes = values.astype(int)
         large = np.flatnonzero(np.bincount(codes, family.weights) >= GROUPS.rows)
         if len(large) and not segments.step and isinstance(fit.hidden.plain, Folded):
-            fit = replace(
-                fit, hidden=replace(fit.hidden, plain=None)
-            )  # folding moves means; the curve does not
+            # Folding moves means, and the curve does not.
+            fit = replace(fit, hidden=replace(fit.hidden, plain=None))
         offsets, misfits = np.zeros((2, len(parent.levels)))
         for code in large:
             offsets[code], misfits[code] = _offset(fit, segments, codes == code)
         if misfits.max() <= (GROUPS.plain_tolerance if fit.hidden.plain else GROUPS.tolerance):
             continue
         moved = _moved(fit.hidden, parent, offsets, codes)
-        change = log_likelihoods(moved, segments, fit.ruler) - log_likelihoods(
-            fit.hidden, segments, fit.ruler
-        )
+        before, after = (log_likelihoods(hidden, segments, fit.ruler) for hidden in (fit.hidden, moved))
+        change = after - before
         if family.weights @ change >= -GROUPS.loss * family.weights.sum():
             fit = replace(fit, hidden=moved, rows=fit.rows + change)
     return fit
@@ -63,11 +61,12 @@ def _offset(fit: Calibration, segments: Segments, group: np.ndarray) -> tuple[fl
         drawn = np.clip(fit.ruler.stretch(hidden.stretch(quantiles + offset)), *segments.bounds)
         return float(shares @ (drawn.round() if segments.step else drawn) @ _SHARE_WEIGHTS - target)
 
-    offset = 0.0
+    slope = max((excess(spread / 4) - excess(-spread / 4)) / (spread / 2), 1e-30)
+    offset, excesses = 0.0, []
     for _ in range(_NEWTON_STEPS):
-        slope = (excess(offset + spread / 4) - excess(offset - spread / 4)) / (spread / 2)
-        offset -= np.clip(excess(offset) / max(slope, 1e-30), -spread, spread)
-    return offset, abs(excess(0.0)) / error
+        excesses.append(excess(offset))
+        offset -= np.clip(excesses[-1] / slope, -spread, spread)
+    return offset, abs(excesses[0]) / error
 
 
 def _moved(hidden: Hidden, parent: Column, offsets: np.ndarray, codes: np.ndarray) -> Hidden:

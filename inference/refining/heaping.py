@@ -49,12 +49,16 @@ def grid_shares(
 
     The shares can differ by block, as where numbers are kept to three significant digits.
     """
-    likelihoods = enrichment(positions, sizes)
-    shares = np.full((blocks.max() + 1, len(sizes)), 1 / len(sizes))
+    # Cells of one block that lie on the same grids are alike.
+    on_grids = (positions[:, None] % sizes == 0) @ 2 ** np.arange(len(sizes))
+    _, first, kind = np.unique(on_grids * (blocks.max() + 1) + blocks, return_index=True, return_inverse=True)
+    likelihoods, blocks = enrichment(positions[first], sizes), blocks[first]
+    by_block = (blocks == np.arange(blocks.max() + 1)[:, None]) * np.bincount(kind, counts)
+
+    shares = np.full((len(by_block), len(sizes)), 1 / len(sizes))
     for _ in range(_EM_STEPS if len(sizes) > 1 else 0):
-        posterior = likelihoods * shares[blocks]
-        posterior *= (counts / posterior.sum(axis=1))[:, None]
-        totals = np.column_stack([np.bincount(blocks, grid, len(shares)) for grid in posterior.T])
+        joint = likelihoods * shares[blocks]
+        totals = by_block @ (joint / joint.sum(axis=1, keepdims=True))
         overall = totals.sum(axis=0) + 0.5
         totals += HEAPING.prior_rows * overall / overall.sum()
         shares = totals / totals.sum(axis=1, keepdims=True)

@@ -12,7 +12,7 @@ from tscm.data.columns import Bounds
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.kernels.grids import GridFit
 from tscm.inference.ladder.rungs import building
-from tscm.inference.ladder.rungs.numbers import Additive, Regression, WarpedAdditive, best_regression
+from tscm.inference.ladder.rungs.numbers import best_regression
 from tscm.inference.ladder.variables import Number
 from tscm.inference.refining.ordered import fit_ordered
 from tscm.inference.refining.settings import MARGINS
@@ -34,13 +34,13 @@ class Hidden:
 
     name: str
     additive: Continuous
-    warp: Warped | None  # whose curve lies between the additive part and the hidden number
     start: Ruler  # from the hidden number to the column's values, before any calibration
     location: Rows
     scale: Rows
     weights: Rows
     cost: float
-    plain: Any  # the rung's own mechanism, if the hidden number is on the column's scale
+    warp: Warped | None = None  # whose curve lies between the additive part and the hidden number
+    plain: Any = None  # the rung's own mechanism, if the hidden number is on the column's scale
 
     @property
     def mechanism(self) -> Any:
@@ -51,19 +51,12 @@ class Hidden:
         return self.warp is None and isinstance(self.additive.noise, dist.Normal)
 
     def stretch(self, additive: np.ndarray) -> np.ndarray:
-        """The hidden numbers that values of the additive part give, as in `Warped`."""
-        if self.warp is None:
-            return additive
-        curved = additive.clip(*self.warp.ends)
-        return self.warp.centre + self.warp.width * (np.sinh(curved) + np.cosh(curved) * (additive - curved))
+        """The hidden numbers that values of the additive part give."""
+        return additive if self.warp is None else self.warp.curve.stretch(additive)
 
     def shrink(self, hidden: np.ndarray) -> np.ndarray:
         """The inverse of `stretch`."""
-        if self.warp is None:
-            return hidden
-        outer = (hidden - self.warp.centre) / self.warp.width
-        curved = outer.clip(*np.sinh(self.warp.ends))
-        return np.arcsinh(curved) + (outer - curved) / np.hypot(curved, 1.0)
+        return hidden if self.warp is None else self.warp.curve.shrink(hidden)[0]
 
     @cached_property
     def _noise_table(self) -> tuple[np.ndarray, np.ndarray]:
@@ -127,16 +120,16 @@ class Hidden:
 
 def on_own_scale(family: FamilyData) -> Hidden:
     """The additive rung."""
-    fitted = best_regression(family)
-    return _hidden("", family, fitted, _UNCHANGED, Additive().build(family, fitted))
+    hidden, built = _hidden("", family, _UNCHANGED)
+    return replace(hidden, plain=building.keeping_sign(family.target, built))
 
 
 def on_warped_scale(family: FamilyData) -> Hidden:
     """The warped rung."""
-    warped = replace(family, target=family.target.warped)
-    fitted = best_regression(warped)
-    hidden = _hidden("warped ", warped, fitted, _UNCHANGED, WarpedAdditive().build(warped, fitted))
-    return replace(hidden, warp=replace(building.warped(warped.target, hidden.additive), bounds=None))
+    hidden, built = _hidden("warped ", replace(family, target=family.target.warped), _UNCHANGED)
+    warped = building.warped(family.target.warped, built)
+    plain = building.keeping_sign(family.target, warped)
+    return replace(hidden, warp=replace(warped, bounds=None), plain=plain)
 
 
 def on_normal_scores(family: FamilyData) -> Hidden | None:
@@ -152,7 +145,7 @@ def on_normal_scores(family: FamilyData) -> Hidden | None:
     scores = np.where(family.padded_weights > 0, start.cell(child.values)[0], np.nan)
     column = replace(child.column, kind="continuous", bounds=Bounds(), step=0.0)
     scored = replace(family, target=Number(column, scores, len(scores)))
-    return _hidden("scored ", scored, best_regression(scored), start, None)
+    return _hidden("scored ", scored, start)[0]
 
 
 def on_ordered_scale(family: FamilyData) -> Hidden | None:
@@ -164,22 +157,23 @@ def on_ordered_scale(family: FamilyData) -> Hidden | None:
     start = Ruler(fit.cuts, (distinct[1:] + distinct[:-1]) / 2, 0.0)
     additive = Continuous(fit.mean, dist.Logistic(0.0, 1.0))
     ones = np.ones(len(ranks))
-    return Hidden("ordered scale", additive, None, start, fit.location, ones, family.weights, fit.cost, None)
+    return Hidden("ordered scale", additive, start, fit.location, ones, family.weights, fit.cost)
 
 
-def _hidden(prefix: str, family: FamilyData, fitted: Regression, start: Ruler, plain: Any) -> Hidden:
+def _hidden(prefix: str, family: FamilyData, start: Ruler) -> tuple[Hidden, Any]:
+    """The best regression of the family's target, as a hidden number and as a mechanism."""
+    fitted = best_regression(family)
     child, (mean, spread) = family.target, fitted
     built = building.additive(family, mean, spread)
     log_scale = family.unpadded(spread.log_scale @ family.predictors.features).astype(float)
     overfit = np.count_nonzero(spread.log_scale) + MARGINS.noise_density * (not spread.noise.gaussian)
-    return Hidden(
-        prefix + ("regions" if isinstance(mean, GridFit) else "smooth"),
-        Continuous(built.mean, built.noise, built.scale),
-        None,
-        start,
-        child.mean + child.sd * family.unpadded(child.clipped - mean.rows).astype(float),
-        np.exp(log_scale.clip(*np.quantile(log_scale, [0.002, 0.998]))),
-        family.weights,
-        fitted.cost + overfit,
-        plain,
+    hidden = Hidden(
+        name=prefix + ("regions" if isinstance(mean, GridFit) else "smooth"),
+        additive=Continuous(built.mean, built.noise, built.scale),
+        start=start,
+        location=child.mean + child.sd * family.unpadded(child.clipped - mean.rows).astype(float),
+        scale=np.exp(log_scale.clip(*np.quantile(log_scale, [0.002, 0.998]))),
+        weights=family.weights,
+        cost=fitted.cost + overfit,
     )
+    return hidden, built

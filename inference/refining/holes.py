@@ -1,13 +1,13 @@
 """Where a table's cells are missing, as a small tree for each column, for samples that are to have holes."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeClassifier
+import pandas as pd
+from scipy.special import entr
 
-from tscm.data.columns import HoleRule
+from tscm.data.columns import HoleRule, Name
 from tscm.data.table import Table
 from tscm.inference.refining.settings import HOLES
 
@@ -18,6 +18,27 @@ class _Question(NamedTuple):
     column: int
     asks: Literal["value", "level", "missing"]
     code: int = 0
+
+    def condition(self, table: Table, cut: float) -> tuple[Name, float | None, float]:
+        """That the answer is above `cut`, as a `HoleRule` says it."""
+        name = table.names[self.column]
+        if self.asks == "missing":
+            return name, None, True
+        return (name, cut, np.inf) if self.asks == "value" else (name, self.code - 0.5, self.code + 0.5)
+
+
+Path = tuple[tuple[int, float], ...]
+"""Questions, each with the cut that its answer is above."""
+
+
+class _Leaf(NamedTuple):
+    """A leaf with its best split."""
+
+    path: Path
+    rows: np.ndarray
+    gain: float
+    question: int
+    cut: float
 
 
 def hole_rules(table: Table) -> dict[int, tuple[int, tuple[HoleRule, ...]]]:
@@ -30,30 +51,22 @@ def hole_rules(table: Table) -> dict[int, tuple[int, tuple[HoleRule, ...]]]:
     turns = np.argsort(np.argsort(lacking, kind="stable"))
     questions, answers = zip(*_questions(table, rng), strict=True)
     x = np.array(answers, np.float32)
-    ranks = rankdata(x, axis=1).astype(np.float32)
+    ranks = pd.DataFrame(x.T).rank().to_numpy(np.float32).T
     ranks = (ranks - ranks.mean(axis=1, keepdims=True)) / ranks.std(axis=1, keepdims=True).clip(1e-6)
+    weights = np.ones(table.rows) if table.weights is None else table.weights / table.weights.mean()
 
-    rules: dict[int, tuple[int, tuple[HoleRule, ...]]] = {}
-    for index in np.flatnonzero(lacking).tolist():
+    def rules(index: int) -> tuple[HoleRule, ...]:
         holes = ~table.observed[index]
         allowed = np.flatnonzero([turns[question.column] < turns[index] for question in questions])
-        if not len(allowed) or holes.all():
-            rules[index] = int(turns[index]), (HoleRule((), float(np.average(holes, weights=table.weights))),)
-            continue
         asked = allowed[np.argsort(-np.abs(ranks @ holes)[allowed], kind="stable")[: HOLES.questions]]
         # A split must gain more nats than chance would give the best of all the questions.
-        nats = HOLES.split_cost + np.log(len(allowed))
-        tree = DecisionTreeClassifier(
-            criterion="entropy",
-            max_leaf_nodes=HOLES.leaves,
-            min_impurity_decrease=nats / np.log(2) / table.rows,
-            random_state=0,
-        ).fit(x[asked].T, holes, table.weights)
-        rules[index] = (
-            int(turns[index]),
-            tuple(_rules(table, tree.tree_, [questions[at] for at in asked], 0, ())),
+        cost = HOLES.split_cost + np.log(max(len(allowed), 1))
+        return tuple(
+            HoleRule(tuple(questions[asked[at]].condition(table, cut) for at, cut in path), chance)
+            for path, chance in _leaves(x[asked], holes, weights, cost)
         )
-    return rules
+
+    return {index: (int(turns[index]), rules(index)) for index in np.flatnonzero(lacking).tolist()}
 
 
 def _questions(table: Table, rng: np.random.Generator) -> Iterator[tuple[_Question, np.ndarray]]:
@@ -73,17 +86,44 @@ def _questions(table: Table, rng: np.random.Generator) -> Iterator[tuple[_Questi
             yield _Question(index, "level", int(code)), values == code
 
 
-def _rules(table: Table, tree: Any, questions: list[_Question], at: int, path: tuple) -> Iterator[HoleRule]:
-    """A rule for each leaf below a node. Those on the right come later, and so override those on the left."""
-    left, right = tree.children_left[at], tree.children_right[at]
-    if left < 0:
-        yield HoleRule(path, float(tree.value[at, 0, 1] / tree.value[at, 0].sum()))
-        return
-    column, asks, code = questions[tree.feature[at]]
-    ranges = {
-        "missing": (None, True),
-        "level": (code - 0.5, code + 0.5),
-        "value": (float(tree.threshold[at]), np.inf),
-    }
-    yield from _rules(table, tree, questions, left, path)
-    yield from _rules(table, tree, questions, right, (*path, (table.names[column], *ranges[asks])))
+def _leaves(
+    x: Annotated[np.ndarray, "questions rows"], holes: np.ndarray, weights: np.ndarray, cost: float
+) -> list[tuple[Path, float]]:
+    """A classification tree, grown best first: the path to each leaf, and the share of holes in it.
+
+    A path lists only its turns to the right. Those leaves come later, and so override the ones on the left.
+    """
+
+    def leaf(path: Path, rows: np.ndarray) -> _Leaf:
+        return _Leaf(path, rows, *_best_split(x[:, rows], holes[rows], weights[rows]))
+
+    leaves = [leaf((), np.arange(len(holes)))]
+    while len(leaves) < HOLES.leaves:
+        best = int(np.argmax([each.gain for each in leaves]))
+        path, rows, gain, question, cut = leaves[best]
+        if gain < cost:
+            break
+        is_right = x[question, rows] > cut
+        leaves[best : best + 1] = leaf(path, rows[~is_right]), leaf((*path, (question, cut)), rows[is_right])
+    return [(each.path, float(np.average(holes[each.rows], weights=weights[each.rows]))) for each in leaves]
+
+
+def _best_split(x: np.ndarray, holes: np.ndarray, weights: np.ndarray) -> tuple[float, int, float]:
+    """The nats that it gains, its question and its cut."""
+    if not len(x) or holes.all() or not holes.any():
+        return 0.0, 0, 0.0
+    order = np.argsort(x, axis=1)
+    x = np.take_along_axis(x, order, axis=1)
+    counts = np.array([weights * holes, weights * ~holes])
+    questions, places = np.nonzero(np.diff(x, axis=1))
+    if not len(places):
+        return 0.0, 0, 0.0
+
+    def entropy(counts: np.ndarray) -> np.ndarray:
+        return entr(counts.clip(0)).sum(axis=0) - entr(counts.clip(0).sum(axis=0))
+
+    total = counts.sum(axis=1, keepdims=True)
+    left = counts[:, order].cumsum(axis=2)[:, questions, places]
+    gains = entropy(total) - entropy(left) - entropy(total - left)
+    question, place = questions[gains.argmax()], places[gains.argmax()]
+    return float(gains.max()), int(question), float(x[question, place : place + 2].mean(dtype=float))

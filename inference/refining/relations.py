@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tscm.data.columns import Column
 from tscm.inference.ladder.family import FamilyData
@@ -39,6 +40,10 @@ def identity(family: FamilyData) -> Deterministic | None:
     return None
 
 
+def _distinct_rows(x: np.ndarray) -> int:
+    return pd.util.hash_pandas_object(pd.DataFrame(x), index=False).nunique()
+
+
 def _sums(family: FamilyData) -> Iterator[tuple[Linear, np.ndarray]]:
     """The least squares line, with coefficients of 2, 4 and then all their digits."""
     terms, x = [], [np.ones(len(family.y))]
@@ -49,7 +54,7 @@ def _sums(family: FamilyData) -> Iterator[tuple[Linear, np.ndarray]]:
             x += [values if code is None else values == code for code in codes]
     design = np.array(x, float)
     has_number = any(level is None for _, level in terms)
-    if not has_number or len(np.unique(design, axis=1).T) < len(design) + RELATIONS.spare_rows:
+    if not has_number or _distinct_rows(design.T) < len(design) + RELATIONS.spare_rows:
         return
     sizes = np.abs(design).max(axis=1).clip(1e-300)
     exact = np.linalg.lstsq((design / sizes[:, None]).T, family.y)[0] / sizes
@@ -74,7 +79,7 @@ def _products(family: FamilyData) -> Iterator[tuple[Product, np.ndarray]]:
     if (
         family.child.offset
         or not any(numeric)
-        or len(np.unique(x[usable], axis=0)) < sum(numeric) + RELATIONS.spare_rows
+        or _distinct_rows(x[usable]) < sum(numeric) + RELATIONS.spare_rows
     ):
         return
     logs = np.column_stack([np.ones(usable.sum()), np.log(np.abs(x[usable]))])
@@ -105,7 +110,7 @@ def in_order(family: FamilyData, mechanism: Any, others: FamilyData, fit: Calibr
         for side, sign in enumerate((-1, 1)):
             # Further out by a part of a step, so that rounding errors cannot exclude the limit itself.
             margin = min(child.precision, slope * parent.precision) / 4 * child.is_continuous
-            for gap in _gaps(sign * differences, child):
+            for gap in _gaps(sign * differences, values, child):
                 limit = slope * own + intercept + sign * gap
                 if _expected_beyond(fit, limit, sign) >= RANGES.absent_rows:
                     limits[side].append(Linear({parent.name: slope}, intercept + sign * (gap + margin)))
@@ -119,11 +124,14 @@ def in_order(family: FamilyData, mechanism: Any, others: FamilyData, fit: Calibr
     return Bounded(mechanism, low, high, leak=LEAK)
 
 
-def _gaps(excess: np.ndarray, child: Column) -> Iterator[float]:
-    """How far the child may go beyond a parent: the most that it does if many rows tie there, and nothing."""
+def _gaps(excess: np.ndarray, parent: np.ndarray, child: Column) -> Iterator[float]:
+    """How far the child may go beyond a parent: the most that it does if many rows tie there, and nothing.
+
+    Rows that tie at one value of the parent show a corner, and no line.
+    """
     most = excess.max()
-    ties = np.count_nonzero(excess >= most - 1e-3 * child.precision)
-    if child.precision and ties >= 2 * RANGES.absent_rows:
+    tied = parent[excess >= most - 1e-3 * child.precision]
+    if child.precision and len(tied) >= 2 * RANGES.absent_rows and np.ptp(tied):
         yield float(most)
     if most <= 1e-3 * child.precision:
         yield 0.0

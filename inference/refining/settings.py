@@ -19,18 +19,15 @@ class Margins:
 class Ranges:
     """Where a column's samples end."""
 
-    reach: float = (
-        0.09  # of the range's width, beyond each end: about where 1,000 normal rows have 1 in 10,000
-    )
+    # Of the range's width, beyond each end: about where 1,000 normal rows have 1 in 10,000.
+    reach: float = 0.09
     far_share: float = 3e-5  # of the samples, that may lie further out on each side
     plain_far_share: float = 3e-4  # the same on both sides, for a mechanism that needs no curve otherwise
-    stray_gap: float = 3.0  # widths of the other values, beyond which a lone one is taken for a slip
     tail_rows: float = 1.0  # beyond each end, as the next row is a new extreme once in n + 1 times
     absent_rows: float = 4.0  # expected rows whose absence shows a limit; chance does that once in 50 times
     pile_rows: float = 20.0  # at an end, which show a limit however fast the counts fall towards it
-    thick_end: float = (
-        0.02  # of the rows in the top tenth of the range, from which 100 is a percentage's limit
-    )
+    # Of the rows in the top tenth of the range, from which 100 is a percentage's limit.
+    thick_end: float = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,11 @@ class Trees:
 
     pairs: int = 3  # each row helps to shape one tree of a pair, and is held out of the other
     rows: int = 16_384  # the most that are read
-    leaf_rows: int = 3
-    leaves: int = 128
+    leaf_rows: int = 2
+    least_rows: int = 60  # in a family
+    leaves: int = 512
+    cells: int = 2**16  # leaves times outcomes, which set the size of a model file
+    splits: int = 12  # that are drawn at each node, of which the best is kept
     depth: int = 14
     outcomes: int = 256  # the most levels or repeated values
     levels: int = 32  # of a parent, that a split can ask about
@@ -74,9 +74,8 @@ class Groups:
     rows: float = 50.0  # the fewest
     tolerance: float = 0.25  # standard errors by which the model's mean may differ
     plain_tolerance: float = 0.5  # the same for a rung's own scale, where a robust mean may be the better one
-    loss: float = (
-        0.05  # nats a row that it may cost, as a third of a standard deviation does; more is outliers
-    )
+    # Nats a row that it may cost, as a third of a standard deviation does. More is outliers.
+    loss: float = 0.05
 
 
 @dataclass(frozen=True)

@@ -4,26 +4,30 @@ The trees are honest: a row is scored only by those whose splits it did not help
 count left out. Each node's table is shrunk towards its parent's (Agarwal and others, 2022).
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from sklearn.tree import DecisionTreeRegressor
 
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.variables import Category
+from tscm.inference.refining.growing import Features, Tree, grown
 from tscm.inference.refining.hidden import Rows
 from tscm.inference.refining.settings import MARGINS, TREES
 from tscm.model.parts.forest import Forest, Inputs
 
-_SHRINKAGES = np.array([0.25, 2.0, 8.0, 32.0, 128.0, 512.0])  # rows' worth of the parent's table
+_SHRINKAGES = np.array([0.05, 0.4, 2.0, 8.0, 32.0, 128.0, 512.0])  # rows' worth of the parent's table
 _WEIGHTS = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.995, 0.9995])  # of the trees in the mixture
-_SPLIT_TARGETS = 12  # beyond this many outcomes, splits are chosen on random projections of them
+# Of the margin, that so many trees must have gained. Further ones seldom make up the rest.
+_NEEDED_SHARES = {1: 0.05, 2: 0.25, 2 * TREES.pairs: 1.0}
+_SPLIT_TARGETS = 5  # beyond this many outcomes, splits are chosen on random projections of them
 
 
-class _Tree(NamedTuple):
-    nodes: Any  # scikit-learn's `tree_`
+class _Counted(NamedTuple):
+    """A tree, with the weight of each outcome among the rows that pass each node."""
+
+    tree: Tree
     counts: Annotated[np.ndarray, "nodes outcomes"]
 
 
@@ -31,7 +35,7 @@ class _Tree(NamedTuple):
 class TreeFit:
     """Trees, their weight in the mixture, and each row's held-out log-likelihood under that mixture."""
 
-    trees: list[_Tree]
+    trees: list[_Counted]
     inputs: Inputs
     shrinkage: float
     weight: float
@@ -39,8 +43,14 @@ class TreeFit:
 
     def forest(self, factor: float = 1.0, rest: np.ndarray | float = 0.0) -> Forest:
         """The mean of the trees' tables, times `factor`, plus `rest`."""
-        tables = [(factor * _tables(tree, self.shrinkage) + rest).astype(np.float32) for tree in self.trees]
-        return Forest.of([tree.nodes for tree in self.trees], tables, self.inputs, rounded=False)
+        size = max(len(counts) for _, counts in self.trees)
+
+        def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            return np.array([np.resize(array, (size, *array.shape[1:])) for array in arrays], np.float32)
+
+        features, thresholds, children, depths = zip(*(tree for tree, _ in self.trees), strict=True)
+        tables = [factor * _tables(*counted, self.shrinkage) + rest for counted in self.trees]
+        return Forest(self.inputs, max(depths), *map(stacked, (features, thresholds, children, tables)))
 
 
 def fit_trees(
@@ -62,48 +72,49 @@ def fit_trees(
         ordered: Whether neighbouring outcomes are alike.
     """
     weights, rows = family.weights, len(outcomes)
-    if not family.parents or count > TREES.outcomes + 1 or rows < 20 * TREES.leaf_rows:
+    if not family.parents or count > TREES.outcomes + 1 or rows < TREES.least_rows:
         return None
     x, inputs = _features(family)
     rng = np.random.default_rng(0)
-    targets = _split_targets(count, ordered, rng)[outcomes]
-    counted = sparse.csr_array((weights, (np.arange(rows), outcomes)), (rows, count))
+    leaves = min(TREES.leaves, TREES.cells // count)
     margin = MARGINS.trees + MARGINS.tree_rate * weights.sum()
 
-    trees, chances = [], np.zeros((len(_SHRINKAGES), rows))
-    for pair in range(1, TREES.pairs + 1):
-        halves = np.array_split(rng.permutation(rows), 2)
-        for shaping, held_out in (halves, halves[::-1]):
-            shaping = shaping[: TREES.rows // 2]
-            learner = DecisionTreeRegressor(
-                min_samples_leaf=TREES.leaf_rows,
-                max_leaf_nodes=TREES.leaves,
-                max_depth=TREES.depth,
-                random_state=pair,
-            ).fit(x[shaping], targets[shaping], weights[shaping])
-            paths = learner.decision_path(x)
-            trees.append(_Tree(learner.tree_, (paths.T @ counted).toarray()))
-            chances[:, held_out] += _left_out(
-                trees[-1], paths[held_out], outcomes[held_out], weights[held_out]
-            )
-        ratios = chances / pair * np.exp(-base.clip(-60))
-        ratios = ratios if scored is None else np.where(scored, ratios, chances / pair)
-        gains = np.array([np.log(1 - weight + weight * ratios) @ weights for weight in _WEIGHTS])
-        if gains.max() < margin * (pair / TREES.pairs) ** 2:  # more trees seldom add that much
+    trees: list[_Counted] = []
+    totals, votes = np.zeros((len(_SHRINKAGES), rows)), np.zeros(rows)
+    against = np.exp(-base.clip(-60)) if scored is None else np.where(scored, np.exp(-base.clip(-60)), 1)
+    for shaping, held_out in _halves(rows, rng):
+        targets = _split_targets(count, ordered, rng)[outcomes[shaping]]
+        tree = grown(x[shaping], targets, weights[shaping], leaves, rng)
+        counts, chances = _counted(tree, x, outcomes, count, weights, held_out)
+        trees.append(_Counted(tree, counts))
+        totals[:, held_out] += chances
+        votes[held_out] += 1
+        if len(trees) not in _NEEDED_SHARES:
+            continue
+        judged = votes > 0
+        ratios = (totals * against)[:, judged] / votes[judged]
+        gains = np.array([np.log(1 - weight + weight * ratios) @ weights[judged] for weight in _WEIGHTS])
+        if gains.max() < margin * _NEEDED_SHARES[len(trees)]:
             return None
     weight, shrinkage = np.unravel_index(gains.argmax(), gains.shape)
     mixed = base + np.log(1 - _WEIGHTS[weight] + _WEIGHTS[weight] * ratios[shrinkage])
     return TreeFit(trees, inputs, _SHRINKAGES[shrinkage], _WEIGHTS[weight], mixed)
 
 
-def _features(family: FamilyData) -> tuple[np.ndarray, Inputs]:
+def _halves(rows: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each tree, the rows that shape it and those that are held out of it."""
+    for _ in range(TREES.pairs):
+        first, second = np.array_split(rng.permutation(rows), 2)
+        yield first[: TREES.rows // 2], second
+        yield second[: TREES.rows // 2], first
+
+
+def _features(family: FamilyData) -> tuple[Features, Inputs]:
     """Each number, and an indicator of each common level, as a `Forest` reads them."""
     features, inputs = [], []
     for parent, values in zip(family.predictors.variables, family.x.T, strict=True):
         if isinstance(parent, Category):
-            codes = parent.classes.source[
-                : min(TREES.levels, 1 if len(parent.distinct) == 2 else TREES.levels)
-            ]
+            codes = parent.classes.source[: 1 if len(parent.distinct) == 2 else TREES.levels]
             features += [values == code for code in codes]
             inputs.append((parent.column.name, tuple(parent.column.levels[code] for code in codes)))
         else:
@@ -117,30 +128,38 @@ def _split_targets(count: int, ordered: bool, rng: np.random.Generator) -> np.nd
     if ordered:  # its place, spread and skew
         polynomials = np.polynomial.legendre.legvander((2 * np.arange(count) + 1) / count - 1, 3)[:, 1:]
         return polynomials / polynomials.std(axis=0)
-    return np.eye(count) if count <= _SPLIT_TARGETS else rng.choice([-1.0, 1.0], (count, _SPLIT_TARGETS))
+    return np.eye(count) if count <= _SPLIT_TARGETS else rng.normal(size=(count, _SPLIT_TARGETS))
 
 
-def _left_out(
-    tree: _Tree, paths: Any, outcomes: Rows, weights: Rows
-) -> Annotated[np.ndarray, "shrinkages rows"]:
-    """The chance of each row's outcome at its leaf, with the row taken out of every count on the way."""
-    chances = np.full((len(_SHRINKAGES), len(outcomes)), 1 / tree.counts.shape[1])
-    lengths, totals = np.diff(paths.indptr), tree.counts.sum(axis=1)
-    for depth in range(lengths.max()):
-        rows = np.flatnonzero(lengths > depth)
-        nodes = paths.indices[paths.indptr[rows] + depth]
-        prior = _SHRINKAGES[:, None] if depth else 1.0
-        own = (tree.counts[nodes, outcomes[rows]] - weights[rows]).clip(0) + prior * chances[:, rows]
-        chances[:, rows] = own / ((totals[nodes] - weights[rows]).clip(0) + prior)
-    return chances
+def _counted(
+    tree: Tree, x: Features, outcomes: Rows, count: int, weights: Rows, held_out: np.ndarray
+) -> tuple[Annotated[np.ndarray, "nodes outcomes"], Annotated[np.ndarray, "shrinkages held_out"]]:
+    """A tree's counts, and the chance of each held-out row's outcome with that row taken out of them all."""
+    paths = [np.zeros(len(x), int)]
+    for _ in range(tree.depth):
+        paths.append(tree.below(paths[-1], x))
+    nodes = np.array(paths)
+    arrives = np.diff(nodes, axis=0, prepend=-1) > 0  # a row that has reached its leaf stays there
+    cells = nodes * count + outcomes
+    counts = np.bincount(cells.ravel(), (arrives * weights).ravel(), len(tree.children) * count)
+    totals = counts.reshape(-1, count).sum(axis=1)
+
+    alike = (counts[cells[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
+    others = (totals[nodes[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
+    chances = np.tile((alike[0] + 1 / count) / (others[0] + 1), (len(_SHRINKAGES), 1))
+    for own, total in zip(alike[1:], others[1:], strict=True):
+        chances = (own + _SHRINKAGES[:, None] * chances) / (total + _SHRINKAGES[:, None])
+    return counts.reshape(-1, count), chances
 
 
-def _tables(tree: _Tree, shrinkage: float) -> Annotated[np.ndarray, "nodes outcomes"]:
-    """The shares of the outcomes at each node. A node comes after its parent."""
-    counts, totals = tree.counts, tree.counts.sum(axis=1)
-    tables = np.empty_like(counts)
-    tables[0] = (counts[0] + 1 / counts.shape[1]) / (totals[0] + 1)
-    for parent, children in enumerate(zip(tree.nodes.children_left, tree.nodes.children_right, strict=True)):
-        for child in children if children[0] >= 0 else ():
-            tables[child] = (counts[child] + shrinkage * tables[parent]) / (totals[child] + shrinkage)
+def _tables(tree: Tree, counts: np.ndarray, shrinkage: float) -> Annotated[np.ndarray, "nodes outcomes"]:
+    """The shares of the outcomes at each node."""
+    totals = counts.sum(axis=1, keepdims=True)
+    tables = (counts + 1 / counts.shape[1]) / (totals + 1)
+    level = np.zeros(1, int)
+    for _ in range(tree.depth):
+        parents = level[tree.children[level, 0] != level]
+        level = tree.children[parents].ravel()
+        prior = tables[parents].repeat(2, axis=0)
+        tables[level] = (counts[level] + shrinkage * prior) / (totals[level] + shrinkage)
     return tables

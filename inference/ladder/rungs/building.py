@@ -14,6 +14,7 @@ from tscm.inference.ladder.kernels import noise
 from tscm.inference.ladder.kernels.grids import GridFit
 from tscm.inference.ladder.kernels.regression import MeanFit, SpreadFit
 from tscm.inference.ladder.regions import Regions
+from tscm.inference.ladder.strays import range_without_strays
 from tscm.inference.ladder.variables import Category, Classes, Number, WarpedNumber
 from tscm.inference.settings import FITTING
 from tscm.model.distributions.kde import KDE
@@ -26,21 +27,15 @@ from tscm.model.parts.partitions import Grid
 from tscm.model.parts.smooth import Smooth
 
 FAR_FLOOR = 1e-8  # keeps every log-likelihood finite
-STRAY = 1.5  # the gap on a warped scale, a factor of 4.5, that sets the outermost values apart
 Variables = Sequence[Category | Number]
 
 
 def warped(child: WarpedNumber, inner: Continuous) -> Warped:
     bounds = (child.floor, None) if child.column.is_integer else None
-    return Warped(inner, child.centre, child.width, _ends(child.distinct), bounds)
-
-
-def _ends(distinct: np.ndarray) -> np.ndarray:
-    """Just beyond the values, but short of stray ones, whose noise would else multiply every row's draws."""
-    outer, gaps = max(len(distinct) // 100, 3), np.flatnonzero(np.diff(distinct) > STRAY)
-    first = gaps[gaps < outer].max(initial=-1) + 1
-    last = gaps[gaps >= max(len(distinct) - 1 - outer, first)].min(initial=len(distinct) - 1)
-    return distinct[[first, last]] + [-0.5, 0.5]
+    # The curve ends just beyond the values, but short of strays, whose noise would multiply every draw.
+    kept = child.plain.distinct[list(range_without_strays(child.plain.distinct))]
+    ends = np.arcsinh((kept - child.centre) / child.width) + np.array([-0.5, 0.5])
+    return Warped(inner, child.centre, child.width, ends, bounds)
 
 
 def keeping_sign(child: Number, mechanism: Any) -> Any:

@@ -18,7 +18,7 @@ from tscm.model.distributions.tails import log_tails, quantile
 from tscm.model.mechanisms.additive import Continuous
 from tscm.model.mechanisms.protocol import Values
 from tscm.model.parts.description import Description, description_of
-from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static, traced
+from tscm.model.parts.nodes import Numbers, assign, namespace, node, parameter, show, static, traced
 from tscm.model.parts.parents import Parents
 from tscm.model.parts.steps import Scales
 
@@ -73,25 +73,25 @@ class Warped:
         return self.inner.parents
 
     @property
-    def _curve(self) -> "_Curve":
+    def curve(self) -> "_Curve":
         return _Curve(self.centre, self.width, self.ends)
 
     def distribution(self, parents: Values) -> Any:
         inner = self.inner.distribution(parents)
         if not self.rounded:
-            return _Sinh(inner, self._curve)
+            return _Sinh(inner, self.curve)
         scale = 1.0 if inner.scale is None else inner.scale
-        return Rounded(inner.noise, inner.loc, scale, self.bounds, self._curve)
+        return Rounded(inner.noise, inner.loc, scale, self.bounds, self.curve)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Array:
         if self.rounded:
             return draw_within(key, self.inner.noise, *self.distribution(parents).interval(value))
-        return self.inner.abduct(key, self._curve.shrink(value)[0], parents)
+        return self.inner.abduct(key, self.curve.shrink(value)[0], parents)
 
     def predict(self, noise: Array, parents: Parents) -> Array:
         if self.rounded:
             return self.distribution(parents).from_noise(noise)
-        return self._curve.stretch(self.inner.predict(noise, parents))
+        return self.curve.stretch(self.inner.predict(noise, parents))
 
     def noise_law(self) -> Any:
         return self.inner.noise_law()
@@ -108,20 +108,24 @@ class Warped:
 
 
 class _Curve(NamedTuple):
+    """`stretch` and `shrink` work in NumPy too."""
+
     centre: Numbers
     width: Numbers
     ends: Numbers
 
-    def stretch(self, inner: Array) -> Array:
-        curved = jnp.clip(inner, *jnp.asarray(self.ends))
-        return self.centre + self.width * (jnp.sinh(curved) + jnp.cosh(curved) * (inner - curved))
+    def stretch(self, inner: Numbers) -> Numbers:
+        xp = jnp if isinstance(inner, Array) else namespace(self)
+        curved = xp.clip(inner, *self.ends)
+        return self.centre + self.width * (xp.sinh(curved) + xp.cosh(curved) * (inner - curved))
 
-    def shrink(self, value: Numbers) -> tuple[Array, Array]:
+    def shrink(self, value: Numbers) -> tuple[Numbers, Numbers]:
         """The inverse of `stretch`, and the slope of `stretch` there."""
+        xp = jnp if isinstance(value, Array) else namespace(self)
         outer = (value - self.centre) / self.width
-        curved = jnp.clip(outer, *jnp.sinh(jnp.asarray(self.ends)))
-        slope = jnp.hypot(curved, 1.0)
-        return jnp.arcsinh(curved) + (outer - curved) / slope, slope * self.width
+        curved = xp.clip(outer, *xp.sinh(self.ends))
+        slope = xp.hypot(curved, 1.0)
+        return xp.arcsinh(curved) + (outer - curved) / slope, slope * self.width
 
     def cell(self, value: Numbers) -> tuple[Array, Array]:
         """The middle and the width of what is stretched and rounded to `value`."""
