@@ -44,8 +44,12 @@ def refined(fit: Fit) -> Fit:
         return fit
     family = fit.family
     used = family.padded_weights[: len(fit.rows)] > 0
-    draft = _Candidate(fit.mechanism(), fit.rows[used], fit.cost, fit.rung)
-    best = _category(family, draft) if family.child.is_categorical else _number(family, draft)
+    if family.child.is_categorical:
+        best = _category(family, _Candidate(fit.mechanism(), fit.rows[used], fit.cost, fit.rung))
+    elif number := _number(family, was_warped="warped" in fit.rung):
+        best = number
+    else:
+        return Fit(fit.rows, fit.cost, fit.mechanism, fit.residuals, fit.rung)
     return Fit(spread_over(used, best.rows), best.cost, best.built, fit.residuals, best.name)
 
 
@@ -65,7 +69,8 @@ def _category(family: FamilyData, draft: _Candidate) -> _Candidate:
     return best._replace(mechanism=Categorical(levels, probabilities))
 
 
-def _number(family: FamilyData, draft: _Candidate) -> _Candidate:
+def _number(family: FamilyData, was_warped: bool) -> _Candidate | None:
+    """None for a number that has one value besides its spikes, or whose grid is too fine."""
     child = family.target
     if family.parents and (exact := relations.identity(family)):
         return _Candidate(exact, np.zeros(len(family.y)), 0.0, "identity")
@@ -76,9 +81,8 @@ def _number(family: FamilyData, draft: _Candidate) -> _Candidate:
     others = replace(family, padded_weights=ordinary)
     step = modelled_step(family.child, others.y) if len(np.unique(others.y)) > 1 else None
     if step is None or (step and np.abs(child.distinct).max() > _LARGEST_POSITION * step):
-        return draft
+        return None
 
-    was_warped = "warped" in draft.name
     spikes = child.distinct[child.atoms if child.has_spikes else []]
     measured = Measurement.of(others, step, spikes, was_warped)
     choice = _which_atom(family) if len(child.atoms) else None

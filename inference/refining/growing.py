@@ -22,8 +22,8 @@ class Tree(NamedTuple):
 
     def below(self, nodes: np.ndarray, x: Features) -> Annotated[np.ndarray, "rows"]:
         """The node that each row moves to from its present one."""
-        goes_right = x[np.arange(len(x)), self.features[nodes]] > self.thresholds[nodes]
-        return self.children[nodes, goes_right.astype(int)]
+        goes_right = _cells(x, self.features[nodes]) > self.thresholds[nodes]
+        return self.children.take(2 * nodes + goes_right)
 
 
 def grown(
@@ -40,10 +40,10 @@ def grown(
     nodes, used = np.zeros(len(x), int), 1  # the rows are kept in the order of their nodes
 
     while tree.depth < TREES.depth:
-        starts = np.flatnonzero(np.diff(nodes, prepend=-1))
-        sizes = np.diff(starts, append=len(nodes))
+        sizes = np.bincount(nodes - nodes[0])
+        starts = sizes.cumsum() - sizes
         features, thresholds = _random_splits(x, starts, sizes, rng)
-        goes_right = x[np.arange(len(x)), features.repeat(sizes, 1)] > thresholds.repeat(sizes, 1)
+        goes_right = _cells(x, features.repeat(sizes, 1)) > thresholds.repeat(sizes, 1)
         gains = _gains(summands, goes_right, starts)
 
         best, best_gain = gains.argmax(axis=0), gains.max(axis=0)
@@ -59,9 +59,14 @@ def grown(
 
         nodes = tree.below(nodes, x)
         moved = np.argsort(nodes, kind="stable")[np.count_nonzero(nodes < used) :]
-        nodes, x, summands = nodes[moved], x[moved], summands[:, moved]
+        nodes, x, summands = nodes[moved], x.take(moved, axis=0), summands.take(moved, axis=1)
         used += 2 * count
     return Tree(tree.features[:used], tree.thresholds[:used], tree.children[:used], tree.depth)
+
+
+def _cells(x: Features, features: Annotated[np.ndarray, "... rows"]) -> np.ndarray:
+    """Each row's value of its own feature. This is several times as fast as two arrays of indices."""
+    return x.take(np.arange(0, x.size, x.shape[1]) + features)
 
 
 def _random_splits(
@@ -69,7 +74,7 @@ def _random_splits(
 ) -> tuple[Annotated[np.ndarray, "splits nodes"], Annotated[np.ndarray, "splits nodes"]]:
     """Features and thresholds. Each split lies halfway between two of a node's rows, where those differ."""
     pairs = starts + (sizes * rng.random((2, TREES.splits, len(starts)))).astype(int)
-    differs = x[pairs[0]] != x[pairs[1]]
+    differs = np.not_equal(*x.take(pairs, axis=0))
     features = (differs * rng.random(differs.shape, np.float32)).argmax(axis=-1)
     return features, x[pairs, features].mean(axis=0)
 

@@ -120,7 +120,7 @@ def _features(family: FamilyData) -> tuple[Features, Inputs]:
         else:
             features.append(values)
             inputs.append((parent.column.name, None))  # type: ignore[arg-type]
-    return np.column_stack(features).astype(np.float32), tuple(inputs)
+    return np.column_stack(features).astype(np.float32, order="C"), tuple(inputs)
 
 
 def _split_targets(count: int, ordered: bool, rng: np.random.Generator) -> np.ndarray:
