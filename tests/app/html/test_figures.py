@@ -6,13 +6,13 @@ import pytest
 from scipy import stats
 
 from tscm import TSCM, Categorical, Column, Continuous, Split
+from tscm.app.drawing import sentences
 from tscm.app.drawing.groups import groups_of
 from tscm.app.drawing.predictions import Predictions, filled_in, predictions
 from tscm.app.drawing.responses import response
 from tscm.app.drawing.sizes import size
 from tscm.app.drawing.summaries import summary
 from tscm.app.drawing.wording import DAY, distinct_labels
-from tscm.app.html import sentences
 from tscm.inference.diagnostics.predictive import table_for
 
 X, Z, Y = (Column(name, "continuous") for name in "xzy")
@@ -69,6 +69,32 @@ def test_groups_with_no_like_rows_are_not_compared():
     assert size(known({ARM: (z > 0) * 1.0, Z: z}, z, rng), "arm", ["z"]) is None
 
 
+def test_a_cause_that_another_follows_closely_keeps_its_whole_size():
+    rng = np.random.default_rng(0)
+    z = rng.uniform(0, 100, 300)
+    x = z + rng.normal(size=300)
+    effect = known({X: x, Z: z}, 2 * x + 4 * (x > 50) - 2 * z, rng)  # the step makes it no straight line
+    own = size(effect, "x", ["z"])
+    assert own.groups is None and own.estimate == pytest.approx(2, abs=0.3)
+
+
+def test_a_difference_of_shares_is_from_the_commoner_level_and_within_100_points():
+    stores = np.repeat([0.0, 1, 2], [12, 500, 40])
+    hits = (stores[:, None] == 0) * 1.0
+    effect = Predictions(ARM, ["b"], {STORE: stores}, hits, hits, hits[:, :0], np.ones(552), np.arange(552))
+    amount, where, interval = sentences.change(effect, response(effect, "store"), size(effect, "store", []))
+    assert (amount, where) == ("+100 points", "when store is s0 rather than s1")
+    assert interval.endswith(" to +100")
+
+
+def test_a_formula_counts_a_date_from_the_start_of_its_year():
+    rng, day = np.random.default_rng(0), Column("day", "continuous", date_step=DAY)
+    years = rng.uniform(0.5, 9, 2000)
+    effect = known({day: pd.Timestamp("2001").timestamp() + years * 365.25 * DAY}, 100 + 20 * years, rng)
+    text = sentences.formula(effect, summary(effect).rules[0].line)
+    assert text == "100.0 + 20.0 \N{MULTIPLICATION SIGN} (day in years from 2001)"
+
+
 def test_a_bowl_is_not_told_as_a_slope():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 600)
@@ -80,7 +106,7 @@ def test_every_level_is_shown_or_counted_and_no_group_is_small():
     assert names == list(STORE.levels[:20])
     for codes, last in [
         (np.arange(1200) % 60, "21 rarer levels"),
-        ([0] * 30 + [1] * 20 + [2], "s1 and 1 rarer level"),
+        ([0] * 30 + [1] * 20 + [2], "s1 (with 1 rarer level)"),
     ]:
         index, names = groups_of(STORE, np.array(codes, float))
         assert names[-1] == last and np.bincount(index).min() >= 10
@@ -115,10 +141,21 @@ def test_rules_are_in_the_tables_own_words_and_merge_tiny_regions():
 def test_a_line_is_a_formula_and_many_regions_are_a_summary():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, 2000))
-    intercept, slopes = summary(known({X: x, Z: z}, 1 + 2 * x - z, rng)).line
+    intercept, slopes = summary(known({X: x, Z: z}, 1 + 2 * x - z, rng)).rules[0].line
     np.testing.assert_allclose([intercept, slopes[X], slopes[Z]], [1, 2, -1], atol=0.02)
     brief = summary(known({X: x, Z: z}, np.round(2 * x) * np.round(2 * z + 1), rng))
-    assert brief.line is None and len(brief.rules) == 8 and 0.3 < brief.share < 0.98
+    assert len(brief.rules) == 8 and 0.3 < brief.share < 0.98
+
+
+def test_one_level_can_have_a_line_and_another_a_step():
+    rng = np.random.default_rng(0)
+    arm, x = rng.integers(2, size=2000) * 1.0, rng.uniform(-2, 2, 2000)
+    found = summary(known({ARM: arm, X: x}, np.where(arm, 3.0 * (x >= 1), 1 + 2 * x), rng))
+    lines = {" and ".join(rule.conditions): rule.line for rule in found.rules}
+    intercept, slopes = lines.pop("arm is a")
+    np.testing.assert_allclose([intercept, slopes[X]], [1, 2], atol=0.02)
+    assert lines == {"arm is b and x is under 1": None, "arm is b and x is 1 or more": None}
+    assert found.share > 0.99
 
 
 def test_a_yes_or_no_has_one_series_with_the_models_own_chances():

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
 
 import tscm
 from tscm.app.html import findings
@@ -95,6 +96,18 @@ def test_a_confounded_pair_has_no_size(found, tmp_path):
     assert f"{CAUSE} ↔ {EFFECT}" in text and "uncertain, 62%" in text
 
 
+def test_a_series_is_told_in_its_own_times_and_its_past_is_no_problem(tmp_path):
+    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=300)
+    x = signal.lfilter([1], [1, -1.3, 0.5], rng.normal(size=300))
+    rows = {"day": days, "x": x, "y": x + np.arange(300) / 30 + rng.normal(size=300)}
+    found = tscm.discover(rows, time="day", lags=2)
+    tscm.write_report(found, tmp_path / "page.html")
+    page = Page((tmp_path / "page.html").read_text("utf-8"))
+    assert "298 rows whose past is known, and 2 variables" in page.text and "It is x, 2 steps" in page.text
+    assert "when day is one month later" in page.text and "noises of 'x[t-" not in page.text
+    assert "--forbid 'x[t]' y --forbid 'y[t]' x" in [own.get("data-flags") for _, own in page.tags]
+
+
 def test_results_and_models_show_themselves_in_a_notebook(found, table):
     formatter = pytest.importorskip("IPython.core.formatters").DisplayFormatter()
     stable = tscm.stability(table, preset="fast", resamples=2, workers=1)
@@ -146,9 +159,7 @@ def test_a_variable_opens_on_its_causes_and_their_sizes(tab, table):
     assert tab.title().startswith(LEVEL) and tab.is_visible("#summary")
     tab.click("#graph a[href='#v1']")
     assert details(tab).startswith(f"{EFFECT} continuous\nIts causes") and "nats" not in details(tab)
-    entry = tab.locator("section:target .causes li", has_text="against high").or_(
-        tab.locator("section:target .causes li", has_text="for high")
-    )
+    entry = tab.locator("section:target .causes li", has_text="when 7 is")
     size, low, high = map(float, re.findall(r"[-+]\d\.\d+", entry.locator(".size").inner_text()))
     assert low < size < high and abs(size) == pytest.approx(2, abs=0.15)
     assert f"high {table[EFFECT][table[7] == 'high'].mean():.2f}" in entry.inner_text()

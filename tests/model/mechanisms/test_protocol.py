@@ -6,7 +6,6 @@ import pytest
 
 import tscm
 from tscm import TSCM, Atoms, Categorical, Continuous, Discrete, Folded, InputError, Linear, Shift, Split
-from tscm.app.drawing.rules import rules
 from tscm.model.mechanisms.interventions import Fixed, Shifted
 from tscm.model.mechanisms.protocol import exact_values, finite_support, shares_noise
 
@@ -26,11 +25,9 @@ class Skewed:
         return {"mode": self.centre, "shape": "Gumbel"}
 
 
-def test_one_description_gives_a_users_class_its_text_and_its_rules():
+def test_one_description_gives_a_users_class_its_text():
     model = TSCM({"x": Continuous(), "y": Skewed(Split("x", 0.5, 1.0, 2.0))})
     assert str(model["y"]) == "mode:\n  1  if x <= 0.5\n  2  if x > 0.5\nshape: Gumbel"
-    found = {title: [rule.outcome for rule in own] for title, own in rules(model, "y").items()}
-    assert found == {"mode": ["1", "2"], "shape": ["Gumbel"]}
 
 
 @pytest.mark.parametrize(

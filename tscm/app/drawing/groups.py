@@ -29,18 +29,18 @@ class Groups(NamedTuple):
 def groups_of(column: Column, values: Rows) -> Groups:
     """The levels of a category, or ranges of a number between round values."""
     if column.is_categorical:
-        return level_groups(column, values, SETTINGS.levels)
+        return _level_groups(column, values)
     cuts = _cuts(column, values)
     ends = itertools.pairwise([-math.inf, *cuts, math.inf])
     return Groups(np.searchsorted(cuts, values, "right"), [range_text(column, values, *own) for own in ends])
 
 
-def level_groups(column: Column, codes: Rows, most: int) -> Groups:
-    """Up to `most` groups. Rare levels are pooled, with the rarest other level if they are too few alone."""
+def _level_groups(column: Column, codes: Rows) -> Groups:
+    """A group for each level. Rare ones are pooled, with the rarest other if they are too few alone."""
     counts = np.bincount(codes.astype(int), minlength=len(column.levels))
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     kept = commonest[counts[commonest] >= SETTINGS.fewest_rows]
-    kept = kept if len(commonest) <= most else kept[: most - 1]
+    kept = kept if len(commonest) <= SETTINGS.levels else kept[: SETTINGS.levels - 1]
     rare = commonest[len(kept) :]
 
     shown = np.sort(kept).tolist()
@@ -52,7 +52,7 @@ def level_groups(column: Column, codes: Rows, most: int) -> Groups:
         names.append(counted(len(rare), "rarer level" if shown else "rare level"))
     elif len(rare):
         group_of[rare] = host = group_of[kept[-1]]
-        names[host] += f" and {counted(len(rare), 'rarer level')}"
+        names[host] += f" (with {counted(len(rare), 'rarer level')})"
     return Groups(group_of[codes.astype(int)], names)
 
 

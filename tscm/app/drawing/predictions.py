@@ -10,9 +10,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from tscm._util.errors import InputError
-from tscm.app.drawing.groups import Rows, level_groups
+from tscm.app.drawing.groups import Rows
 from tscm.app.drawing.settings import SETTINGS
+from tscm.app.drawing.wording import DAY
 from tscm.data.columns import Column, Name
+from tscm.data.series.clock import Clock
 from tscm.data.table import Table
 from tscm.inference.diagnostics.predictive import outcomes
 from tscm.inference.missing.completion import complete
@@ -30,7 +32,7 @@ class Predictions:
 
     Attributes:
         column: The variable.
-        levels: The name of each outcome of a category. A yes/no variable has one, and a number has none.
+        levels: The commonest levels of a category. A yes/no variable has one, and a number has none.
         parents: The cells of each parent, with NaN where they are missing.
         observed: A number's value, or whether the row has each level.
         expected: The model's mean of `observed`, given the row's parents.
@@ -57,16 +59,24 @@ class Predictions:
         """The standard deviation of a number, which decides how many decimals its figures get."""
         return float(self.observed.std())
 
+    @property
+    def rare_levels(self) -> int:
+        """How many levels have no outcome. The "no" of a yes/no variable does not count."""
+        count = len(self.column.levels)
+        return count - len(self.levels) if count > 2 else 0
+
     def parent(self, name: Name) -> Column:
         return next(column for column in self.parents if column.name == name)
 
     def holding(self, parents: Iterable[Column]) -> "Predictions":
         """The rows that hold all these parents, without the other parents."""
         kept = {column: self.parents[column] for column in parents}
-        rows = ~np.isnan([self.weights, *kept.values()]).any(axis=0)
+        return replace(self, parents=kept).take(~np.isnan([self.weights, *kept.values()]).any(axis=0))
+
+    def take(self, rows: np.ndarray) -> "Predictions":
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays: dict[str, Any] = {name: x[rows] for name, x in own.items() if isinstance(x, np.ndarray)}
-        return replace(self, parents={column: x[rows] for column, x in kept.items()}, **arrays)
+        return replace(self, parents={column: x[rows] for column, x in self.parents.items()}, **arrays)
 
 
 def sampled(table: Table, seed: int) -> Table:
@@ -89,10 +99,15 @@ def filled_in(model: TSCM, table: Table, seed: int) -> Table:
         return table
 
 
-def predictions(model: TSCM, name: Name, table: Table, filled: Table, seed: int = 0) -> Predictions | None:
-    """A variable's predictions, or None if too few rows hold it. `filled` is from `filled_in`."""
+def predictions(
+    model: TSCM, name: Name, table: Table, filled: Table, seed: int = 0, clock: Clock | None = None
+) -> Predictions | None:
+    """A variable's predictions, or None if too few rows hold it.
+
+    `filled` is from `filled_in`. In a series, `clock` turns the numbers of the steps back into times.
+    """
     column, child = model.column(name), table.names.index(name)
-    parents = {model.column(a): table.names.index(a) for a, b in model.edges if b == name}
+    parents = {model.column(parent): table.names.index(parent) for parent in model[name].parents}
     weights = table.effective_weights
     rows = table.observed[child] & filled.usable((child, tuple(parents.values()))) & (weights > 0)
     count = int(rows.sum())
@@ -100,21 +115,33 @@ def predictions(model: TSCM, name: Name, table: Table, filled: Table, seed: int 
         return None
 
     given = {parent.name: filled.values[place, rows] for parent, place in parents.items()}
-    draws_in_all = SETTINGS.draws if parents else SETTINGS.draws // 4  # a root has only one group
-    each = int(np.clip(draws_in_all // count, 4, 256))
+    each = int(np.clip(SETTINGS.draws // count, 4, 256))
     predicted = outcomes(LocalModel(model, name), given, count, each, seed).astype(float)
     own = column.in_units(table.values[child, rows])
     if column.is_categorical:
-        levels, members = _outcomes(column, own)
-        observed, expected, draws = members[own.astype(int)], predicted @ members, np.empty((count, 0))
+        codes = _shown_levels(column, own)
+        levels = [str(column.levels[code]) for code in codes]
+        observed, expected, draws = 1.0 * (own[:, None] == codes), predicted[:, codes], np.empty((count, 0))
     else:
         # A heavy-tailed noise may have no mean, so draws stop one range's width beyond the data.
         draws = column.in_units(predicted).clip(own.min() - np.ptp(own), own.max() + np.ptp(own))
         levels, observed, expected = [], own[:, None], draws.mean(axis=1, keepdims=True)
 
-    cells = {parent: parent.in_units(table.values[place, rows]) for parent, place in parents.items()}
+    cells = dict(_as_read(parent, table.values[place, rows], clock) for parent, place in parents.items())
     units = np.arange(count) if table.units is None else table.units[rows].astype(int)
     return Predictions(column, levels, cells, observed, expected, draws, weights[rows], units)
+
+
+def _as_read(column: Column, values: Rows, clock: Clock | None) -> tuple[Column, Rows]:
+    """A column with its cells in the table's own units."""
+    cells = column.in_units(values)
+    if clock is None or column.name != clock.name:
+        return column, cells
+    times = clock.times(cells)
+    if clock.scale == "numbers":
+        return column, times.astype(float)
+    seconds = times.astype("datetime64[s]").astype(float)
+    return replace(column, date_step=1 if (seconds % DAY).any() else DAY), seconds
 
 
 def affirmative(column: Column) -> int:
@@ -123,12 +150,10 @@ def affirmative(column: Column) -> int:
     return next((code for code, word in enumerate(words) if word in AFFIRMATIVE), len(words) - 1)
 
 
-def _outcomes(column: Column, codes: Rows) -> tuple[list[str], Annotated[np.ndarray, "levels outcomes"]]:
-    """The names of the outcomes that are shown, and which levels each one holds."""
+def _shown_levels(column: Column, codes: Rows) -> Annotated[np.ndarray, "outcomes"]:
+    """The codes of the levels that get an outcome, in their own order."""
     if len(column.levels) <= 2:
-        code = affirmative(column)
-        return [str(column.levels[code])], np.eye(len(column.levels))[:, [code]]
-    groups = level_groups(column, codes, SETTINGS.outcomes)
-    members = np.zeros((len(column.levels), len(groups.names)))
-    members[codes.astype(int), groups.labels] = 1
-    return groups.names, members
+        return np.array([affirmative(column)])
+    counts = np.bincount(codes.astype(int))
+    common = np.clip(np.sum(counts >= SETTINGS.fewest_rows), 1, SETTINGS.outcomes)
+    return np.sort(np.argsort(-counts, kind="stable")[:common])

@@ -1,6 +1,5 @@
 """How a variable responds to one of its parents, in the table and in the model."""
 
-from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -9,14 +8,8 @@ from scipy import special
 from tscm.app.drawing.groups import groups_of, means_by
 from tscm.app.drawing.predictions import Predictions
 from tscm.app.drawing.settings import SETTINGS
-from tscm.app.drawing.wording import DAY, date_text, distinct_labels
 from tscm.data.columns import Column, Name
-from tscm.data.counting import commonest
-from tscm.inference.diagnostics.predictive import outcomes
-from tscm.model.runtime.blocks import LocalModel
-from tscm.model.tscm import TSCM
 
-FEW_VALUES = 16  # a number with no more than this many is drawn at each of them
 ByGroup = Annotated[np.ndarray, "groups outcomes"]
 
 
@@ -79,44 +72,3 @@ def _interval(effect: Predictions, rows: np.ndarray) -> Annotated[np.ndarray, "2
     pull = quantile**2 / effective
     reach = quantile * np.sqrt((binomial + pull / 4) / effective)
     return ((mean + pull / 2 + np.outer([-1, 1], reach)) / (1 + pull)).clip(0, 1)
-
-
-def outcomes_at(
-    model: TSCM, name: Name, cells: Mapping[Name, np.ndarray], draws: int
-) -> Annotated[np.ndarray, "points outcomes"]:
-    """At each point, a category's probabilities or many draws of a number, in its own units."""
-    column, points = model.column(name), np.broadcast(*cells.values()).size
-    rows = {key: np.broadcast_to(x, points) for key, x in cells.items()}
-    found = outcomes(LocalModel(model, name), rows, points, draws)
-    return found if column.is_categorical else in_units(column, found)
-
-
-def span(column: Column, values: np.ndarray, count: int, trim: float = 0.0) -> np.ndarray:
-    """Up to `count` encoded values in order: the commonest levels, or numbers across the bulk."""
-    if column.is_categorical or len(np.unique(values)) <= min(count, FEW_VALUES):
-        return np.sort(commonest(values, count))
-    even = np.linspace(*bulk(values, trim), count)
-    return np.unique(even.round()) if column.is_integer else even
-
-
-def bulk(values: np.ndarray, trim: float = 0.0) -> tuple[float, float]:
-    """The range of the values, less a share at each end and less any that lie far beyond the rest."""
-    low, first, last, high = np.quantile(values, [trim, 0.02, 0.98, 1 - trim])
-    if first < last:
-        low, high = max(low, 2 * first - last), min(high, 2 * last - first)
-    return (low, high) if low < high else (values.min() - 0.5, values.max() + 0.5)
-
-
-def in_units(column: Column, values: np.ndarray) -> np.ndarray:
-    return column.in_units(np.asarray(values, float))
-
-
-def levels(column: Column, codes: np.ndarray) -> list[str]:
-    return list(distinct_labels(column.levels[int(code)] for code in codes).values())
-
-
-def date_ticks(low: float, high: float) -> tuple[np.ndarray, list[str]]:
-    """Two places between two times, since dates are wide, and their labels."""
-    places, step = low + (high - low) * np.array([0.2, 0.8]), (high - low) / 5
-    places = np.round(places / DAY) * DAY if step >= DAY else places
-    return places, [date_text(place, step) for place in places]

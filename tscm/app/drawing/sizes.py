@@ -77,7 +77,7 @@ def size(effect: Predictions, cause: Name, held: Collection[Name]) -> Size | Non
     if slope and slope.is_clear and adjusted.is_straight(whole.parents[column], groups, slope.outcome):
         return slope._replace(shape="rises" if slope.estimate > 0 else "falls")
 
-    differences = list(_differences(whole, terms, groups, adjusted))
+    differences = list(_differences(whole, column, terms, groups, adjusted))
     best = _clearest(differences)
     if best is None or not best.is_clear:
         if slope and slope.is_clear:
@@ -98,19 +98,23 @@ def _clearest(sizes: list[Size]) -> Size | None:
 
 
 def _differences(
-    effect: Predictions, terms: list[Terms], groups: Groups, adjusted: "_Adjusted"
+    effect: Predictions, cause: Column, terms: list[Terms], groups: Groups, adjusted: "_Adjusted"
 ) -> Iterator[Size]:
     """Each pair of groups, compared on the rows of those two alone."""
     present, index = np.unique(groups.labels, return_inverse=True)
     means = means_by(index, adjusted.outcomes / adjusted.roots[:, None], effect.weights)
     enough = np.flatnonzero(np.bincount(index) >= SETTINGS.fewest_rows)
     ranked = present[enough[np.argsort(means[enough, means.var(axis=0).argmax()])]].tolist()
-    half = SETTINGS.compared // 2
-    for baseline, compared in itertools.combinations(sorted({*ranked[:half], *ranked[-half:]}), 2):
+    half, pairs = SETTINGS.compared // 2, math.comb(len(ranked), 2)
+    extremes = sorted({*ranked[:half], *ranked[-half:]})
+    if len(cause.levels) > 2 and not cause.ordered:  # the commoner level makes the more natural baseline
+        extremes.sort(key=lambda group: -np.sum(groups.labels == group))
+    for baseline, compared in itertools.combinations(extremes, 2):
         rows = (groups.labels == baseline) | (groups.labels == compared)
-        indicator, pairs = (groups.labels[rows] == compared).astype(float), math.comb(len(ranked), 2)
-        for own in _Adjusted(effect, terms, rows).sizes(indicator, pairs, SETTINGS.overlap):
-            yield own._replace(groups=(baseline, compared))
+        pair, indicator = _Adjusted(effect, terms, rows), (groups.labels[rows] == compared).astype(float)
+        if cause.is_categorical or pair.keeps_gap(indicator, effect.parents[cause][rows]):
+            for own in pair.sizes(indicator, pairs, SETTINGS.overlap):
+                yield own._replace(groups=(baseline, compared))
 
 
 def _terms(causes: dict[Column, Rows], rows: int) -> list[Terms]:
@@ -180,6 +184,15 @@ class _Adjusted:
             if self.is_share:  # rows that all agree do not prove a share of 0 or 1, so one more may differ
                 variance += np.max((free * self.roots / information) ** 2)
             yield Size(float(estimate), float(quantile * np.sqrt(variance)), outcome, self.rows)
+
+    def keeps_gap(self, indicator: Rows, cause: Rows) -> bool:
+        """Whether like rows of two ranges lie about as far apart as the ranges do.
+
+        Where another cause follows this one closely, the only like rows are those at the ranges' border.
+        """
+        low, high = means_by(indicator.astype(int), cause, self.roots**2)[:, 0]
+        free, values = self.residuals(np.column_stack([indicator, cause])).T
+        return bool(free @ values >= SETTINGS.gap * (high - low) * (free @ free))
 
     def is_straight(self, cause: Rows, groups: Groups, outcome: int) -> bool:
         """Whether a mean for each group adds little to a line, or no more than chance (an F-test)."""

@@ -1,10 +1,12 @@
 """Any mechanism in a few readable rules: a small regression tree fitted to what it predicts in each row.
 
 The tree grows best split first (Breiman et al. 1984). Since it sees only rows of the table, no rule is about
-a combination that never occurs, and regions of a few rows are merged with their neighbours.
+a combination that never occurs, and regions of a few rows are merged with their neighbours. Steps that
+only follow a line are then joined, and told as its formula.
 """
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
@@ -18,9 +20,11 @@ from tscm.data.columns import Column
 
 Limits = tuple[float, float] | frozenset[int]
 """`low <= value < high` for a number, or the groups of a category."""
+Line = tuple[float, dict[Column, float]]
+"""An intercept, and the slope of each numeric parent."""
 
 
-class PlainRule(NamedTuple):
+class Rule(NamedTuple):
     """One region.
 
     Attributes:
@@ -29,6 +33,7 @@ class PlainRule(NamedTuple):
         expected: The model's mean in those rows, or its share of each level.
         observed: The same in the table.
         usual: The range that holds 80% of a number under the model.
+        line: The model's mean, if it is linear in the numeric parents here.
     """
 
     conditions: list[str]
@@ -36,6 +41,7 @@ class PlainRule(NamedTuple):
     expected: Annotated[np.ndarray, "outcomes"]
     observed: Annotated[np.ndarray, "outcomes"]
     usual: tuple[float, float] | None
+    line: Line | None
 
 
 class Summary(NamedTuple):
@@ -44,17 +50,21 @@ class Summary(NamedTuple):
     Attributes:
         rules: Regions that share out the rows.
         share: How much of the variance of the model's predictions they hold.
-        line: The intercept and the parents' slopes, if the model's mean is linear in them.
     """
 
-    rules: list[PlainRule]
+    rules: list[Rule]
     share: float
-    line: tuple[float, dict[Column, float]] | None
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether a few rules stand for the mechanism."""
+        return self.share >= SETTINGS.faithful and len(self.rules) <= SETTINGS.steps
 
 
 class _Region(NamedTuple):
     rows: np.ndarray
     limits: dict[Column, Limits]
+    line: Line | None = None
 
 
 class _Split(NamedTuple):
@@ -68,18 +78,39 @@ def summary(effect: Predictions) -> Summary | None:
     if effect.rows < SETTINGS.fewest_rows:
         return None
     tree = _Tree(effect)
-    regions = [_Region(np.arange(effect.rows), {})]
-    splits, explained = [tree.best_split(regions[0])], 0.0
-    while len(regions) < SETTINGS.rules:
+    regions = _grown(tree, _Region(np.arange(effect.rows), {}), SETTINGS.rules)
+    found = tree.summary(regions)
+    return found if found.is_brief else tree.summary(list(_joined(tree, regions)))
+
+
+def _grown(tree: "_Tree", root: _Region, most: int) -> list[_Region]:
+    regions, splits = [root], [tree.best_split(root)]
+    while len(regions) < most:
         place = int(np.argmax([split.gain for split in splits]))
         gain, sides = splits[place]
         if gain <= max(SETTINGS.rule_gain * tree.variation, tree.chance_gain):
             break
-        explained += gain
         regions[place : place + 1] = sides
         splits[place : place + 1] = map(tree.best_split, sides)
-    share = min(explained / tree.variation, 1.0) if tree.variation > tree.chance_gain else 1.0
-    return Summary([tree.rule(region) for region in regions], share, _line(effect))
+    return regions
+
+
+def _joined(tree: "_Tree", regions: list[_Region]) -> Iterator[_Region]:
+    """Regions that share out all the rows of some levels become one line, or are grown anew within them."""
+    alike = defaultdict(list)
+    for region in regions:
+        alike[tuple(own for own in region.limits.items() if own[0].is_categorical)].append(region)
+    for levels, steps in alike.items():
+        inside = np.ones(tree.effect.rows, bool)
+        for column, groups in levels:
+            inside &= np.isin(tree.groups[column].labels, list(groups))
+        whole = _Region(np.flatnonzero(inside), dict(levels))
+        if len(steps) == 1 or sum(len(step.rows) for step in steps) < len(whole.rows):
+            yield from steps
+        elif line := _line(tree.effect.take(inside)):
+            yield whole._replace(line=line)
+        else:
+            yield from _grown(tree, whole, len(steps))
 
 
 def _simulation_variance(effect: Predictions) -> float:
@@ -88,11 +119,12 @@ def _simulation_variance(effect: Predictions) -> float:
     return float(effect.weights @ effect.draws.var(axis=1, ddof=1)) / draws if draws else 0.0
 
 
-def _line(effect: Predictions) -> tuple[float, dict[Column, float]] | None:
-    columns = [effect.column, *effect.parents]
-    if not effect.parents or any(column.is_categorical or column.is_date for column in columns):
+def _line(effect: Predictions) -> Line | None:
+    """The least-squares line through a number's predicted means, if it holds nearly all their variance."""
+    if effect.column.is_categorical or effect.column.is_date:
         return None
-    cells, means = np.column_stack(list(effect.parents.values())), effect.expected[:, 0]
+    numbers = {column: cells for column, cells in effect.parents.items() if column.is_numeric}
+    cells, means = np.column_stack(list(numbers.values())), effect.expected[:, 0]
     centres, centre = np.average(cells, 0, effect.weights), np.average(means, weights=effect.weights)
     roots, scales = np.sqrt(effect.weights), cells.std(axis=0) + np.finfo(float).tiny
     terms, centred = (cells - centres) / scales * roots[:, None], (means - centre) * roots
@@ -101,7 +133,7 @@ def _line(effect: Predictions) -> tuple[float, dict[Column, float]] | None:
     if explained < max(SETTINGS.faithful * (centred @ centred - noise), noise):
         return None
     slopes = fitted / scales
-    return float(centre - slopes @ centres), dict(zip(effect.parents, slopes.tolist(), strict=True))
+    return float(centre - slopes @ centres), dict(zip(numbers, slopes.tolist(), strict=True))
 
 
 class _Tree:
@@ -113,7 +145,7 @@ class _Tree:
             targets = np.column_stack([targets, np.abs(effect.draws - targets).mean(axis=1)])
         self.targets = targets - np.average(targets, 0, effect.weights)
         # A mean deviation has about 0.4 of the simulation variance of a mean, if the noise is normal.
-        noise = 1.4 * _simulation_variance(effect)
+        self.noise = noise = 1.4 * _simulation_variance(effect)
         self.variation = float(effect.weights @ (self.targets**2).sum(axis=1)) - noise
         # Without any pattern, the targets' sum of squares stays within five standard errors of `noise`.
         self.chance_gain = 5 * noise * math.sqrt(2 / effect.rows) + 1e-12 * effect.rows * effect.spread**2
@@ -154,27 +186,41 @@ class _Tree:
         sides = [_Region(region.rows[inside], region.limits | {column: own}) for inside, own in halves]
         return _Split(float(gains[np.searchsorted(ordered, cut) - 1]), sides)
 
-    def rule(self, region: _Region) -> PlainRule:
+    def summary(self, regions: list[_Region]) -> Summary:
+        """What a region leaves out is the variance of its targets, and a line is taken to leave none."""
+        left_out = 0.0
+        for region in regions:
+            if region.line is None:
+                targets, weights = self.targets[region.rows], self.effect.weights[region.rows]
+                squares = weights @ ((targets - np.average(targets, 0, weights)) ** 2).sum(axis=1)
+                left_out += squares - self.noise * len(region.rows) / self.effect.rows
+        share = 1 - max(left_out, 0) / self.variation if self.variation > self.chance_gain else 1.0
+
+        # The parent that most rules read comes first in each, so that rules which start alike stand together.
+        uses = Counter(column for region in regions for column in region.limits)
+        order = sorted(uses, key=lambda column: (-uses[column], column.is_numeric))
+        regions = sorted(regions, key=lambda region: [sorted(region.limits.get(own, ())) for own in order])
+        return Summary([self._rule(region, order) for region in regions], max(share, 0.0))
+
+    def _rule(self, region: _Region, order: list[Column]) -> Rule:
         effect, rows = self.effect, region.rows
         weights, usual = effect.weights[rows], None
         if effect.draws.size:
             low, high = _quantiles(effect.draws[rows], weights, [0.1, 0.9])
             usual = float(low), float(high)
         expected, observed = (np.average(x[rows], 0, weights) for x in (effect.expected, effect.observed))
-        return PlainRule(list(self._conditions(region)), len(rows), expected, observed, usual)
+        conditions = [self._condition(own, region.limits[own]) for own in order if own in region.limits]
+        return Rule(conditions, len(rows), expected, observed, usual, region.line)
 
-    def _conditions(self, region: _Region) -> Iterator[str]:
-        for column, limits in region.limits.items():
-            if isinstance(limits, tuple):
-                yield f"{column.name} is {range_text(column, self.effect.parents[column], *limits)}"
-                continue
-            names = self.groups[column].names
-            inside = [name for group, name in enumerate(names) if group in limits]
-            outside = [name for group, name in enumerate(names) if group not in limits]
-            if len(inside) > max(len(outside), 3):
-                yield f"{column.name} is not {listed(outside, 'or')}"
-            else:
-                yield f"{column.name} is {listed(inside, 'or')}"
+    def _condition(self, column: Column, limits: Limits) -> str:
+        if isinstance(limits, tuple):
+            return f"{column.name} is {range_text(column, self.effect.parents[column], *limits)}"
+        names = self.groups[column].names
+        inside = [name for group, name in enumerate(names) if group in limits]
+        outside = [name for group, name in enumerate(names) if group not in limits]
+        if len(inside) > max(len(outside), 3):
+            return f"{column.name} is not {listed(outside, 'or')}"
+        return f"{column.name} is {listed(inside, 'or')}"
 
 
 def _gains(targets: np.ndarray, weights: Rows) -> Annotated[np.ndarray, "rows-1"]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def exact(column: Column, value: float) -> str:
     """A round value in a column's units, such as a threshold, with all its digits."""
     if column.is_date:
         return date_text(value, DAY if value % DAY == 0 else 1)
+    if 1e-9 <= abs(value) < 1e-4:  # `figure` writes these out too
+        return np.format_float_positional(value, 12, fractional=False, trim="-")
     return f"{value + 0.0:,.12g}" if abs(value) >= 1e4 else f"{value + 0.0:.12g}"  # a year has no comma
 
 
@@ -55,12 +57,20 @@ def date_text(seconds: float, step: float) -> str:
     return str(np.datetime64(round(seconds), "s"))[: 10 if step >= DAY else 19].replace("T", " ")
 
 
+def date_ticks(low: float, high: float) -> tuple[np.ndarray, list[str]]:
+    """Two places between two times, since dates are wide, and their labels."""
+    places, step = low + (high - low) * np.array([0.2, 0.8]), (high - low) / 5
+    places = np.round(places / DAY) * DAY if step >= DAY else places
+    return places, [date_text(place, step) for place in places]
+
+
 def period(seconds: float) -> tuple[str, float]:
     """The name and the length of the longest unit of time that fits twice into a duration."""
     return next(((name, length) for name, length in PERIODS.items() if seconds >= 2 * length), ("seconds", 1))
 
 
-def listed(words: Sequence[str], conjunction: str = "and") -> str:
+def listed(names: Iterable[object], conjunction: str = "and") -> str:
+    words = list(map(str, names))
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else "".join(words)
 
 

@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from tscm.app.drawing import sentences
 from tscm.app.drawing.predictions import Predictions
-from tscm.app.drawing.responses import Response, date_ticks
+from tscm.app.drawing.responses import Response
 from tscm.app.drawing.style import label, text_width
-from tscm.app.drawing.wording import exact
-from tscm.app.html import sentences
-from tscm.app.html.markup import grid, tag
+from tscm.app.drawing.wording import counted, date_ticks, exact
+from tscm.app.html.markup import grid, note, tag
 from tscm.data.columns import Column
 
 WIDTH, RIGHT, TOP, BOTTOM = 400, 376, 10, 170  # of a curve, in pixels
@@ -28,20 +28,21 @@ class _Axis(NamedTuple):
 
 def charts(effect: Predictions, response: Response, first: int = 0) -> list[Element]:
     """The key, and the charts of each outcome. Those of a category's further levels are folded away."""
-    parts = [
-        tag(
-            "p",
-            tag("span", tag("span", "●", class_="observed"), " the table, with its 95% interval"),
-            tag("span", tag("span", "◇", class_="expected"), " the model, in the same rows"),
-            class_="key",
-        )
-    ]
+    parts = [key()]
     for outcome in sorted(range(response.observed.shape[1]), key=lambda own: own != first):
         title = sentences.measure(effect, outcome)
         title = title[0].upper() + title[1:]
         drawn = [*curve(effect, response, outcome), _dots(effect, response, outcome)]
         parts.append(tag("details", tag("summary", title), drawn, open="" if outcome == first else None))
+    if effect.rare_levels:
+        parts.append(note(f"No chart is drawn for {counted(effect.rare_levels, 'rarer level')}."))
     return parts
+
+
+def key() -> Element:
+    observed = tag("span", tag("span", "●", class_="observed"), " the table, with its 95% interval")
+    expected = tag("span", tag("span", "◇", class_="expected"), " the model, in the same rows")
+    return tag("p", observed, expected, class_="key")
 
 
 def curve(effect: Predictions, response: Response, outcome: int = 0) -> list[Element]:

@@ -12,6 +12,7 @@ from tscm.data.columns import Name
 from tscm.inference.diagnostics.checking import check_model
 from tscm.model.graph import BIDIRECTED, Edge, label_of
 from tscm.search.result import Discovery
+from tscm.search.series.result import SeriesDiscovery
 
 
 class Arrow(NamedTuple):
@@ -39,18 +40,28 @@ class Arrow(NamedTuple):
 
 
 class Findings:
-    """A result's predictions, rules and arrows, and the check of its model. Arrows go strongest first."""
+    """A result's predictions, rules and arrows, and the check of its model. Arrows go strongest first.
+
+    Attributes:
+        found: The result. That of a series is for one step, whose `inputs` are the past and the clock.
+    """
 
     def __init__(self, found: Discovery) -> None:
-        self.found, self.seed = found, found.settings["seed"]
+        self.clock = found.clock if isinstance(found, SeriesDiscovery) else None
+        self.found = found = found.one_step if isinstance(found, SeriesDiscovery) else found
+        self.seed = found.settings["seed"]
+        self.inputs = {name: own for name, own in found.table.context.items() if own.role in ("lag", "clock")}
         self.check = check_model(found.model, found.table, seed=self.seed, tests_only=True)
+        # The model takes its inputs as given, so it is no fault of its own that they depend on one another.
+        self.problems = [own for own in self.check.problems if not self.inputs.keys() >= {*own.names}]
+
         self.table = sampled(found.table, self.seed)
         self.predictions: dict[Name, Predictions] = {}
         self.summaries: dict[Name, Summary | None] = {}
         self._arrows: dict[Edge, Arrow] = {}
         with one_blas_thread():
             self._filled = filled_in(found.model, self.table, self.seed)
-            side_by_side(self._add, self.table.names)
+            side_by_side(self._add, [name for name in self.table.names if found.graph.pred[name]])
         strongest = sorted(found.graph.edges(data="strength"), key=lambda edge: -edge[2])
         self.arrows = [self._arrows[cause, effect] for cause, effect, _ in strongest]
 
@@ -64,7 +75,7 @@ class Findings:
         return [arrow for arrow in self.arrows if name in arrow[:2] and arrow.is_confounded]
 
     def _add(self, name: Name) -> None:
-        own = predictions(self.found.model, name, self.table, self._filled, self.seed)
+        own = predictions(self.found.model, name, self.table, self._filled, self.seed, self.clock)
         if own is not None:
             self.predictions[name], self.summaries[name] = own, summary(own)
         parents = self.found.graph.pred[name]

@@ -6,9 +6,9 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import pandas as pd
-
 from tscm._util.text import printable
+
+SHOWN = 5  # entries of a long list
 
 
 def tag(name: str, /, *children: Any, **attributes: Any) -> Element:
@@ -44,22 +44,21 @@ def number(value: float) -> str:
     return f"{value:.3f}" if abs(value) >= 1e-3 else f"{value:.0e}"
 
 
-def table(frame: pd.DataFrame) -> Element:
-    """A table with numbers to the right. A cell may hold an element."""
-    sides = ["text-align: right" if dtype.kind in "if" else "text-align: left" for dtype in frame.dtypes]
-
-    def row(cell: str, values: Iterable[Any]) -> Element:
-        shown = [number(x) if isinstance(x, float) else x for x in values]
-        return tag("tr", [tag(cell, x, style=side) for x, side in zip(shown, sides, strict=True)])
-
-    body = [row("td", values) for values in frame.itertuples(index=False)]
-    return tag("table", tag("thead", row("th", frame.columns)), tag("tbody", body))
+def note(text: str) -> Element:
+    """A paragraph in small print."""
+    return tag("p", text.strip(), class_="note")
 
 
 def bullets(items: Iterable[Any], **attributes: Any) -> list[Element]:
     """The list, or nothing if it would be empty."""
     entries = [tag("li", item) for item in items]
     return [tag("ul", entries, **attributes)] if entries else []
+
+
+def first_few(items: list[Any], **attributes: Any) -> list[Element]:
+    """A list in which all but the first entries are folded away."""
+    first, rest = bullets(items[:SHOWN], **attributes), bullets(items[SHOWN:], **attributes)
+    return [*first, tag("details", tag("summary", f"{len(items) - SHOWN:,} more"), rest)] if rest else first
 
 
 def grid(headings: Iterable[Any], rows: Iterable[Iterable[Any]], **attributes: Any) -> Element:

@@ -21,11 +21,12 @@ from tscm.app.drawing.settings import SETTINGS
 from tscm.app.drawing.wording import counted, distinct_labels
 from tscm.app.html import svg
 from tscm.app.html.findings import Findings
-from tscm.app.html.markup import bullets, facts, render, tag
+from tscm.app.html.markup import bullets, facts, first_few, note, render, tag
 from tscm.app.html.sections import Sections
 from tscm.search.knowledge import Knowledge
 from tscm.search.result import Discovery
-from tscm.search.series.result import SeriesDiscovery
+
+ASKING = "Answers to these would settle most uncertain arrows. Open one to mark its answer for the next run."
 
 
 def write_report(found: Discovery, path: PathName, title: str | None = None) -> None:
@@ -51,7 +52,7 @@ def write_report(found: Discovery, path: PathName, title: str | None = None) -> 
         files("tscm.app.html").joinpath(f"report.{x}").read_text("utf-8") for x in ("html", "css", "js")
     )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    sections = Sections(Findings(found.one_step if isinstance(found, SeriesDiscovery) else found))
+    sections = Sections(Findings(found))
     parts = {name: render(tag("div", part)) for name, part in _parts(sections).items()}
     heading = f"{Path(path).stem if title is None else title}: what affects what"
     parts |= {"title": render(tag("title", heading)), "heading": render(tag("h1", heading))}
@@ -74,7 +75,8 @@ def _parts(sections: Sections) -> dict[str, Any]:
         "legend": svg.legend(found.graph),
         "summary": list(_summary(sections)),
         "details": [*map(sections.variable, found.graph), *map(sections.arrow, findings.arrows)],
-        "check": bullets(findings.check.verdict),
+        "check": first_few([problem.text for problem in findings.problems])
+        or tag("p", "No problem was found."),
         "set_aside": bullets(aside) or tag("p", "None."),
         "settings": facts(_settings(found)),
     }
@@ -83,7 +85,10 @@ def _parts(sections: Sections) -> dict[str, Any]:
 def _overview(findings: Findings) -> Iterator[str]:
     found = findings.found
     labels = Counter(arrow.data["direction"] for arrow in findings.arrows)
-    yield f"{found.table.rows:,} rows and {counted(len(found.graph), 'variable')}."
+    rows = f"{found.table.rows:,} rows{' whose past is known,' if findings.clock else ''}"
+    yield f"{rows} and {counted(len(found.types) - len(findings.inputs), 'variable')}."
+    if found.set_aside:
+        yield f"Set aside: {counted(len(found.set_aside), 'more column')}."
     yield f"Arrows: {', '.join(f'{count} {label}' for label, count in labels.most_common()) or 'none'}."
     if findings.table.rows < found.table.rows:
         yield f"Sizes, charts and rules come from a random {findings.table.rows:,} of the rows."
@@ -102,7 +107,7 @@ def _summary(sections: Sections) -> Iterator[Any]:
     if pairs := sections.pairs(arrow for arrow in findings.arrows if arrow.is_confounded):
         yield tag("article", tag("h3", "Pairs that share a hidden cause"), pairs)
     if questions := sections.questions(sections.asked):
-        yield tag("article", tag("h3", "Questions whose answers would settle most"), questions)
+        yield tag("article", tag("h3", "Open questions"), note(ASKING), questions)
 
 
 def _graph(sections: Sections) -> Element:

@@ -6,19 +6,22 @@ from collections.abc import Iterable
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from tscm.app.drawing.predictions import Predictions
+import numpy as np
+
+from tscm.app.drawing import sentences
+from tscm.app.drawing.groups import groups_of
 from tscm.app.drawing.settings import SETTINGS
-from tscm.app.drawing.summaries import Summary
-from tscm.app.drawing.wording import percent
-from tscm.app.html import charts, sentences
+from tscm.app.drawing.wording import counted, listed, percent
+from tscm.app.html import charts
 from tscm.app.html.findings import Arrow, Findings
-from tscm.app.html.markup import bullets, facts, grid, number, tag
+from tscm.app.html.markup import bullets, facts, first_few, grid, note, number, tag
+from tscm.app.html.rules import rules
 from tscm.data.columns import Name
+from tscm.data.series.names import present
 from tscm.model.graph import Edge, label_of
 from tscm.search.arrows.questions import Question
 
 SIGNS = {"rises": "▲", "falls": "▼", "rises and falls": "▲▼", "unclear": "○"}
-STEP_RULES = 4  # along one number, more rules than this are steps that stand for a curve
 
 
 class Sections:
@@ -45,6 +48,9 @@ class Sections:
         heading = tag("h2", str(name), " ", tag("small", self.found.graph.nodes[name].get("type", "")))
         if name in self.found.set_aside:
             return self._section([name], heading, tag("p", f"It is not used: {self.found.set_aside[name]}."))
+        effects = [tag("h3", "Its effects"), self._effects(name)]
+        if name in findings.inputs:
+            return self._section([name], heading, self._input(name), effects)
         causes, pairs = findings.causes(name), findings.confounded(name)
         return self._section(
             [name],
@@ -53,11 +59,17 @@ class Sections:
             self.causes(name) if causes else tag("p", "None was found among the columns."),
             [tag("h3", "Shares a hidden cause with"), self.pairs(pairs, name)] if pairs else [],
             self.questions(q for q in self.asked if name in (q.first, q.second)),
-            self._rules(name),
-            tag("h3", "Its effects"),
-            self._effects(name),
+            self._rules(name) if self.found.graph.pred[name] else self._values(name),
+            effects,
             self._fit(name),
         )
+
+    def _input(self, name: Name) -> Element:
+        """What a step of a series takes as given."""
+        role, source, lag, _ = self.findings.inputs[name]
+        if role == "lag":
+            return tag("p", "It is ", self.link(source), f", {counted(lag, 'step')} earlier.")
+        return tag("p", "It is read from the clock, and stands for a trend or a season.")
 
     def causes(self, name: Name) -> list[Element]:
         """What is measured, and each cause with its size."""
@@ -66,7 +78,7 @@ class Sections:
         if effect := self.findings.predictions.get(name):
             measure = "share of each level" if len(effect.levels) > 1 else sentences.measure(effect)
             held = ", with the other causes held fixed" * (len(entries) > 1)
-            parts.insert(0, tag("p", f"Changes in the {measure}{held}.", class_="note"))
+            parts.insert(0, note(f"Changes in the {measure}{held}."))
         return parts
 
     def _effects(self, name: Name) -> list[Element]:
@@ -78,8 +90,8 @@ class Sections:
             entries.append(self.entry(arrow, f"{arrow.effect}{level}"))
         if not entries:
             return [tag("p", "None was found.")]
-        note = f"How each one changes with {name}, with its other causes held fixed."
-        return [tag("p", note, class_="note"), *bullets(entries, class_="arrows effects")]
+        caption = note(f"How each one changes with {name}, with its other causes held fixed.")
+        return [caption, *bullets(entries, class_="arrows effects")]
 
     def pairs(self, arrows: Iterable[Arrow], name: Name = None) -> list[Element]:
         """Confounded pairs, each as seen from `name` if that is one of the two."""
@@ -93,12 +105,12 @@ class Sections:
         return [tag("p", self.arrow_link(arrow, text), " ", self._badge(arrow)), *self._answer(arrow)]
 
     def questions(self, questions: Iterable[Question]) -> list[Element]:
-        """Open questions, each with a link to the arrow that it is about."""
+        """Open questions, each a link to the arrow on which its answer can be marked."""
+        when = " within one step" if self.findings.clock else ""
         entries = []
         for question in questions:
-            ends = {question.first, question.second}
-            links = [self.arrow_link(arrow) for arrow in self.findings.arrows if {*arrow[:2]} == ends]
-            entries.append([str(question), " ", links])
+            text = f"Does {question.first} come before {question.second}{when}?"
+            entries.append(tag("a", text, href=f"#{self.id(question.first, question.second)}"))
         return bullets(entries, class_="questions")
 
     def arrow(self, arrow: Arrow) -> Element:
@@ -115,7 +127,6 @@ class Sections:
             self._charts(arrow),
             tag("h3", "How sure is the arrow?"),
             tag("p", " ".join(_certainty(arrow))),
-            bullets([q for q in self.asked if {q.first, q.second} == {*ends}], class_="questions"),
             self._marks(arrow),
             self._evidence(arrow),
         )
@@ -152,7 +163,7 @@ class Sections:
         if response is None or size is None:
             return []
         effect = self.findings.predictions[arrow.effect]
-        held = f", with {sentences.names(arrow.held)} held fixed" if arrow.held else ""
+        held = f", with {listed(arrow.held)} held fixed" if arrow.held else ""
         texts = [
             f"This is the change in the {sentences.measure(effect, size.outcome)}{held}.",
             f"It rests on {size.rows:,} rows, and its 95% interval is in brackets.",
@@ -165,13 +176,13 @@ class Sections:
             texts.append(
                 "The plain means below run the other way, because other causes change with this one."
             )
-        return [tag("p", " ".join(texts), class_="note")]
+        return [note(" ".join(texts))]
 
     def _charts(self, arrow: Arrow) -> list[Any]:
         if arrow.response is None:
             return []
         effect = self.findings.predictions[arrow.effect]
-        others = [tag("p", "The other causes vary here as they do in the table.", class_="note")]
+        others = [note("The other causes vary here as they do in the table.")]
         return [
             tag("h3", "How they go together" if arrow.is_confounded else "The table beside the model"),
             others if arrow.held else [],
@@ -179,46 +190,48 @@ class Sections:
         ]
 
     def _rules(self, name: Name) -> list[Element]:
+        """A formula, a curve or a table of rules."""
         summary = self.findings.summaries.get(name)
         if summary is None:
             return [tag("p", "Too few rows hold it and all its causes to give rules.")]
-        effect = self.findings.predictions[name]
-        if not effect.parents:
-            return [tag("h3", "Its values"), *_rule_table(effect, summary)]
-        parts = [tag("h3", "What the model expects")]
-        rows = f"{sum(rule.rows for rule in summary.rules):,} rows"
-        is_stepped = summary.share >= SETTINGS.faithful and len(summary.rules) <= STEP_RULES
-        if summary.line and not is_stepped:
-            return [*parts, tag("p", tag("code", sentences.formula(effect, *summary.line)), f" in {rows}")]
+        effect, heading = self.findings.predictions[name], tag("h3", "What the model expects")
         inward = [arrow for arrow in self.findings.arrows if arrow.effect == name]
-        along = inward[0].response if len(inward) == 1 and len(effect.levels) <= 1 else None
-        if along and not is_stepped and (picture := charts.curve(effect, along)):
-            caption = f"The {sentences.measure(effect)} follows a curve, in {rows}. "
-            return [*parts, tag("p", caption, self.arrow_link(inward[0], "See its figures.")), *picture]
-        parts += _rule_table(effect, summary)
-        note = f"The rules cover the {rows} that hold it and its causes."
-        if summary.share < SETTINGS.faithful:
-            note += (
-                f" They are a summary, which holds {summary.share:.0%} of how the model's predictions vary."
-            )
+        texts = [
+            f"This covers the {sum(rule.rows for rule in summary.rules):,} rows that hold it and its causes."
+        ]
         if partners := [arrow.cause for arrow in inward if arrow.is_confounded]:
-            note += f" In them, {sentences.names(partners)} only stands in for a hidden cause."
-        return [*parts, tag("p", note, class_="note")]
+            texts.append(f"Here {listed(partners)} only stands in for a hidden cause.")
+
+        along = inward[0].response if len(inward) == 1 and len(effect.levels) <= 1 else None
+        if along and not summary.is_brief and (curve := charts.curve(effect, along)):
+            caption = tag("p", f"The {sentences.measure(effect)} follows a curve.")
+            return [heading, caption, charts.key(), *curve, note(" ".join(texts))]
+        return [heading, *rules(effect, summary), note(" ".join(texts))]
+
+    def _values(self, name: Name) -> list[Element]:
+        """How the values of a variable without causes are spread."""
+        table = self.findings.table
+        place = table.names.index(name)
+        column, rows = table.columns[place], table.usable((place, ()))
+        if rows.sum() < SETTINGS.fewest_rows:
+            return []
+        index, names = groups_of(column, column.in_units(table.values[place, rows]))
+        counts, weights = np.bincount(index), np.bincount(index, table.effective_weights[rows])
+        shares = map(percent, weights / weights.sum())
+        lines = zip(names, map("{:,}".format, counts), shares, strict=True)
+        return [tag("h3", "Its values"), grid([str(name), "Rows", "Share"], lines, class_="figures")]
 
     def _fit(self, name: Name) -> list[Element]:
-        check = self.findings.check
-        figures = check.variables.iloc[self.found.model.names.index(name)].dropna()
-        problems = [problem.text for problem in check.problems if name in problem.names]
-        texts = ["The model check found no problem with it."] if len(figures) > 1 and not problems else []
+        figures = self.findings.check.variables.iloc[self.found.model.names.index(name)].dropna()
+        if "calibration" not in figures:
+            return []
+        problems = [problem.text for problem in self.findings.problems if name in problem.names]
+        texts = [] if problems else ["The model check found no problem with it."]
         if "coverage" in figures:
             texts.append(f"The model's 90% range holds {figures['coverage']:.0%} of its values.")
-        if not self.found.graph.pred[name]:
-            figures = figures.drop("gain", errors="ignore")
-        entries = [
-            (title, form.format(figures[key])) for key, (title, form) in _FIT.items() if key in figures
-        ]
-        tests = tag("details", tag("summary", "Likelihoods and tests"), facts(entries), _nats())
-        verdict = [tag("p", " ".join(texts)), *bullets(problems, class_="notices")]
+        entries = [(title, f"p = {figures[key]:.2g}") for key, title in _TESTS.items() if key in figures]
+        tests = tag("details", tag("summary", "Tests"), facts(entries))
+        verdict = [tag("p", " ".join(texts)), *first_few(problems, class_="notices")]
         return [tag("h3", "How well the model fits it"), *verdict, tests]
 
     def _evidence(self, arrow: Arrow) -> Element:
@@ -227,7 +240,7 @@ class Sections:
         ]
         if not math.isnan(evidence := arrow.data.get("evidence", math.nan)):
             entries.append(("Evidence: how much worse the reverse fits", f"{evidence:.1f} standard errors"))
-        return tag("details", tag("summary", "Strength and evidence"), facts(entries), _nats())
+        return tag("details", tag("summary", "Strength and evidence"), facts(entries), note(_NATS))
 
     def _marks(self, arrow: Arrow) -> list[Element]:
         """The reader's choices, each with its flags and its Python, which the script gathers."""
@@ -237,11 +250,13 @@ class Sections:
             return []
         if any(name in self.found.table.context for name in forward):
             return []
+        # In a series, a plain name would forbid the edge at every lag.
+        absent = [(present(a) if self.findings.clock else a, b) for a, b in (forward, backward)]
         choices: dict[str, tuple[list[Edge], list[Edge]]] = {
             "I don't know": ([], []),
             f"{arrow.cause} causes {arrow.effect}": ([forward], []),
             f"{arrow.effect} causes {arrow.cause}": ([backward], []),
-            "Neither causes the other": ([], [forward, backward]),
+            "Neither causes the other": ([], absent),
         }
         if arrow.data["direction"] == "given":  # the reverse would contradict what the search was told
             choices = {text: own for text, own in choices.items() if backward not in own[0]}
@@ -265,17 +280,11 @@ class Sections:
         return tag("section", *parts, id=self.id(*names), tabindex=-1)
 
 
-_FIT = {
-    "rows": ("Rows", "{:,.0f}"),
-    "log_likelihood": ("Log-likelihood", "{:.2f} nats a row"),
-    "calibration": ("Do its values follow the model?", "p = {:.2g}"),
-    "independence": ("Is its noise free of its causes?", "p = {:.2g}"),
+_TESTS = {
+    "calibration": "Do its values follow the model?",
+    "independence": "Is its noise free of its causes?",
 }
-
-
-def _nats() -> Element:
-    text = "Nats measure fit: a gain of 0.1 makes a typical row 11% likelier, and 0.7 twice as likely."
-    return tag("p", text, class_="note")
+_NATS = "Nats measure fit: a gain of 0.1 makes a typical row 11% likelier, and 0.7 twice as likely."
 
 
 def _symbol(arrow: Arrow) -> str:
@@ -289,27 +298,3 @@ def _certainty(arrow: Arrow) -> Iterable[str]:
         yield f"The chance that {arrow.cause} really is a cause of {arrow.effect} is {percent(confidence)}."
     if arrow.size is not None and not label_of(arrow.data).settled:
         yield "The size above is an effect only if the arrow is right."
-
-
-def _rule_table(effect: Predictions, summary: Summary) -> list[Element]:
-    """A line for each rule. A category of several levels gets a column for each, with the table below it."""
-    is_wide = len(effect.levels) > 1
-    rows = []
-    for rule in summary.rules:
-        cells: list[Any] = [[tag("div", text) for text in rule.conditions] or "All rows", f"{rule.rows:,}"]
-        if is_wide:
-            for expected, observed in zip(rule.expected, rule.observed, strict=True):
-                cells.append([percent(expected), tag("small", f"({percent(observed)})")])
-        else:
-            cells += [sentences.value(effect, rule.observed[0]), [sentences.value(effect, rule.expected[0])]]
-        if rule.usual is not None:
-            cells[-1].append(tag("small", " to ".join(sentences.value(effect, end) for end in rule.usual)))
-        rows.append(cells)
-    caption = f"The {sentences.measure(effect)}."
-    if is_wide:
-        caption = "Each level's share in the model, and in brackets in the table."
-    elif not effect.levels:
-        caption += " Under the model's mean is the range that holds 80% of the values."
-    headings = ["Where", "Rows", *(effect.levels if is_wide else ["Table", "Model"])]
-    table = tag("div", grid(headings, rows, class_="figures rules"), class_="wide")
-    return [tag("p", caption, class_="note"), table]

@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 
 from tscm._util.errors import InputError
 from tscm._util.parallel import side_by_side
-from tscm.app.drawing.responses import bulk, in_units
 from tscm.app.drawing.style import GREY, PALE, SERIES, label
 from tscm.app.plots.diagrams import finished
-from tscm.app.plots.regions import Side, draw_regions, observed
+from tscm.app.plots.regions import draw_regions, observed
+from tscm.app.plots.sides import Side, bulk, in_units
 from tscm.data.columns import Name
 from tscm.data.preparing import Types, prepare
 from tscm.data.table import Table

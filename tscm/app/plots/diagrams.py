@@ -16,19 +16,21 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 
-from tscm.app.drawing import style
+from tscm.app.drawing import sentences, style
 from tscm.app.drawing.layout import HEIGHT, MARGIN, Box
-from tscm.app.drawing.rules import Rule, rescaled, rules
+from tscm.app.drawing.predictions import Predictions
+from tscm.app.drawing.simulation import simulated_rules
 from tscm.app.drawing.style import GREY, INK, Look, Stroke, label, text_width
+from tscm.app.drawing.summaries import Rule
+from tscm.app.drawing.wording import percent
 from tscm.data.columns import Name
-from tscm.inference.diagnostics.predictive import require_model
 from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.tscm import TSCM
 
 POINT = 0.72  # points to a pixel, at 100 pixels an inch
 DASHES = (0, (3.5, 2.5))
 KEY_WIDTH, KEY_HEIGHT, KEY_LENGTH = 120.0, 22.0, 28.0  # of an entry in the legend, and of its arrow
-MAX_LEAVES, MAX_LINES, LINE = 32, 4, 17.0
+LINE = 17.0  # the height of a line of text
 
 
 def plot_graph(subject: Any) -> Figure:
@@ -41,7 +43,7 @@ def plot_graph(subject: Any) -> Figure:
         subject: A `networkx.DiGraph`, a result of `discover` or `stability`, or a model.
 
     Returns:
-        A matplotlib figure.
+        A Matplotlib figure.
 
     Examples:
         >>> import networkx as nx
@@ -79,33 +81,31 @@ def plot_graph(subject: Any) -> Figure:
 
 
 def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
-    """Draw a variable's mechanism as a tree, from its parts through their conditions to the leaves.
+    """Draw a variable's rules as a tree, from their conditions to what the model expects there.
+
+    As in the report, they are up to eight rules. They are found on the model's own samples, and
+    `print(model)` has the exact mechanism.
 
     Args:
         model: A written or a fitted model.
         name: One of its variables.
 
     Returns:
-        A matplotlib figure, with up to 32 regions of each part.
+        A Matplotlib figure.
 
     Examples:
-        >>> pain = tscm.Continuous(tscm.Split("dose", 2.0, 5.0, 1.0))
+        >>> pain = tscm.Continuous(tscm.Split("dose", 0.5, 5.0, 1.0))
         >>> figure = tscm.plot_tree(tscm.TSCM({"dose": tscm.Continuous(), "pain": pain}), "pain")
-        >>> "dose <= 2" in [text.get_text() for text in figure.axes[0].texts]
+        >>> "dose is under 0.5" in [text.get_text() for text in figure.axes[0].texts]
         True
     """
-    model = model.step if isinstance(model, DynamicTSCM) else model
-    require_model(model)
-    look, leaves = style.NODES[model.column(name).kind], []
-    for title, own in rules(model, name).items():
-        more = [Rule((), f"{len(own) - MAX_LEAVES} more regions")] if len(own) > MAX_LEAVES else []
-        for conditions, outcome in own[:MAX_LEAVES] + more:
-            lines = textwrap.wrap(label(outcome, 2000), 64, max_lines=MAX_LINES, placeholder=" ...")
-            leaves.append([str(name), title, *map(str, conditions), lines])
-    tree = _Tree(leaves)
-    notes = [label(note, 120) for note in rescaled(model, name)]
-    width = max([tree.right, *(text_width(note) + MARGIN for note in notes)])
-    axes = _canvas(width + MARGIN, tree.bottom + LINE * len(notes) + MARGIN)
+    [(effect, summary)] = simulated_rules(model, [name])
+    title = sentences.measure(effect) if len(effect.levels) <= 1 else str(name)
+    paths = [[title, *rule.conditions, _leaf(effect, rule)] for rule in summary.rules]
+    note = sentences.faithfulness(summary)
+    tree, look = _Tree(paths), style.NODES[effect.column.kind]
+    width = max(tree.right, text_width(note) + MARGIN)
+    axes = _canvas(width + MARGIN, tree.bottom + LINE * bool(note) + MARGIN)
     for start, end in tree.links:
         x, turn = start.x + start.width / 2, end.x - end.width / 2 - 12
         axes.plot([x, turn, turn, turn + 12], [start.y, start.y, end.y, end.y], c=GREY, lw=0.8, zorder=0)
@@ -113,8 +113,21 @@ def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
         filled = look._replace(radius=5) if coloured else Look("white", style.PALE, 5)
         _box(axes, box, 9 + LINE * len(lines), filled)
         _text(axes, box.x - box.width / 2 + 9, box.y, "\n".join(lines), INK, "left")
-    _text(axes, MARGIN, tree.bottom + LINE * len(notes) / 2, "\n".join(notes), GREY, "left")
+    _text(axes, MARGIN, tree.bottom + LINE / 2, note, GREY, "left")
     return finished(axes)
+
+
+def _leaf(effect: Predictions, rule: Rule) -> list[str]:
+    """What the model expects under a rule, and in what share of the rows."""
+    notes = [f"in {percent(rule.rows / effect.rows)} of rows"] if rule.conditions else []
+    if rule.line:
+        expected = sentences.formula(effect, rule.line)
+    elif len(effect.levels) > 1:
+        expected = ", ".join(f"{level} {share}" for level, _, share in sentences.likeliest(effect, rule))
+    else:
+        expected = sentences.value(effect, rule.expected[0])
+        expected += "".join(f" ({text})" for text in sentences.usual_range(effect, rule))
+    return [*textwrap.wrap(label(expected, 400), 64), *notes]
 
 
 def _arrow(stroke: Stroke) -> list[Artist]:
@@ -145,19 +158,20 @@ class _Tree:
         self.nodes: list[tuple[Box, list[str], bool]] = []
         self.links: list[tuple[Box, Box]] = []
         self.right = self.bottom = MARGIN
+        texts = (own if isinstance(own, list) else _wrapped(own) for path in paths for own in path)
+        self.row = 15 + LINE * max(map(len, texts))
         self._branches(paths, MARGIN)
 
     def _branches(self, paths: Sequence[list[Any]], left: float) -> list[Box]:
         groups = [list(group) for _, group in itertools.groupby(paths, key=lambda path: path[0])]
-        texts = [head if isinstance(head := group[0][0], list) else [label(head, 48)] for group in groups]
+        texts = [head if isinstance(head := group[0][0], list) else _wrapped(head) for group in groups]
         widths = [max(map(text_width, lines), default=0) + 18 for lines in texts]
         widest = max((w for w, group in zip(widths, groups, strict=True) if len(group[0]) > 1), default=0)
         boxes = []
         for group, lines, width in zip(groups, texts, widths, strict=True):
             if len(group[0]) == 1:
-                height = 15 + LINE * len(lines)
-                box = Box(left + width / 2, self.bottom + height / 2, width)
-                self.bottom += height
+                box = Box(left + width / 2, self.bottom + self.row / 2, width)
+                self.bottom += self.row
             else:
                 children = self._branches([path[1:] for path in group], left + widest + 24)
                 box = Box(left + width / 2, (children[0].y + children[-1].y) / 2, width)
@@ -166,6 +180,10 @@ class _Tree:
             self.right = max(self.right, left + width)
             boxes.append(box)
         return boxes
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(label(text, 140), 48)
 
 
 def finished(axes: Axes) -> Figure:
