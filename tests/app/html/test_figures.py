@@ -150,10 +150,11 @@ def test_a_line_is_a_formula_and_many_regions_are_a_summary():
 def test_one_level_can_have_a_line_and_another_a_step():
     rng = np.random.default_rng(0)
     arm, x = rng.integers(2, size=2000) * 1.0, rng.uniform(-2, 2, 2000)
-    found = summary(known({ARM: arm, X: x}, np.where(arm, 3.0 * (x >= 1), 1 + 2 * x), rng))
+    idle = {Z: rng.normal(size=2000), Column("dose", "continuous"): np.where(arm, rng.random(2000), 0.1)}
+    found = summary(known({ARM: arm, X: x} | idle, np.where(arm, 3.0 * (x >= 1), 1 + 2 * x), rng))
     lines = {" and ".join(rule.conditions): rule.line for rule in found.rules}
     intercept, slopes = lines.pop("arm is a")
-    np.testing.assert_allclose([intercept, slopes[X]], [1, 2], atol=0.02)
+    np.testing.assert_allclose([intercept, *slopes.values()], [1, 2], atol=0.02)
     assert lines == {"arm is b and x is under 1": None, "arm is b and x is 1 or more": None}
     assert found.share > 0.99
 

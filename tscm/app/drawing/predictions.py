@@ -71,7 +71,8 @@ class Predictions:
     def holding(self, parents: Iterable[Column]) -> "Predictions":
         """The rows that hold all these parents, without the other parents."""
         kept = {column: self.parents[column] for column in parents}
-        return replace(self, parents=kept).take(~np.isnan([self.weights, *kept.values()]).any(axis=0))
+        is_missing = np.isnan([self.weights, *kept.values()]).any(axis=0)
+        return replace(self, parents=kept).take(np.flatnonzero(~is_missing))
 
     def take(self, rows: np.ndarray) -> "Predictions":
         own = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -123,17 +123,19 @@ def _line(effect: Predictions) -> Line | None:
     """The least-squares line through a number's predicted means, if it holds nearly all their variance."""
     if effect.column.is_categorical or effect.column.is_date:
         return None
-    numbers = {column: cells for column, cells in effect.parents.items() if column.is_numeric}
+    numbers = {own: cells for own, cells in effect.parents.items() if own.is_numeric and np.ptp(cells) > 0}
     cells, means = np.column_stack(list(numbers.values())), effect.expected[:, 0]
     centres, centre = np.average(cells, 0, effect.weights), np.average(means, weights=effect.weights)
-    roots, scales = np.sqrt(effect.weights), cells.std(axis=0) + np.finfo(float).tiny
+    roots, scales = np.sqrt(effect.weights), cells.std(axis=0)
     terms, centred = (cells - centres) / scales * roots[:, None], (means - centre) * roots
     fitted = np.linalg.lstsq(terms, centred, rcond=None)[0]
     explained, noise = np.sum((terms @ fitted) ** 2), _simulation_variance(effect)
     if explained < max(SETTINGS.faithful * (centred @ centred - noise), noise):
         return None
-    slopes = fitted / scales
-    return float(centre - slopes @ centres), dict(zip(numbers, slopes.tolist(), strict=True))
+    # A slope within three standard errors of the simulation is that of a parent which plays no part here.
+    slopes = fitted / scales * (np.abs(fitted) > 3 * math.sqrt(noise / effect.weights.sum() / effect.rows))
+    kept = {column: slope for column, slope in zip(numbers, slopes.tolist(), strict=True) if slope}
+    return float(centre - slopes @ centres), kept
 
 
 class _Tree:
