@@ -139,7 +139,7 @@ class Scores(ScoreCache):
         """The scores of the same fits, under another price for parents."""
         other = copy.copy(self)
         ScoreCache.__init__(other, self.table, score)
-        other.before_batch, other._gains = self.before_batch, {}
+        other._gains = {}
         return other
 
     def _scored(self, fit: Fit, usable: np.ndarray) -> Scored:

@@ -45,6 +45,7 @@ class Search(ABC):
     rows_used: int = field(init=False)
     strengths: dict[Edge, float] = field(init=False, default_factory=dict)
     verdicts: dict[Edge, support.Verdict] = field(init=False, default_factory=dict)
+    fitted: dict[int, Scores] = field(init=False, default_factory=dict)  # by their number of rows
     phase: str = field(init=False, default="Finding a rough graph")
     stopped_early: bool = field(init=False, default=False)
 
@@ -83,7 +84,11 @@ class Search(ABC):
             raise
 
     def scores(self, moments: Moments, learner: Callable[[Table], Learner], score: Score) -> Scores:
-        scores = Scores(moments.table, learner, score, selections(moments))
+        """Scores on the rows of `moments`, which share their fits with any earlier ones on those rows."""
+        rows = moments.table.rows
+        if rows not in self.fitted:
+            self.fitted[rows] = Scores(moments.table, learner, score, selections(moments))
+        scores = self.fitted[rows].priced_by(score)
         scores.before_batch = self.check_in
         return scores
 

@@ -1,10 +1,9 @@
 """The default search, stage by stage."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from tscm.data.table import Table
-from tscm.inference.missing.skips import skips_in
+from tscm.inference.missing.skips import Skip, skips_in
 from tscm.inference.protocols import Learner
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
@@ -26,24 +25,33 @@ class Default(Search):
 
     def search(self) -> None:
         skips = skips_in(self.sample)
-        if not skips:
-            self.search_all()
-            return
-        # The rows that hold a skipped column cannot show what its filter does. So the filter's edges are
-        # found without that column, and kept.
+        scores = self.search_with_skips(skips) if skips else self.search_sample()
+        if self.has_own_parts and self.table.rows > self.sample.rows:
+            self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
+            rough = RoughScores(self.moments, scores.score)
+            self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
+
+    @property
+    def has_own_parts(self) -> bool:
+        """The tests of weak edges would overrule a user's learner or score."""
+        return not (self.learner or self.score)
+
+    def search_with_skips(self, skips: list[Skip]) -> Scores:
+        """The rows that hold a skipped column cannot show what its filter does.
+
+        So the filter's edges are found without that column, and kept.
+        """
         given = self.constraints
-        first = replace(self, constraints=filters.without_skipped(given, skips))
         try:
-            first.search_all()
-        finally:
-            self.parents = first.parents
-        self.constraints, kept = filters.keeping_filters(given, self.parents, skips)
-        try:
-            scores = self.search_all()
+            self.constraints = filters.without_skipped(given, skips)
+            self.search_sample()
+            first_strengths, first_verdicts = self.strengths, self.verdicts
+            self.constraints, kept = filters.keeping_filters(given, self.parents, skips)
+            scores = self.search_sample()
         finally:
             self.constraints = given
         for edge in kept:
-            strength = max(self.strengths.pop(edge), first.strengths[edge])
+            strength = max(self.strengths.pop(edge), first_strengths[edge])
             if filters.is_explained(scores, self.parents, skips, edge):
                 self.parents = without_edges(self.parents, [edge])
             elif filters.is_backwards(self.sample, given, self.parents, skips, edge):
@@ -51,10 +59,11 @@ class Default(Search):
                 self.strengths[edge[::-1]] = strength
             else:
                 self.strengths[edge] = strength
-                self.verdicts |= {edge: first.verdicts[edge]} if edge in first.verdicts else {}
+                self.verdicts |= {edge: first_verdicts[edge]} if edge in first_verdicts else {}
+        return scores
 
-    def search_all(self) -> Scores:
-        self.parents = parents_in(self.constraints.required)
+    def search_sample(self) -> Scores:
+        self.parents, self.verdicts = parents_in(self.constraints.required), {}
         self.sketch(self.moments)
         density = 0.0 if self.score else self.moments.weak_edge_density(self.parents)
         score = self.score or DefaultScore(density)
@@ -68,16 +77,12 @@ class Default(Search):
             state, rivals = self.in_two_stages(scores, rough, dense=density >= SIZES.dense_share)
 
         self.parents, bought = state.parents, set()
-        own_parts = not (self.learner or self.score)  # the tests of weak edges would overrule a user's score
-        if own_parts and self.sample.rows > SIZES.explored_whole:
+        if self.has_own_parts and self.sample.rows > SIZES.explored_whole:
             bought = bought_by_misfit(scores, self.moments, self.constraints, state.parents)
         self.parents = without_edges(state.parents, bought)
         others = {edge: without_edges(r.parents, bought) for edge, r in rivals.items() if edge not in bought}
         self.strengths = support.strengths(scores, self.parents)
         self.verdicts = support.verdicts(scores, rough, self.constraints, self.parents, others)
-        if own_parts and self.table.rows > self.sample.rows:
-            self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
-            self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
         return scores
 
     def ladder(self) -> Callable[[Table], Learner]:
@@ -90,11 +95,9 @@ class Default(Search):
     ) -> tuple[State, dict[Edge, State]]:
         """Find the strong edges on few rows and at the full price. Then add the weak ones, on all of them."""
         strict = self.score or DefaultScore()
-        if self.sample.rows > SIZES.explored_whole:
-            moments = Moments(self.sample.head(SIZES.exploring_rows))
-            first_scores = self.scores(moments, self.ladder(), strict)
-        else:
-            moments, first_scores = self.moments, scores.priced_by(strict)
+        is_long = self.sample.rows > SIZES.explored_whole
+        moments = Moments(self.sample.head(SIZES.exploring_rows)) if is_long else self.moments
+        first_scores = self.scores(moments, self.ladder(), strict)
         pruning = EXPLORING_DENSE if dense else EXPLORING
         first = Refinement(
             first_scores, RoughScores(moments, strict), self.constraints, self.parents, pruning
