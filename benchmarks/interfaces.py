@@ -1,7 +1,7 @@
 """Seconds for the first call and a second one of each public function and command, on two tables.
 
-The functions share one process and the commands one cache, which both start empty. So a first call pays for
-what no earlier line has imported or compiled. On the large table, each command is run once.
+The functions share one process and an empty cache, so a first call pays for what no earlier line has imported
+or compiled. Each command is then run once, in a new process with that cache, and two also with none.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -19,7 +18,7 @@ from hard_tables import hard_table
 import tscm
 
 RESAMPLES = 2
-SIZES = {"small": (1000, 10), "large": (100_000, 20)}
+SIZES = {"small": (1000, 10), "large": (20_000, 12)}
 
 
 def clocks():
@@ -44,7 +43,7 @@ def searches(table, types, truth, pair):
     timed("inspect", lambda: tscm.inspect(table))
     found = timed("discover", lambda: tscm.discover(table, types))
     timed("discover, fast", lambda: tscm.discover(table, types, preset="fast"))
-    timed("found.model", lambda: replace(found).model)
+    timed("found.model", lambda: found.model, times=1)
     timed("as_html", lambda: tscm.as_html(found))
     timed("write_report", lambda: tscm.write_report(found, "report.html"))
     timed("TRACER.fit, fast", lambda: tscm.TRACER(types, preset="fast").fit(table))
@@ -96,7 +95,6 @@ def commands(table, types, truth, pair):
     tscm.write_table(table, "table.csv")
     tscm.write_table(table.assign(**{pair[0]: table[pair[0]].mask(table.index % 100 == 0)}), "gaps.csv")
     tscm.write_graph(truth, "truth.dot")
-    environment = os.environ | {"TSCM_CACHE_DIR": os.path.abspath("cache of commands")}
     for name, arguments in {
         "--help": "",
         "inspect": "table.csv",
@@ -112,8 +110,10 @@ def commands(table, types, truth, pair):
         "simulate": f"--columns {len(types)} --rows {len(table)} --seed 2000 --output out.csv",
     }.items():
         words = [sys.executable, "-m", "tscm", *name.split(), *arguments.split()]
-        run = partial(subprocess.run, words, env=environment, check=True, capture_output=True)
-        timed(f"tscm {name}", run, times=2 if table.shape == SIZES["small"] else 1)
+        run = partial(subprocess.run, words, check=True, capture_output=True)
+        timed(f"tscm {name}", run, times=1)
+        if name in ("discover --save", "sample") and table.shape == SIZES["small"]:
+            timed("  with no cache", partial(run, env=os.environ | {"TSCM_CACHE_DIR": ""}), times=1)
 
 
 if __name__ == "__main__":
@@ -125,7 +125,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["TSCM_CACHE_DIR"] = os.path.abspath("cache of functions")
+        os.environ["TSCM_CACHE_DIR"] = os.path.abspath("cache")
         for rows, columns in map(SIZES.get, options.sizes):
             table, types, truth = hard_table(options.seed, columns, columns, rows)
             pair = next([a, b] for a, b in truth.edges if types[b] != "categorical")

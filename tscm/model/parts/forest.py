@@ -89,13 +89,16 @@ class Forest:
         )
         features, children = xp.asarray(self.features, int), xp.asarray(self.children, int)
         thresholds, values = xp.asarray(self.thresholds), xp.asarray(self.values)
+        starts = xp.arange(parents.rows) * table.shape[1]  # of each row in the flattened table
 
         def add(tree: int, total: Array) -> Array:
             def descend(_: int, at: Array) -> Array:
-                cell = table[xp.arange(parents.rows), features[tree][at]]
-                return children[tree][at, (cell > thresholds[tree][at]).astype(int)]
+                cell = table.take(starts + features[tree].take(at, mode="clip"), mode="clip")
+                goes_right = cell > thresholds[tree].take(at, mode="clip")
+                return children[tree].take(2 * at + goes_right, mode="clip")
 
-            return total + values[tree][repeat(0, self.depth, descend, xp.zeros(parents.rows, int))]
+            final = repeat(0, self.depth, descend, xp.zeros(parents.rows, int))
+            return total + values[tree].take(final, axis=0, mode="clip")
 
         mean = repeat(0, len(values), add, xp.zeros((parents.rows, *values.shape[2:]))) / len(values)
         return xp.round(mean) if self.rounded else mean

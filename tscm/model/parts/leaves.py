@@ -280,7 +280,10 @@ class Softmax(Link):
     role = "probabilities"
 
     def __call__(self, parents: Parents) -> Array:
-        return parents.special.softmax(self.inner(parents), axis=-1)
+        logits: Any = self.inner(parents)
+        if parents.in_numpy:  # which is slow to sum along a short axis that is contiguous
+            logits = np.asfortranarray(logits)
+        return parents.special.softmax(logits, axis=-1)
 
 
 @node
