@@ -11,7 +11,7 @@ class Sizes:
     explored_whole: int = 1536  # up to here, a second stage would cost more than it saves
     confirming_rows: int = 8192  # more would seldom change a direction. Weak edges are sought in all rows
     exact_columns: int = 5  # up to here, every family is fitted and every order tried
-    nearest_columns: int = 40  # in a wider table, the rough search pairs a column with this many
+    nearest_columns: int = 40  # the rough search pairs a column with at most this many
     chance_pairs: float = 2.0  # of which about this many are let in by chance
     dense_share: float = 0.05  # of pairs with a weak edge, from which a table counts as dense
     parents: int = 16  # beyond this a smooth fit has no terms left for curves
@@ -36,7 +36,7 @@ class Pruning:
     hopeless_nats: float = 10.0  # a move stops once it has lost this much,
     hopeless_rate: float = 0.02  # and this many nats a row on top
     chain_parents: int = 2  # ancestors with no more parents than this may be a chain that is turned whole
-    decisive_nats: float = 150.0  # a reversal that loses more is not improved by moving other columns
+    decisive_nats: float = 50.0  # a reversal that loses more is not improved by moving other columns
     widening: bool = True  # whether a reversal, kept or not, is followed by a search for parents and places
     rounds: int = 4  # of widening and of reversing. A graph that has not settled by then has only ties left
 

@@ -23,8 +23,7 @@ from tscm.search.structure.tracer import tracer
 def rough_search(scores: RoughScores, constraints: Constraints) -> OrderSearch:
     """An order search on rough scores, which pairs each column with those most dependent on it."""
     dependence = scores.moments.dependence
-    wide = len(dependence) > SIZES.nearest_columns
-    least = -ndtri(SIZES.chance_pairs / len(dependence)) if wide else -np.inf
+    least = -ndtri(min(SIZES.chance_pairs / len(dependence), 1))
     nearest = np.argsort(-dependence, axis=1, kind="stable")[:, : SIZES.nearest_columns].tolist()
     pairs = [(a, b) for a, others in enumerate(nearest) for b in others if dependence[a, b] > least]
     return OrderSearch(ParentSets(scores, constraints), pairs)

@@ -81,7 +81,7 @@ class PassingScreen(ResidualScreen):
 
     def _doubtful(self, family: Family) -> list[int]:
         fewer = {parent: without_parent(family, parent) for parent in family[1]}
-        self.rough.fetch(fewer.values())
+        self.rough.fetch([family, *fewer.values()])
         misfit = rough_misfit(self.scores, self.rough, family)
         doubtful = []
         for parent, without in fewer.items():
