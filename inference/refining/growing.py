@@ -25,6 +25,14 @@ class Tree(NamedTuple):
         goes_right = _cells(x, self.features[nodes]) > self.thresholds[nodes]
         return self.children.take(2 * nodes + goes_right)
 
+    def cut_at(self, depth: int) -> "Tree":
+        """The tree without its nodes below `depth`. Nodes are numbered level by level."""
+        size = 1
+        for _ in range(depth):
+            size = self.children[:size].max() + 1
+        children = np.where(self.children[:size] < size, self.children[:size], np.arange(size)[:, None])
+        return Tree(self.features[:size], self.thresholds[:size], children, min(depth, self.depth))
+
 
 def grown(
     x: Features,

@@ -9,9 +9,9 @@ class Margins:
 
     curve: float = 5.0  # for a curve that moves the cuts, and for a warp that the search did not choose
     scores: float = 10.0  # for a regression on normal scores
-    trees: float = 5.0
-    tree_rate: float = 0.002  # nats a row on top of that
-    rate: float = 0.005  # the same for a curve without a grid, and for normal scores
+    trees: float = 8.0
+    tree_rate: float = 0.0006  # nats a row on top of that, for each level of the trees
+    rate: float = 0.005  # nats a row, for a curve without a grid, and for normal scores
     noise_density: float = 4.0  # what a kernel density gains by holding the row that it is scored on
 
 
@@ -53,6 +53,7 @@ class Trees:
     splits: int = 12  # that are drawn at each node, of which the best is kept
     depth: int = 14
     outcomes: int = 256  # the most levels or repeated values
+    outcomes_a_level: int = 16  # that take as long to read as one more level of a tree
     levels: int = 32  # of a parent, that a split can ask about
     bins: int = 12  # of a noise's quantiles
 

@@ -18,7 +18,8 @@ from tscm.inference.refining.settings import MARGINS, TREES
 from tscm.model.parts.forest import Forest, Inputs
 
 _SHRINKAGES = np.array([0.05, 0.4, 2.0, 8.0, 32.0, 128.0, 512.0])  # rows' worth of the parent's table
-_WEIGHTS = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.995, 0.9995])  # of the trees in the mixture
+_DEPTHS = np.array([3, 7, TREES.depth])  # at which the trees may be cut
+_WEIGHTS = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97, 0.995, 0.9995)  # of the trees in the mixture
 # Of the margin, that so many trees must have gained. Further ones seldom make up the rest.
 _NEEDED_SHARES = {1: 0.05, 2: 0.25, 2 * TREES.pairs: 1.0}
 _SPLIT_TARGETS = 5  # beyond this many outcomes, splits are chosen on random projections of them
@@ -29,6 +30,10 @@ class _Counted(NamedTuple):
 
     tree: Tree
     counts: Annotated[np.ndarray, "nodes outcomes"]
+
+    def cut_at(self, depth: int) -> "_Counted":
+        tree = self.tree.cut_at(depth)
+        return _Counted(tree, self.counts[: len(tree.children)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,27 +82,32 @@ def fit_trees(
     x, inputs = _features(family)
     rng = np.random.default_rng(0)
     leaves = min(TREES.leaves, TREES.cells // count)
-    margin = MARGINS.trees + MARGINS.tree_rate * weights.sum()
+    # A draw takes a step for each level of a tree, and reads each entry of a table.
+    work = _DEPTHS + count / TREES.outcomes_a_level
+    margins = MARGINS.trees + MARGINS.tree_rate * weights.sum() * work
 
     trees: list[_Counted] = []
-    totals, votes = np.zeros((len(_SHRINKAGES), rows)), np.zeros(rows)
+    totals, votes = np.zeros((len(_DEPTHS), len(_SHRINKAGES), rows)), np.zeros(rows)
     against = np.exp(-base.clip(-60)) if scored is None else np.where(scored, np.exp(-base.clip(-60)), 1)
     for shaping, held_out in _halves(rows, rng):
         targets = _split_targets(count, ordered, rng)[outcomes[shaping]]
         tree = grown(x[shaping], targets, weights[shaping], leaves, rng)
         counts, chances = _counted(tree, x, outcomes, count, weights, held_out)
         trees.append(_Counted(tree, counts))
-        totals[:, held_out] += chances
+        totals[..., held_out] += chances
         votes[held_out] += 1
         if len(trees) not in _NEEDED_SHARES:
             continue
         judged = votes > 0
-        ratios = (totals * against)[:, judged] / votes[judged]
+        ratios = (totals * against / votes.clip(1)).astype(np.float32).compress(judged, axis=-1)
         gains = np.array([np.log(1 - weight + weight * ratios) @ weights[judged] for weight in _WEIGHTS])
-        if gains.max() < margin * _NEEDED_SHARES[len(trees)]:
+        surplus = gains - _NEEDED_SHARES[len(trees)] * margins[:, None]
+        if surplus.max() < 0:
             return None
-    weight, shrinkage = np.unravel_index(gains.argmax(), gains.shape)
-    mixed = base + np.log(1 - _WEIGHTS[weight] + _WEIGHTS[weight] * ratios[shrinkage])
+
+    weight, depth, shrinkage = np.unravel_index(surplus.argmax(), surplus.shape)
+    mixed = base + np.log(1 - _WEIGHTS[weight] + _WEIGHTS[weight] * ratios[depth, shrinkage].astype(float))
+    trees = [counted.cut_at(_DEPTHS[depth]) for counted in trees]
     return TreeFit(trees, inputs, _SHRINKAGES[shrinkage], _WEIGHTS[weight], mixed)
 
 
@@ -133,7 +143,7 @@ def _split_targets(count: int, ordered: bool, rng: np.random.Generator) -> np.nd
 
 def _counted(
     tree: Tree, x: Features, outcomes: Rows, count: int, weights: Rows, held_out: np.ndarray
-) -> tuple[Annotated[np.ndarray, "nodes outcomes"], Annotated[np.ndarray, "shrinkages held_out"]]:
+) -> tuple[Annotated[np.ndarray, "nodes outcomes"], Annotated[np.ndarray, "depths shrinkages rows"]]:
     """A tree's counts, and the chance of each held-out row's outcome with that row taken out of them all."""
     paths = [np.zeros(len(x), int)]
     for _ in range(tree.depth):
@@ -146,10 +156,10 @@ def _counted(
 
     alike = (counts[cells[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
     others = (totals[nodes[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
-    chances = np.tile((alike[0] + 1 / count) / (others[0] + 1), (len(_SHRINKAGES), 1))
+    chances = [np.tile((alike[0] + 1 / count) / (others[0] + 1), (len(_SHRINKAGES), 1))]
     for own, total in zip(alike[1:], others[1:], strict=True):
-        chances = (own + _SHRINKAGES[:, None] * chances) / (total + _SHRINKAGES[:, None])
-    return counts.reshape(-1, count), chances
+        chances.append((own + _SHRINKAGES[:, None] * chances[-1]) / (total + _SHRINKAGES[:, None]))
+    return counts.reshape(-1, count), np.array([chances[min(depth, tree.depth)] for depth in _DEPTHS])
 
 
 def _tables(tree: Tree, counts: np.ndarray, shrinkage: float) -> Annotated[np.ndarray, "nodes outcomes"]:
