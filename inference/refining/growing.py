@@ -55,7 +55,7 @@ def grown(
         gains = _gains(summands, goes_right, starts)
 
         best, best_gain = gains.argmax(axis=0), gains.max(axis=0)
-        count = min(np.count_nonzero(best_gain), (size - used) // 2)
+        count = min(int(np.count_nonzero(best_gain)), (size - used) // 2)
         if not count:
             break
         chosen = np.argsort(-best_gain, kind="stable")[:count]

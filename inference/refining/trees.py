@@ -55,7 +55,14 @@ class TreeFit:
 
         features, thresholds, children, depths = zip(*(tree for tree, _ in self.trees), strict=True)
         tables = [factor * _tables(*counted, self.shrinkage) + rest for counted in self.trees]
-        return Forest(self.inputs, max(depths), *map(stacked, (features, thresholds, children, tables)))
+        return Forest(
+            self.inputs,
+            max(depths),
+            stacked(features),
+            stacked(thresholds),
+            stacked(children),
+            stacked(tables),
+        )
 
 
 def fit_trees(
