@@ -125,6 +125,18 @@ def test_a_draw_in_parts_is_the_laws_own(step):
     )
 
 
+def test_rejected_draws_leave_the_truncated_law():
+    model = TSCM({"x": Continuous(), "y": tscm.Bounded(Continuous(), Linear({"x": 1.0}), 6.0)})
+    table = model.sample(BLOCK + 500)  # where x is high, every try is rejected
+    ranks = stats.truncnorm.cdf(table["y"], table["x"], 6.0)
+    assert stats.kstest(ranks, "uniform").pvalue > 0.001
+    assert stats.kstest(ranks[table["x"] > 1.5], "uniform").pvalue > 0.001
+    assert table[:300].equals(model.sample(300))
+    np.testing.assert_allclose(
+        model.do({"y": tscm.Shift(1.0)}).sample(300)["y"], table["y"][:300] + 1, atol=1e-6
+    )
+
+
 def test_a_second_optimisation_compiles_nothing():
     optimizer, table = optax.adam(0.1), line().sample(50)
     tscm.optimize(line(0.2), table, optimizer, 3, variables=["y"])

@@ -24,6 +24,7 @@ from tscm.model.distributions.conditional import per_unit
 from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.interventions import Fixed, Shifted
+from tscm.model.mechanisms.limited import Bounded
 from tscm.model.mechanisms.protocol import layers
 from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
@@ -36,6 +37,7 @@ from tscm.model.runtime.outputs import Output, Outputs
 BLOCK = 8192
 """Rows pass through compiled code in blocks of this many, so one program serves every length."""
 _AHEAD = 16  # blocks that JAX is given before their results are awaited
+_TRIES = 16  # draws that may be rejected for passing a limit, before a quantile is taken instead
 _MANY_LEVELS = 32  # with more, it pays to share a category's probabilities among rows with equal parents
 _MOST_PROBABILITIES = 2**25  # that are held at once
 _SETTING: dict[type, str] = {Fixed: "value", Shifted: "amount"}  # what may have a value for each row
@@ -150,10 +152,12 @@ class LocalModel:
     def _outputs(self) -> Outputs:
         return Outputs(self.mechanism, self.parents)
 
-    def _draw(self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
-        """What the law itself draws from each block's key.
+    def _draw(
+        self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any, tries: int = _TRIES
+    ) -> np.ndarray:
+        """Draws from the law, with a key for each block.
 
-        Columns differ in their curves, atoms and numbers of levels, so each would need its own program.
+        Columns differ in their curves, atoms, limits and levels, so each would need its own program.
         Their parts are drawn by shared programs instead, and put together in NumPy.
         """
         mechanism = self.mechanism
@@ -179,7 +183,28 @@ class LocalModel:
                 return atoms
             others = part(mechanism.otherwise, [second for _, second in pairs], dtype)
             return np.where(chosen < count, atoms, others)
+        if type(mechanism) is Shifted and self._rows is None:
+            return part(mechanism.base, keys, dtype) + np.asarray(mechanism.amount, dtype)
+        if type(mechanism) is Bounded and tries and (limits := self._limits(values)):
+            draws = part(mechanism.inner, keys, dtype)
+            rejected = np.flatnonzero((draws < limits[0]) | (draws > limits[1]))
+            if len(rejected):
+                parents = {column.name: values[column.name][rejected] for column in self.parents}
+                others = [key ^ name_bits(("rejected", tries), 2) for key in keys]
+                draws[rejected] = self._draw(parents, len(rejected), others, dtype, tries - 1)
+            return draws
         return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
+
+    def _limits(self, values: Rows) -> list[Numbers] | None:
+        """The limits of a `Bounded` in each row, unless only a program can tell them."""
+        outputs = Outputs(self.mechanism.varying, self.parents).mechanism(values, np.asarray)
+        if self._rows is not None or not all(isinstance(output, Output | None) for output in outputs):
+            return None
+        limits = []
+        for output, fixed, unlimited in zip(outputs, self.mechanism.fixed, (-np.inf, np.inf), strict=True):
+            limit = output.values if output else unlimited if fixed is None else fixed
+            limits.append(np.rint(limit) if self.mechanism.kind == "discrete" else limit)
+        return limits
 
     def _level_weights(self, values: Rows, at: int) -> np.ndarray:
         block = self.block(values, at)
