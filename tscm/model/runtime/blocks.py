@@ -190,8 +190,8 @@ class LocalModel:
             rejected = np.flatnonzero((draws < limits[0]) | (draws > limits[1]))
             if len(rejected):
                 parents = {column.name: values[column.name][rejected] for column in self.parents}
-                others = [key ^ name_bits(("rejected", tries), 2) for key in keys]
-                draws[rejected] = self._draw(parents, len(rejected), others, dtype, tries - 1)
+                new_keys = [key ^ name_bits(("rejected", tries), 2) for key in keys]
+                draws[rejected] = self._draw(parents, len(rejected), new_keys, dtype, tries - 1)
             return draws
         return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
 
