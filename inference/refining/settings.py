@@ -9,8 +9,8 @@ class Margins:
 
     curve: float = 5.0  # for a curve that moves the cuts, and for a warp that the search did not choose
     scores: float = 10.0  # for a regression on normal scores
-    trees: float = 8.0
-    tree_rate: float = 0.0006  # nats a row on top of that, for each level of the trees
+    trees: float = 5.0
+    tree_rate: float = 0.0004  # nats a row on top of that, for each level of the trees
     rate: float = 0.005  # nats a row, for a curve without a grid, and for normal scores
     noise_density: float = 4.0  # what a kernel density gains by holding the row that it is scored on
 
