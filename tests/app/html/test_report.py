@@ -118,6 +118,58 @@ def test_results_and_models_show_themselves_in_a_notebook(found, table):
         assert ("svg" in tags) != isinstance(subject, tscm.Check)
 
 
+def test_a_notebook_shows_a_model_exactly_and_never_runs_it():
+    def broken(x):
+        raise NotImplementedError
+
+    rare = tscm.Split("x", 4.25, 0.0, 0.125)  # no sample would show so rare and small a step
+    model = tscm.TSCM({"x": tscm.Continuous(), "y": tscm.Continuous(rare), "z": tscm.Continuous(broken)})
+    text = Page(model._repr_html_()).text
+    assert "x > 4.25" in text and "0.125" in text
+
+
+def report_of(found, folder, **attributes):
+    """The page of a result whose arrows all have some attributes."""
+    graph = found.graph.copy()
+    for *_, own in graph.edges(data=True):
+        own.update(attributes)
+    tscm.write_report(replace(found, graph=graph), folder / "page.html")
+    return (folder / "page.html").read_text("utf-8")
+
+
+def test_support_against_the_likelihood_is_not_put_down_to_it(found, tmp_path):
+    page = report_of(found, tmp_path, direction="supported", evidence=-1.5)
+    assert (
+        "It is supported: the reverse fits at least as well" in page and "1.5 standard errors better" in page
+    )
+    assert "It is supported: the data favour" not in page
+
+
+@pytest.mark.parametrize(
+    ("columns", "tiers", "first"),
+    [
+        ("ill x y", (), "ill"),
+        ("x y ill", (), "ill"),
+        ("x ill y", (), "y"),
+        ("x ill y", [["x"], ["y"], ["ill"]], "ill"),
+    ],
+)
+def test_the_summary_opens_on_the_likely_outcome(columns, tiers, first, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 300)
+    table = pd.DataFrame({"x": x, "ill": x + rng.normal(size=300) > 0, "y": x + rng.uniform(-1, 1, 300)})
+    known = tscm.Knowledge(tiers=tiers, required=[("x", "ill"), ("x", "y")])
+    found = tscm.discover(table[columns.split()], knowledge=known, preset="fast")
+    assert re.search(r"Causes of (ill|y)", Page(report_of(found, tmp_path)).text)[1] == first
+
+
+def test_an_outcome_without_causes_shows_the_arrows_that_may_point_into_it(table, tmp_path):
+    table = pd.DataFrame({"ill": table[7] == "high", "size": table[EFFECT]})
+    found = tscm.discover(table, knowledge=tscm.Knowledge(required=[("ill", "size")]), preset="fast")
+    text = Page(report_of(replace(found, knowledge=None), tmp_path, direction="uncertain")).text
+    assert text.index("these arrows from ill are uncertain") < text.index("Causes of size")
+
+
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 390, "height": 700}
 
 

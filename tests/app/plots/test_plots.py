@@ -1,5 +1,6 @@
 import io
 import itertools
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import networkx as nx
@@ -16,6 +17,7 @@ from tscm import TSCM, Atoms, Categorical, Continuous, Discrete, Grid, Linear, S
 from tscm.app.drawing import style
 from tscm.app.drawing.layout import HEAD, HEIGHT
 from tscm.app.html import svg
+from tscm.data.columns import Source
 
 COST, BAD = r"cost $\frac{ $", r"_$\oops$"  # neither is a formula that can be drawn
 MODEL = TSCM(
@@ -105,21 +107,49 @@ def test_a_graph_shows_names_types_and_doubt():
     )
 
 
-def test_a_tree_shows_each_condition_once_and_the_true_chances():
-    shown = [text.get_text() for text in tscm.plot_tree(MODEL, "choice").axes[0].texts]
+def test_a_written_tree_shows_each_condition_once_and_each_leaf_exactly():
+    figure = tscm.plot_tree(MODEL, "y")
+    shown = [text.get_text() for text in figure.axes[0].texts]
+    assert shown.count(f"kind is not {BAD!r}") == 1
+    assert {f"{COST} <= -1", f"{COST} > -1", "3", "-3", "0.5"} <= texts(figure)
+    assert f"{BAD}: 70%, b: 20%, c: 10%" in texts(tscm.plot_tree(MODEL, "kind"))
+
+
+def test_a_long_tree_says_what_it_leaves_out():
+    model = TSCM({"x": Continuous(), "y": Continuous(Grid({"x": np.arange(99)}, np.arange(100)))})
+    assert "68 more regions" in texts(tscm.plot_tree(model, "y"))
+
+
+def as_if_fitted(model):
+    """A model whose columns say that they come from a table, so that its true rules are known."""
+    columns = [replace(column, source=Source(place, "")) for place, column in enumerate(model.columns)]
+    return model.with_mechanisms({}, columns)
+
+
+def test_a_fitted_tree_shows_each_condition_once_and_the_true_chances():
+    fitted = as_if_fitted(MODEL)
+    shown = [text.get_text() for text in tscm.plot_tree(fitted, "choice").axes[0].texts]
     assert shown.count("y is under 0") == 1 and {"10%", "60%"} <= {text[:3] for text in shown}
-    leaves = {text.split("\n")[0] for text in texts(tscm.plot_tree(MODEL, "kind"))}
+    leaves = {text.split("\n")[0] for text in texts(tscm.plot_tree(fitted, "kind"))}
     assert {f"{COST} is under 0.5", f"{BAD} 70%, b 20%, c 10%"} <= leaves
 
 
-def test_a_tree_says_when_it_is_a_summary():
-    model = TSCM({"x": Continuous(), "y": Continuous(lambda x: x**3)})
+def test_a_fitted_tree_says_when_it_is_a_summary():
+    model = as_if_fitted(TSCM({"x": Continuous(), "y": Continuous(lambda x: x**3)}))
     assert any("are a summary" in text for text in texts(tscm.plot_tree(model, "y")))
+
+
+@pytest.mark.parametrize("noise", [dist.LogNormal(0.0, 1.5), dist.Cauchy()], ids=["skewed", "heavy"])
+def test_a_whole_mechanism_is_no_summary_whatever_its_noise(noise):
+    model = as_if_fitted(TSCM({"x": Continuous(noise=noise)}))
+    assert not any("are a summary" in text for text in texts(tscm.plot_tree(model, "x")))
 
 
 def test_a_tree_of_a_model_with_time_reads_its_past():
     model = tscm.DynamicTSCM({"x": Continuous(Split("x[t-1]", 0.0, 2.0, -2.0))})
-    assert "x[t-1] is under 0" in texts(tscm.plot_tree(model, "x"))
+    assert "x[t-1] <= 0" in texts(tscm.plot_tree(model, "x"))
+    fitted = tscm.DynamicTSCM.of(as_if_fitted(model.step))
+    assert "x[t-1] is under 0" in texts(tscm.plot_tree(fitted, "x"))
 
 
 def test_regions_show_the_true_probabilities_and_cut(table):
@@ -194,7 +224,7 @@ def test_a_warped_mechanism_shows_its_rules_borders_and_noise(shift):
     tailed = Atoms([0.0], [0.3, 0.7], tscm.Folded(tscm.Warped(inner, 1.0, 2.0)))
     model = TSCM({"x": Continuous(), "y": tailed}).do({"y": tscm.Shift(shift)} if shift else {})
     rows = model.sample(3000)
-    assert "x is under 0.5" in tscm.as_html(model) and "sinh" not in tscm.as_html(model)
+    assert "mean of u otherwise" in tscm.as_html(model) and "1 + 2 * sinh(u)" in tscm.as_html(model)
     (border,) = tscm.plot_regions(model, "y", rows).axes[0].collections[-1].get_segments()
     np.testing.assert_allclose(border[:, 0], 0.5, atol=0.03)
     bars, edges, _ = tscm.plot_noise(model, rows, ["y"]).axes[0].patches[0].get_data()

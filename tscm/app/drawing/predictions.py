@@ -151,6 +151,11 @@ def affirmative(column: Column) -> int:
     return next((code for code, word in enumerate(words) if word in AFFIRMATIVE), len(words) - 1)
 
 
+def is_yes_or_no(column: Column) -> bool:
+    """Whether a column records an event, as 0 and 1 do, rather than two kinds, as male and female do."""
+    return len(column.levels) == 2 and str(column.levels[affirmative(column)]).lower() in AFFIRMATIVE
+
+
 def _shown_levels(column: Column, codes: Rows) -> Annotated[np.ndarray, "outcomes"]:
     """The codes of the levels that get an outcome, in their own order."""
     if len(column.levels) <= 2:

@@ -1,39 +1,32 @@
-"""The rules of a model that comes without a table. Its own samples stand in for one."""
-
-from collections.abc import Iterable
+"""The rules of a fitted model that comes without its table. Its own samples stand in for that."""
 
 import pandas as pd
 
-from tscm._util.parallel import one_blas_thread, side_by_side
+from tscm._util.parallel import one_blas_thread
 from tscm.app.drawing.predictions import Predictions, predictions
 from tscm.app.drawing.settings import SETTINGS
 from tscm.app.drawing.summaries import Summary, summary
 from tscm.data.columns import Column, Name
-from tscm.inference.diagnostics.predictive import require_model, table_for
+from tscm.inference.diagnostics.predictive import table_for
 from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.series.inputs import Inputs
 from tscm.model.tscm import TSCM
 
 
-def simulated_rules(model: TSCM | DynamicTSCM, names: Iterable[Name]) -> list[tuple[Predictions, Summary]]:
-    """The predictions and the rules of each of some variables."""
+def simulated_rules(model: TSCM | DynamicTSCM, name: Name) -> tuple[Predictions, Summary]:
+    """A variable's predictions and its rules."""
     if isinstance(model, DynamicTSCM):
         step, clock = model.step, Inputs.of(model.step).clock
         rows = _windows(model, step.column(clock.name))
     else:
-        require_model(model)
         step, clock = model, None
         rows = model.sample(SETTINGS.simulated_rows, latent=True)
     table = table_for(step, rows)
-
-    def rules(name: Name) -> tuple[Predictions, Summary]:
+    with one_blas_thread():
         effect = predictions(step, name, table, table, clock=clock)
         brief = summary(effect) if effect else None
-        assert effect and brief  # since every row is whole
-        return effect, brief
-
-    with one_blas_thread():
-        return side_by_side(rules, list(names))
+    assert effect and brief  # since every row is whole
+    return effect, brief
 
 
 def _windows(model: DynamicTSCM, clock: Column) -> pd.DataFrame:

@@ -138,19 +138,32 @@ def _line(effect: Predictions) -> Line | None:
     return float(centre - slopes @ centres), kept
 
 
+def _twice_simulated(effect: Predictions) -> list[Annotated[np.ndarray, "rows targets"]]:
+    """A number's mean and mean deviation in each half of its draws. A category's probabilities are exact."""
+    if not effect.draws.size:
+        return [effect.expected, effect.expected]
+    targets = []
+    for draws in np.array_split(effect.draws, 2, axis=1):
+        means = draws.mean(axis=1, keepdims=True)
+        targets.append(np.column_stack([means, np.abs(draws - means).mean(axis=1)]))
+    return targets
+
+
 class _Tree:
     """The targets are a category's probabilities, or a number's mean and its mean deviation."""
 
     def __init__(self, effect: Predictions) -> None:
-        self.effect, targets = effect, effect.expected
-        if effect.draws.size:
-            targets = np.column_stack([targets, np.abs(effect.draws - targets).mean(axis=1)])
+        self.effect, (first, second) = effect, _twice_simulated(effect)
+        targets = (first + second) / 2
         self.targets = targets - np.average(targets, 0, effect.weights)
-        # A mean deviation has about 0.4 of the simulation variance of a mean, if the noise is normal.
-        self.noise = noise = 1.4 * _simulation_variance(effect)
-        self.variation = float(effect.weights @ (self.targets**2).sum(axis=1)) - noise
-        # Without any pattern, the targets' sum of squares stays within five standard errors of `noise`.
-        self.chance_gain = 5 * noise * math.sqrt(2 / effect.rows) + 1e-12 * effect.rows * effect.spread**2
+        # What chance adds to each row's square. The two halves show it, whatever the shape of the noise.
+        self.noise = effect.weights * ((first - second) ** 2).sum(axis=1) / 4
+        self.variation = float(effect.weights @ (self.targets**2).sum(axis=1) - self.noise.sum())
+        # Without any pattern, the variation stays within five standard errors of 0.
+        rounding = 1e-12 * effect.rows * effect.spread**2
+        self.has_pattern = self.variation > 5 * np.linalg.norm(self.noise) + rounding
+        # A split must gain as much as those errors would be for normal noise.
+        self.chance_gain = 5 * self.noise.sum() * math.sqrt(2 / effect.rows) + rounding
         self.groups = {c: groups_of(c, cells) for c, cells in effect.parents.items() if c.is_categorical}
 
     def best_split(self, region: _Region) -> _Split:
@@ -195,8 +208,8 @@ class _Tree:
             if region.line is None:
                 targets, weights = self.targets[region.rows], self.effect.weights[region.rows]
                 squares = weights @ ((targets - np.average(targets, 0, weights)) ** 2).sum(axis=1)
-                left_out += squares - self.noise * len(region.rows) / self.effect.rows
-        share = 1 - max(left_out, 0) / self.variation if self.variation > self.chance_gain else 1.0
+                left_out += squares - self.noise[region.rows].sum()
+        share = 1 - max(left_out, 0) / self.variation if self.has_pattern else 1.0
 
         # The parent that most rules read comes first in each, so that rules which start alike stand together.
         uses = Counter(column for region in regions for column in region.limits)

@@ -8,14 +8,16 @@ import pandas as pd
 from tscm._util.display import Displayed
 from tscm._util.errors import InputError
 from tscm.app.drawing import style
-from tscm.app.drawing.simulation import simulated_rules
+from tscm.app.drawing.rules import exact_rules, rescaled
 from tscm.app.html import svg
 from tscm.app.html.markup import bullets, grid, number, render, tag
-from tscm.app.html.rules import rules
+from tscm.data.columns import Name
 from tscm.inference.diagnostics.checking import Check
 from tscm.model.tscm import TSCM
 from tscm.search.result import Discovery
 from tscm.search.stability.consensus import Stability
+
+MOST_RULES = 64  # of one part of a mechanism
 
 
 def as_html(subject: Displayed) -> str:
@@ -25,7 +27,7 @@ def as_html(subject: Displayed) -> str:
         subject: A model, or the result of `discover`, `stability` or `check_model`.
 
     Returns:
-        What a notebook shows for it. A model's rules are those of `plot_tree`.
+        What a notebook shows for it. Nothing is sampled or fitted.
 
     Examples:
         >>> "<svg" in tscm.as_html(tscm.TSCM({"x": tscm.Continuous()}))
@@ -35,7 +37,7 @@ def as_html(subject: Displayed) -> str:
     if isinstance(subject, Check):
         parts = [_table(subject.variables.reset_index()), bullets(subject.verdict)]
     elif isinstance(subject, TSCM):
-        parts = [_picture(subject), _rules(subject)]
+        parts = [_picture(subject), [_mechanism(subject, name) for name in subject.names]]
     elif isinstance(subject, Discovery | Stability):
         edges = subject.edges.astype({"cause": str, "effect": str})
         listed = _table(edges) if len(edges) else tag("p", "No edges.")
@@ -45,17 +47,17 @@ def as_html(subject: Displayed) -> str:
     return render(tag("div", parts))
 
 
-def _rules(model: TSCM) -> list[Element]:
-    """Each variable's rules, folded away under its name."""
-    try:
-        found = simulated_rules(model, model.names)
-    except InputError as error:  # as with a value for each row, which fixes how many rows can be drawn
-        return [tag("p", f"Its rules need samples, and cannot be shown. {error}")]
+def _mechanism(model: TSCM, name: Name) -> Element:
+    """A variable's parts, folded away under its name. Each is a line, or a table of its regions."""
     parts = []
-    for effect, summary in found:
-        title = tag("summary", f"{effect.column.name} ({effect.column.kind})")
-        parts.append(tag("details", title, rules(effect, summary, is_simulated=True)))
-    return parts
+    for title, rules in exact_rules(model, name, MOST_RULES).items():
+        rows = [(" and ".join(map(str, conditions)), tag("code", outcome)) for conditions, outcome in rules]
+        if any(where for where, _ in rows):
+            parts.append(grid(["where", title], rows))
+        else:
+            parts += [tag("p", tag("b", f"{title}: "), outcome) for _, outcome in rows]
+    notes = [tag("p", note) for note in rescaled(model, name)]
+    return tag("details", tag("summary", f"{name} ({model.column(name).kind})"), parts, notes)
 
 
 def _table(frame: pd.DataFrame) -> Element:

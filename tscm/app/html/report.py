@@ -17,12 +17,14 @@ from tscm._util.errors import InputError
 from tscm._util.files import PathName, replacing, require_writable
 from tscm._util.text import printable
 from tscm.app.drawing import style
+from tscm.app.drawing.predictions import is_yes_or_no
 from tscm.app.drawing.settings import SETTINGS
 from tscm.app.drawing.wording import counted, distinct_labels
 from tscm.app.html import svg
 from tscm.app.html.findings import Findings
 from tscm.app.html.markup import bullets, facts, first_few, note, render, tag
 from tscm.app.html.sections import Sections
+from tscm.data.columns import Name
 from tscm.search.knowledge import Knowledge
 from tscm.search.result import Discovery
 
@@ -97,17 +99,35 @@ def _overview(findings: Findings) -> Iterator[str]:
 
 
 def _summary(sections: Sections) -> Iterator[Any]:
-    """Each variable that has causes, the last effects first, and then what is left open."""
+    """Each variable that has causes, the likely outcomes and the last effects first, and what is open."""
     findings, graph = sections.findings, sections.found.graph
     if not findings.arrows:
         yield tag("p", "No edge was found.")
-    for name in sorted(graph, key=lambda name: -len(nx.ancestors(graph, name))):
+    outcomes = _likely_outcomes(sections.found)
+    events = [name for name in outcomes if is_yes_or_no(findings.found.model.column(name))]
+
+    def rank(name: Name) -> tuple[bool, bool, int]:
+        return name not in events, name not in outcomes, -len(nx.ancestors(graph, name))
+
+    for name in sorted(graph, key=rank):
+        heading = tag("h3", "Causes of ", sections.link(name))
         if findings.causes(name):
-            yield tag("article", tag("h3", "Causes of ", sections.link(name)), sections.causes(name))
+            yield tag("article", heading, sections.causes(name))
+        elif name in events and (doubtful := sections.doubtful_effects(name)):
+            yield tag("article", heading, doubtful)
     if pairs := sections.pairs(arrow for arrow in findings.arrows if arrow.is_confounded):
         yield tag("article", tag("h3", "Pairs that share a hidden cause"), pairs)
     if questions := sections.questions(sections.asked):
         yield tag("article", tag("h3", "Open questions"), note(ASKING), questions)
+
+
+def _likely_outcomes(found: Discovery) -> list[Name]:
+    """The last tier, if tiers order all the variables, and else the table's first and last columns."""
+    table, tiers = found.table, found.knowledge.tiers if found.knowledge else ()
+    variables = [name for name in table.all_names if name in table.names and name not in table.context]
+    if len(tiers) > 1 and set(variables) <= set().union(*tiers):
+        return [name for name in variables if name in tiers[-1]]
+    return variables[:1] + variables[-1:]
 
 
 def _graph(sections: Sections) -> Element:

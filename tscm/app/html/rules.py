@@ -1,4 +1,4 @@
-"""A variable's rules as a formula or a table, for the report and for notebooks."""
+"""A variable's rules as a formula or a table."""
 
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -6,12 +6,11 @@ from xml.etree.ElementTree import Element
 from tscm.app.drawing import sentences
 from tscm.app.drawing.predictions import Predictions
 from tscm.app.drawing.summaries import Summary
-from tscm.app.drawing.wording import percent
 from tscm.app.html.markup import grid, note, tag
 
 
-def rules(effect: Predictions, summary: Summary, is_simulated: bool = False) -> list[Element]:
-    """Each rule has its rows and the table's own figure. Simulated rows give only their share."""
+def rules(effect: Predictions, summary: Summary) -> list[Element]:
+    """Each rule has its rows and the table's own figure."""
     first = summary.rules[0]
     if first.line and not first.conditions:
         return [
@@ -19,12 +18,12 @@ def rules(effect: Predictions, summary: Summary, is_simulated: bool = False) -> 
         ]
     measure = "share of each level" if len(effect.levels) > 1 else sentences.measure(effect)
     caption = note(f"The {measure}. {sentences.faithfulness(summary)}")
-    lines: list[list[Any]] = [["Where", "Rows", "Table", "Model"]]
+    lines: list[list[Any]] = []
     for rule in summary.rules:
         where: Any = [tag("div", text) for text in rule.conditions] or "All rows"
         if rule.line:
             where = [where, tag("code", f"mean = {sentences.formula(effect, rule.line)}")]
-        rows = percent(rule.rows / effect.rows) if is_simulated else f"{rule.rows:,}"
+        rows = f"{rule.rows:,}"
         if len(effect.levels) > 1:
             lines.append([where, rows, "", ""])
             for level, observed, expected in sentences.likeliest(effect, rule):
@@ -33,6 +32,4 @@ def rules(effect: Predictions, summary: Summary, is_simulated: bool = False) -> 
             observed, expected = (sentences.value(effect, own[0]) for own in (rule.observed, rule.expected))
             usual = [tag("small", " ", text) for text in sentences.usual_range(effect, rule)]
             lines.append([where, rows, observed, [expected, usual]])
-    if is_simulated:
-        lines = [[where, rows, expected] for where, rows, _, expected in lines]
-    return [caption, grid(lines[0], lines[1:], class_="figures rules")]
+    return [caption, grid(["Where", "Rows", "Table", "Model"], lines, class_="figures rules")]

@@ -81,17 +81,26 @@ class Sections:
             parts.insert(0, note(f"Changes in the {measure}{held}."))
         return parts
 
+    def doubtful_effects(self, name: Name) -> list[Element]:
+        """For a variable without causes, the arrows from it that may in truth point into it."""
+        doubtful = [arrow for arrow in self.findings.effects(name) if not label_of(arrow.data).settled]
+        lead = f"None was found. But these arrows from {name} are uncertain, and may point into it."
+        return [tag("p", lead), *self._effect_list(doubtful)] if doubtful else []
+
     def _effects(self, name: Name) -> list[Element]:
+        if not (arrows := self.findings.effects(name)):
+            return [tag("p", "None was found.")]
+        caption = note(f"How each one changes with {name}, with its other causes held fixed.")
+        return [caption, *self._effect_list(arrows)]
+
+    def _effect_list(self, arrows: list[Arrow]) -> list[Element]:
         """Each effect with its size. That of a yes/no effect names the level whose share changes."""
         entries = []
-        for arrow in self.findings.effects(name):
+        for arrow in arrows:
             effect = self.findings.predictions.get(arrow.effect)
             level = f" = {effect.levels[0]}" if effect and len(effect.levels) == 1 else ""
             entries.append(self.entry(arrow, f"{arrow.effect}{level}"))
-        if not entries:
-            return [tag("p", "None was found.")]
-        caption = note(f"How each one changes with {name}, with its other causes held fixed.")
-        return [caption, *bullets(entries, class_="arrows effects")]
+        return bullets(entries, class_="arrows effects")
 
     def pairs(self, arrows: Iterable[Arrow], name: Name = None) -> list[Element]:
         """Confounded pairs, each as seen from `name` if that is one of the two."""
@@ -138,7 +147,7 @@ class Sections:
         return f"{direction}, {percent(confidence)}" if has_figure else direction
 
     def _badge(self, arrow: Arrow) -> Element:
-        look, meaning = f"badge {arrow.data['direction']}", label_of(arrow.data).meaning
+        look, meaning = f"badge {arrow.data['direction']}", _meaning(arrow)
         return tag("span", self.standing(arrow), class_=look, title=meaning)
 
     def _answer(self, arrow: Arrow) -> list[Element]:
@@ -239,7 +248,8 @@ class Sections:
             ("Strength: what the arrow adds to the fit", f"{number(arrow.data['strength'])} nats a row")
         ]
         if not math.isnan(evidence := arrow.data.get("evidence", math.nan)):
-            entries.append(("Evidence: how much worse the reverse fits", f"{evidence:.1f} standard errors"))
+            margin = f"{abs(evidence):.1f} standard errors {'better' if evidence < 0 else 'worse'}"
+            entries.append(("Evidence: how the reverse fits", margin))
         return tag("details", tag("summary", "Strength and evidence"), facts(entries), note(_NATS))
 
     def _marks(self, arrow: Arrow) -> list[Element]:
@@ -291,9 +301,18 @@ def _symbol(arrow: Arrow) -> str:
     return "↔" if arrow.is_confounded else "→"
 
 
+def _meaning(arrow: Arrow) -> str:
+    """What an arrow's label says. Support rests on more than the likelihood, which may even be against it."""
+    if arrow.data["direction"] == "supported" and arrow.data.get("evidence", math.nan) <= 0:
+        return (
+            "the reverse fits at least as well, but other signs point this way, "
+            "such as the two columns' shapes and their links to the rest"
+        )
+    return label_of(arrow.data).meaning
+
+
 def _certainty(arrow: Arrow) -> Iterable[str]:
-    meaning = label_of(arrow.data).meaning
-    yield f"It is {arrow.data['direction']}: {meaning}."
+    yield f"It is {arrow.data['direction']}: {_meaning(arrow)}."
     if not math.isnan(confidence := arrow.data.get("confidence", math.nan)):
         yield f"The chance that {arrow.cause} really is a cause of {arrow.effect} is {percent(confidence)}."
     if arrow.size is not None and not label_of(arrow.data).settled:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,11 +18,13 @@ from matplotlib.transforms import Affine2D
 from tscm.app.drawing import sentences, style
 from tscm.app.drawing.layout import HEIGHT, MARGIN, Box
 from tscm.app.drawing.predictions import Predictions
+from tscm.app.drawing.rules import exact_rules, rescaled
 from tscm.app.drawing.simulation import simulated_rules
 from tscm.app.drawing.style import GREY, INK, Look, Stroke, label, text_width
 from tscm.app.drawing.summaries import Rule
 from tscm.app.drawing.wording import percent
 from tscm.data.columns import Name
+from tscm.inference.diagnostics.predictive import require_model
 from tscm.model.series.dynamic import DynamicTSCM
 from tscm.model.tscm import TSCM
 
@@ -31,6 +32,10 @@ POINT = 0.72  # points to a pixel, at 100 pixels an inch
 DASHES = (0, (3.5, 2.5))
 KEY_WIDTH, KEY_HEIGHT, KEY_LENGTH = 120.0, 22.0, 28.0  # of an entry in the legend, and of its arrow
 LINE = 17.0  # the height of a line of text
+MOST_LEAVES, MOST_LINES = 32, 6  # of one part of a mechanism, and of one leaf
+
+Paths = list[list[Any]]
+"""The texts from a tree's root to each of its leaves. The last is a list: the leaf's lines."""
 
 
 def plot_graph(subject: Any) -> Figure:
@@ -83,8 +88,8 @@ def plot_graph(subject: Any) -> Figure:
 def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
     """Draw a variable's rules as a tree, from their conditions to what the model expects there.
 
-    As in the report, they are up to eight rules. They are found on the model's own samples, and
-    `print(model)` has the exact mechanism.
+    A written variable shows its exact mechanism, with up to 32 regions of each part. A fitted one shows up
+    to eight rules in plain words, as in the report. They are found on the model's own samples.
 
     Args:
         model: A written or a fitted model.
@@ -96,16 +101,17 @@ def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
     Examples:
         >>> pain = tscm.Continuous(tscm.Split("dose", 0.5, 5.0, 1.0))
         >>> figure = tscm.plot_tree(tscm.TSCM({"dose": tscm.Continuous(), "pain": pain}), "pain")
-        >>> "dose is under 0.5" in [text.get_text() for text in figure.axes[0].texts]
+        >>> "dose <= 0.5" in [text.get_text() for text in figure.axes[0].texts]
         True
     """
-    [(effect, summary)] = simulated_rules(model, [name])
-    title = sentences.measure(effect) if len(effect.levels) <= 1 else str(name)
-    paths = [[title, *rule.conditions, _leaf(effect, rule)] for rule in summary.rules]
-    note = sentences.faithfulness(summary)
-    tree, look = _Tree(paths), style.NODES[effect.column.kind]
-    width = max(tree.right, text_width(note) + MARGIN)
-    axes = _canvas(width + MARGIN, tree.bottom + LINE * bool(note) + MARGIN)
+    step = model.step if isinstance(model, DynamicTSCM) else model
+    require_model(step)
+    column = step.column(name)
+    is_fitted = column.source is not None and name in model.names  # which leaves out a series' past
+    paths, notes = _fitted_paths(model, name) if is_fitted else _written_paths(step, name)
+    tree, look = _Tree(paths), style.NODES[column.kind]
+    width = max([tree.right, *(text_width(note) + MARGIN for note in notes)])
+    axes = _canvas(width + MARGIN, tree.bottom + LINE * len(notes) + MARGIN)
     for start, end in tree.links:
         x, turn = start.x + start.width / 2, end.x - end.width / 2 - 12
         axes.plot([x, turn, turn, turn + 12], [start.y, start.y, end.y, end.y], c=GREY, lw=0.8, zorder=0)
@@ -113,8 +119,25 @@ def plot_tree(model: TSCM | DynamicTSCM, name: Name) -> Figure:
         filled = look._replace(radius=5) if coloured else Look("white", style.PALE, 5)
         _box(axes, box, 9 + LINE * len(lines), filled)
         _text(axes, box.x - box.width / 2 + 9, box.y, "\n".join(lines), INK, "left")
-    _text(axes, MARGIN, tree.bottom + LINE / 2, note, GREY, "left")
+    _text(axes, MARGIN, tree.bottom + LINE * len(notes) / 2, "\n".join(notes), GREY, "left")
     return finished(axes)
+
+
+def _written_paths(model: TSCM, name: Name) -> tuple[Paths, list[str]]:
+    """The paths through each part of a mechanism, and the notes that go under them."""
+    paths: Paths = []
+    for title, rules in exact_rules(model, name, MOST_LEAVES).items():
+        paths += [[str(name), title, *map(str, conditions), _lines(outcome)] for conditions, outcome in rules]
+    return paths, [label(note, 120) for note in rescaled(model, name)]
+
+
+def _fitted_paths(model: TSCM | DynamicTSCM, name: Name) -> tuple[Paths, list[str]]:
+    """The same for a fitted mechanism, whose own parts are splines and forests that nobody can read."""
+    effect, summary = simulated_rules(model, name)
+    title = sentences.measure(effect) if len(effect.levels) <= 1 else str(name)
+    paths = [[title, *rule.conditions, _leaf(effect, rule)] for rule in summary.rules]
+    note = sentences.faithfulness(summary)
+    return paths, [note] if note else []
 
 
 def _leaf(effect: Predictions, rule: Rule) -> list[str]:
@@ -127,7 +150,11 @@ def _leaf(effect: Predictions, rule: Rule) -> list[str]:
     else:
         expected = sentences.value(effect, rule.expected[0])
         expected += "".join(f" ({text})" for text in sentences.usual_range(effect, rule))
-    return [*textwrap.wrap(label(expected, 400), 64), *notes]
+    return [*_lines(expected), *notes]
+
+
+def _lines(leaf: str) -> list[str]:
+    return textwrap.wrap(label(leaf, 2000), 64, max_lines=MOST_LINES, placeholder=" ...")
 
 
 def _arrow(stroke: Stroke) -> list[Artist]:
@@ -154,7 +181,7 @@ class _ArrowKey(HandlerBase):
 class _Tree:
     """Paths that start alike share their nodes. A path ends with the lines of its leaf, which gets a row."""
 
-    def __init__(self, paths: Sequence[list[Any]]) -> None:
+    def __init__(self, paths: Paths) -> None:
         self.nodes: list[tuple[Box, list[str], bool]] = []
         self.links: list[tuple[Box, Box]] = []
         self.right = self.bottom = MARGIN
@@ -162,7 +189,7 @@ class _Tree:
         self.row = 15 + LINE * max(map(len, texts))
         self._branches(paths, MARGIN)
 
-    def _branches(self, paths: Sequence[list[Any]], left: float) -> list[Box]:
+    def _branches(self, paths: Paths, left: float) -> list[Box]:
         groups = [list(group) for _, group in itertools.groupby(paths, key=lambda path: path[0])]
         texts = [head if isinstance(head := group[0][0], list) else _wrapped(head) for group in groups]
         widths = [max(map(text_width, lines), default=0) + 18 for lines in texts]
