@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tscm._util.errors import InputError
 from tscm.inference.ladder.family import FamilyData, Rung
 from tscm.inference.protocols import Fit
+from tscm.inference.settings import COSTS
 
 
 def best_rung(rungs: Sequence[Rung], family: FamilyData) -> Fit | None:
@@ -31,9 +33,13 @@ def best_rung(rungs: Sequence[Rung], family: FamilyData) -> Fit | None:
 
 
 def total(fit: Fit, family: FamilyData) -> float:
-    """A fit's log-likelihood, less its cost. One that is not finite loses."""
-    value = float(family.weights @ fit.rows) - fit.cost
-    return value if math.isfinite(value) else -1e300
+    return less_cost(family.weights @ fit.rows, fit.cost)
+
+
+def less_cost(log_likelihood: Any, cost: float) -> float:
+    """What fits are compared by. One that is not finite loses."""
+    value = float(log_likelihood) - cost
+    return value if math.isfinite(value) else -COSTS.failed
 
 
 def _checked(rung: Rung, fit: Fit, family: FamilyData) -> Fit:

@@ -15,12 +15,14 @@ from tscm.inference.ladder.climbing import best_rung
 from tscm.inference.ladder.family import FamilyData, Predictors, Rung
 from tscm.inference.ladder.rungs.categories import ClassRegions, SmoothSoftmax
 from tscm.inference.ladder.rungs.numbers import Additive, WarpedAdditive
-from tscm.inference.ladder.spikes import fit_with_atoms, spread_over
+from tscm.inference.ladder.spikes import ATOMS, fit_with_atoms, last_part, spread_over
 from tscm.inference.ladder.variables import Number, variables_of
 from tscm.inference.protocols import Fit, Learner
 from tscm.inference.settings import SCREENS
 
 LADDER: tuple[Rung, ...] = (Additive(), WarpedAdditive(), ClassRegions(), SmoothSoftmax())
+# What their fits are called: a rung of a number names its mean.
+BUILT_IN_FITS = {"smooth", "regions", "warped smooth", "warped regions", "class regions", "softmax"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Ladder:
         return [results[family][0] for family in families]
 
     def _fit(self, family: Family) -> tuple[Fit, dict[str, float]]:
-        """The best fit, on all the table's rows, and the nats by which each rung trails it."""
+        """The best fit, on all the table's rows, and the nats by which each kind of fit trails it."""
         child = self.variables[family[0]]
         weights = np.zeros(len(child.values), np.float32)
         weights[: self.table.rows] = self.table.usable(family) * self.table.effective_weights
@@ -73,14 +75,13 @@ class Ladder:
 
         used = weights[: self.table.rows] > 0
         fit = replace(fit, rows=spread_over(used, fit.rows), residuals=spread_over(used, fit.residuals))
-        is_built_in = not any(fit.rung.endswith(rung.name) for rung in self.rungs[len(LADDER) :])
-        if is_built_in and not self.screened:
+        if last_part(fit.rung) in BUILT_IN_FITS and not self.screened:
             fit = Draft(fit.rows, fit.cost, fit.mechanism, fit.residuals, fit.rung, data)
         skipped = {name: SCREENS.trailing_memory * deficit for name, deficit in expected.items()}
         return fit, skipped | data.deficits
 
     def _expected_deficits(self, family: Family) -> dict[str, float]:
-        """Each rung's least deficit among the fitted families that have one parent more or fewer."""
+        """Each kind of fit's least deficit among the fitted families that have one parent more or fewer."""
         expected: dict[str, float] = {}
         smaller = [without_parent(family, parent) for parent in family[1]]
         for neighbour in [*smaller, *self._larger.get(family, ())]:
@@ -99,7 +100,8 @@ def learner_for(
         raise InputError(
             f"`rungs` must be a list of objects with `name`, `applies` and `fit`, not {rungs!r:.60}."
         )
-    names = [rung.name for rung in (*LADDER, *rungs)]
+    taken = {rung.name for rung in LADDER} | BUILT_IN_FITS | {ATOMS}
+    names = [*taken, *(rung.name for rung in rungs)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two rungs are named {repeated[0]!r}. Rename yours.")
     if learner and rungs:

@@ -15,13 +15,14 @@ from tscm.inference.ladder.rungs.categories import ClassRegions, SmoothSoftmax
 from tscm.inference.protocols import Fit
 
 CHOICES = (ClassRegions(), SmoothSoftmax())
+ATOMS = "atoms"  # the name of the two-part fit
 
 
 def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
     """The two-part fit. For an integer, whose every value is a mass, a fit of the whole competes with it."""
     child = family.target
     whole = best_rung(rungs, family) if child.column.is_integer or not child.has_spikes else None
-    if whole and whole.residuals is not None and family.trails("atoms"):
+    if whole and whole.residuals is not None and family.trails(ATOMS):
         return whole
     choice = best_rung(CHOICES, replace(family, target=child.which_atom))
     ordinary = child.which_atom.values == len(child.atoms)
@@ -43,14 +44,20 @@ def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
         category: Any = choice.mechanism()
         return Atoms(child.distinct[child.atoms], category.probabilities, rest.mechanism())
 
-    name = f"atoms by {choice.rung}" + (f", else {rest.rung}" if child.has_spikes else "")
+    name = f"{ATOMS} by {choice.rung}" + (f", else {rest.rung}" if child.has_spikes else "")
     two_part = Fit(rows, cost, mechanism, np.vstack(residuals), name)
     if not (whole and child.column.is_integer):
         return two_part
-    family.deficits["atoms"] = deficit = max(total(whole, family) - total(two_part, family), 0.0)
-    if not deficit:
+    deficit = total(whole, family) - total(two_part, family)
+    family.deficits[ATOMS] = max(deficit, 0.0)
+    if deficit <= 0:
         return two_part
     return whole if whole.residuals is not None else replace(whole, residuals=two_part.residuals)
+
+
+def last_part(name: str) -> str:
+    """From the name of a fit, that of the rung which fitted its last part, or its only one."""
+    return name.removeprefix(f"{ATOMS} by ").split(", else ")[-1]
 
 
 def spread_over(rows: np.ndarray, values: np.ndarray) -> np.ndarray:

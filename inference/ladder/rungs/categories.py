@@ -44,9 +44,8 @@ class SmoothSoftmax:
     name = "softmax"
 
     def applies(self, family: FamilyData) -> bool:
-        one_table = (
-            len(family.parents) <= 1 and not family.predictors.regions.numbers
-        )  # regions fit it exactly
+        # Regions fit a root exactly, and also the child of one category.
+        one_table = len(family.parents) <= 1 and not family.predictors.regions.numbers
         return family.child.is_categorical and not one_table and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:

@@ -3,13 +3,13 @@
 The mean is smooth, or linear in each of some regions.
 """
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tscm.inference.ladder.climbing import less_cost
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.kernels import cuts, grids, regression
 from tscm.inference.ladder.kernels.grids import GridFit
@@ -17,7 +17,7 @@ from tscm.inference.ladder.kernels.regression import MeanFit, SpreadFit
 from tscm.inference.ladder.kernels.whitening import Whitened
 from tscm.inference.ladder.variables import WarpedNumber
 from tscm.inference.protocols import Fit
-from tscm.inference.settings import COSTS, FITTING, SCREENS
+from tscm.inference.settings import FITTING, SCREENS
 
 CELL_ROWS = 8  # in each cell of the screen for regions
 
@@ -31,11 +31,6 @@ class Regression(NamedTuple):
     @property
     def cost(self) -> float:
         return float(self.mean.cost + self.spread.cost)
-
-    def total(self, weight: np.ndarray) -> float:
-        """The log-likelihood, less the cost. One that is not finite loses."""
-        value = float(weight @ self.spread.noise.rows) - self.cost
-        return value if math.isfinite(value) else -COSTS.failed
 
 
 class Additive:
@@ -111,8 +106,8 @@ def best_regression(family: FamilyData) -> Regression:
             reweighted = _smooth_mean(family, first.spread.precision)
             candidates.append(_with_spread(family, reweighted, smooth.terms))
 
-    totals = [fit.total(weight) for fit in candidates]
-    if grid is not None:
+    totals = [less_cost(weight @ fit.spread.noise.rows, fit.cost) for fit in candidates]
+    if grid is not None:  # regions are the first candidate, unless their mean alone was too far behind
         family.deficits[name] = max(totals) - totals[0] if advantage > -close else -advantage
     return candidates[totals.index(max(totals))]
 

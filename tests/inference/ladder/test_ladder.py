@@ -8,7 +8,7 @@ from scipy import stats
 import tscm
 from tscm.data.canonical import canonical
 from tscm.data.preparing import prepare
-from tscm.inference.ladder.learner import Ladder
+from tscm.inference.ladder.learner import Draft, Ladder
 
 ROWS = 1000
 
@@ -160,7 +160,8 @@ def test_an_empty_region_borrows_the_pooled_slopes():
 
 
 class Stub:
-    name = "stub"
+    def __init__(self, name="stub"):
+        self.name = name
 
     def applies(self, family):
         return True
@@ -174,6 +175,7 @@ class Stub:
     [
         ({"rungs": [Stub]}, "list of objects"),
         ({"rungs": [Stub(), Stub()]}, "Two rungs"),
+        ({"rungs": [Stub("regions")]}, "Two rungs are named 'regions'"),
         ({"rungs": [Stub()], "learner": Ladder}, "Pass one"),
         ({"rungs": [Stub()]}, "each of the 1,000 values"),
     ],
@@ -181,6 +183,24 @@ class Stub:
 def test_a_rung_that_cannot_be_used_is_refused(options, message):
     with pytest.raises(tscm.InputError, match=message):
         tscm.fit(table_of("linear", 0), [], **options)
+
+
+class Uniform:
+    name = "max"  # as "softmax" ends
+
+    def applies(self, family):
+        return family.child.name == "z"
+
+    def fit(self, family):
+        return tscm.Fit(np.zeros(len(family.y)), 0.0, tscm.Continuous, rung="uniform on 0 to 1")
+
+
+def test_only_the_fits_of_built_in_rungs_are_left_to_refine():
+    table = causes(np.random.default_rng(0), ROWS)
+    table["c"] = pick(np.random.default_rng(1), [table.x / 10 - 5, 0 * table.x, 5 - table.x / 10])
+    own, built_in = Ladder(prepare(table), [Uniform()]).fit([(1, ()), (2, (0,))])
+    assert (own.rung, built_in.rung) == ("uniform on 0 to 1", "softmax")
+    assert isinstance(built_in, Draft) and not isinstance(own, Draft)
 
 
 @pytest.mark.parametrize(("rows", "most"), [(40, 10), (60, 25), (300, 49)])
