@@ -123,6 +123,7 @@ class Scores(ScoreCache):
             if (family, further) not in self._fits:
                 new[further].append(family)
         for further, batch in new.items():
+            self.check_in()  # with missing cells, most fits are made for comparisons and not by `fetch`
             rows: np.ndarray = np.all(self.table.observed[list(further)], axis=0)
             if further not in self._learners:
                 self._learners[further] = self._make_learner(self.table.only_where(rows))

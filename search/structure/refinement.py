@@ -23,7 +23,8 @@ from tscm.search.structure.tracer import tracer
 def rough_search(scores: RoughScores, constraints: Constraints) -> OrderSearch:
     """An order search on rough scores, which pairs each column with those most dependent on it."""
     dependence = scores.moments.dependence
-    least = -ndtri(min(SIZES.chance_pairs / len(dependence), 1))
+    share_by_chance = min(SIZES.chance_pairs / len(dependence), 1)
+    least = -ndtri(share_by_chance)
     nearest = np.argsort(-dependence, axis=1, kind="stable")[:, : SIZES.nearest_columns].tolist()
     pairs = [(a, b) for a, others in enumerate(nearest) for b in others if dependence[a, b] > least]
     return OrderSearch(ParentSets(scores, constraints), pairs)
@@ -47,6 +48,7 @@ class Refinement:
 
     def best_so_far(self) -> Parents:
         """For an interrupted run: the graph that it reached, or its start while that scores better."""
+        self.scores.before_batch = None  # or this comparison would be interrupted too
         reached, start = self.search.reached, list(enumerate(self.start))
         if reached and self.scores.contrast(start, reached.families)[0] > 0:
             return reached.parents
@@ -113,11 +115,8 @@ class Refinement:
 
     def close_rivals(self, state: State, rivals: Mapping[Edge, State]) -> dict[Edge, State]:
         """The rivals that more rows might favour."""
-        return {
-            e: rival
-            for e, rival in rivals.items()
-            if self.search.gain(state, rival) > -self.pruning.hopeless_nats
-        }
+        least = -self.pruning.hopeless_nats
+        return {edge: rival for edge, rival in rivals.items() if self.search.gain(state, rival) > least}
 
     def _non_descendants(self, state: State) -> list[tuple[int, frozenset[int]]]:
         graph, everything = as_graph(state.parents), frozenset(state.order)

@@ -5,6 +5,8 @@ independent of the child's parents needs only to beat chance. One that shares an
 stand in for what the additive fit misses, so it must also beat that misfit, which more rows do not shrink.
 """
 
+from collections.abc import Callable
+
 import networkx as nx
 import numpy as np
 
@@ -35,19 +37,16 @@ def weak_edges(
         shared = not above.isdisjoint({cause, *nx.ancestors(graph, cause)})
         return shared or bool(disturbed[[cause, effect, *graph.pred[effect]]].any())
 
+    def can_add(cause: int, effect: int) -> bool:
+        has_room = graph.in_degree(effect) < min(constraints.max_parents, SIZES.parents)
+        return has_room and not graph.has_edge(cause, effect) and not nx.has_path(graph, effect, cause)
+
     for _ in range(WEAK_EDGES.rounds):
-        scores.check_in()
-        gains, rows = _gains(table, moments, [sorted(graph.pred[child]) for child in graph])
+        gains, rows = _gains(table, moments, [sorted(graph.pred[child]) for child in graph], scores.check_in)
         passed = [(a, b) for a, b in np.argwhere((gains > chance) & constraints.allowed).tolist()]
         changed: set[int] = set()  # the columns whose tests are out of date
         for cause, effect in sorted(passed, key=gains.__getitem__, reverse=True):
-            full = graph.in_degree(effect) >= min(constraints.max_parents, SIZES.parents)
-            if (
-                full
-                or {cause, effect} & changed
-                or graph.has_edge(cause, effect)
-                or nx.has_path(graph, effect, cause)
-            ):
+            if {cause, effect} & changed or not can_add(cause, effect):
                 continue
             edge = cause, effect
             tolerance = related(*edge) * (WEAK_EDGES.related_misfit + misfit[effect]) * rows[edge]
@@ -60,7 +59,9 @@ def weak_edges(
     return added
 
 
-def _gains(table: Table, moments: Moments, parents: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+def _gains(
+    table: Table, moments: Moments, parents: list[list[int]], check_in: Callable[[], None]
+) -> tuple[np.ndarray, np.ndarray]:
     """`[cause, effect]`: half the chi-squared statistic of a score test, and the rows that it rests on."""
     # A number's mean is its first term. A category has one for each of its common levels.
     widths = np.where([column.is_categorical for column in table.columns], moments.sizes, 1)
@@ -70,6 +71,7 @@ def _gains(table: Table, moments: Moments, parents: list[list[int]]) -> tuple[np
     sums = [0.0] * 5
     step = max(BLOCK_CELLS // len(moments.terms), 1)
     for start in range(0, table.rows, step):
+        check_in()
         block = table.take(np.arange(start, min(start + step, table.rows)))
         terms, present = moments.terms_at(block.values), block.observed.repeat(moments.sizes, axis=0)
         usable = np.array([block.usable((child, tuple(own))) for child, own in enumerate(parents)])

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import subprocess
@@ -149,6 +150,24 @@ def test_a_longer_time_budget_never_gives_a_worse_graph(monkeypatch):
     stopped = [tscm.discover(frame, time_budget=budget, progress=lines.append) for budget in budgets]
     totals = list(map(score, [tscm.discover(frame, preset="fast"), *stopped, whole]))
     assert totals == sorted(totals) and totals[-2] > totals[1]
+
+
+def test_a_search_with_skip_logic_fits_no_family_twice_and_can_stop_before_any_batch():
+    events, fitted = [], []
+
+    class Recorded(Ladder):
+        def fit(self, families):
+            events.append("fit")
+            rows = self.table.values.tobytes(), self.table.intervened.tobytes()
+            fitted.extend((hash(rows), family) for family in families)
+            return super().fit(families)
+
+    table = clinic(300)
+    table["pain"] = table.pain.mask(table.site == "west")
+    tscm.discover(table, learner=Recorded, progress=events.append)
+    assert len({rows for rows, _ in fitted}) > 1  # some are fitted again, to the rows that hold the pain
+    assert len(set(fitted)) == len(fitted)
+    assert ("fit", "fit") not in itertools.pairwise(events)
 
 
 def test_a_learner_and_a_score_of_the_users_own_are_used():
