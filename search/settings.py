@@ -45,9 +45,7 @@ class Pruning:
 class WeakEdges:
     """The tests of edges that a thousand rows could not show."""
 
-    buyable: float = (
-        0.03  # nats a row: the most that the misfit of a mechanism is seen to offer another column
-    )
+    buyable: float = 0.03  # nats a row: the most that a mechanism's misfit is seen to offer another column
     significance: float = 1e-3  # at which a weaker edge must show in its cause's own noise
     related_misfit: float = 0.001  # nats a row that a relative of the parents may owe to unseen misfit
     rounds: int = 4  # each adds at most one edge to a column

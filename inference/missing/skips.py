@@ -29,8 +29,7 @@ def skips_in(table: Table) -> list[Skip]:
         holes = ~table.observed[column]
         if holes.sum() >= MISSINGNESS.skip_rows:
             others = [(index, own) for index, own in enumerate(variables_of(table)) if index != column]
-            skips = [Skip(column, index, _closed(own, holes) & holes) for index, own in others]
-            found += skips
+            found += [Skip(column, index, _closed(own, holes) & holes) for index, own in others]
     return [skip for skip in found if skip.rows.any()]
 
 
@@ -40,9 +39,8 @@ def _closed(variable: Category | Number, holes: np.ndarray) -> Annotated[np.ndar
     group = np.searchsorted(variable.distinct, variable.values[: len(holes)])
     if isinstance(variable, Number) and size > SHAPES.few_values:
         filled = group[seen & ~holes]
-        group = (group >= filled.min(initial=size)) * 1 + (
-            group > filled.max(initial=-1)
-        )  # below, within, above
+        lowest, highest = filled.min(initial=size), filled.max(initial=-1)
+        group = (group >= lowest).astype(int) + (group > highest)  # below, within or above the filled range
     rows = np.bincount(group[seen], minlength=max(size, 3))
     empty = np.bincount(group[seen & holes], minlength=max(size, 3))
     closed = (rows >= MISSINGNESS.skip_rows) & (rows - empty <= MISSINGNESS.skip_leak * rows)

@@ -138,9 +138,8 @@ class Moments:
             z = np.abs((rest * (signs[a] / math.sqrt(self.table.rows))) @ rest.T)
             for place in np.flatnonzero(z > limit).tolist():
                 b, c = (a + 1 + index for index in divmod(place, len(rest)))
-                if (
-                    b < c and sum([linked[a, b], linked[a, c], linked[b, c]]) < 2
-                ):  # else pairs show it already
+                shown_by_pairs = sum([linked[a, b], linked[a, c], linked[b, c]]) >= 2
+                if b < c and not shown_by_pairs:
                     triples.append((z.flat[place], a, b, c))
         return [(a, b, c) for _, a, b, c in sorted(triples, reverse=True)[: len(signs)]]
 

@@ -73,7 +73,7 @@ class Search(ABC):
 
     def sketch(self, moments: Moments) -> None:
         """Find the rough graph."""
-        rough = RoughScores(moments, partial(_wary, self.score or DefaultScore()))
+        rough = RoughScores(moments, partial(_less_misfit, self.score or DefaultScore()))
         search = rough_search(rough, self.constraints)
         rough.before_batch = self.check_in
         order = order_of(self.parents)
@@ -93,7 +93,8 @@ class Search(ABC):
         return scores
 
 
-def _wary(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
+def _less_misfit(score: Score, table: Table, family: Family, log_likelihood: float) -> float:
+    """A score that also charges each parent for what it may owe to the misfit of a rough fit."""
     return score(table, family, log_likelihood - PRUNING.rough_misfit * table.rows * len(family[1]))
 
 

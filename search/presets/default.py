@@ -26,14 +26,14 @@ class Default(Search):
     def search(self) -> None:
         skips = skips_in(self.sample)
         scores = self.search_with_skips(skips) if skips else self.search_sample()
-        if self.has_own_parts and self.table.rows > self.sample.rows:
+        if self.tests_weak_edges and self.table.rows > self.sample.rows:
             self.phase, self.rows_used = "Seeking weak edges in all the rows", self.table.rows
             rough = RoughScores(self.moments, scores.score)
             self.strengths |= weak_edges(self.table, scores, rough, self.constraints, self.parents)
 
     @property
-    def has_own_parts(self) -> bool:
-        """The tests of weak edges would overrule a user's learner or score."""
+    def tests_weak_edges(self) -> bool:
+        """Not with a user's learner or score, which those tests would overrule."""
         return not (self.learner or self.score)
 
     def search_with_skips(self, skips: list[Skip]) -> Scores:
@@ -59,25 +59,28 @@ class Default(Search):
                 self.strengths[edge[::-1]] = strength
             else:
                 self.strengths[edge] = strength
-                self.verdicts |= {edge: first_verdicts[edge]} if edge in first_verdicts else {}
+                if edge in first_verdicts:
+                    self.verdicts[edge] = first_verdicts[edge]
         return scores
 
     def search_sample(self) -> Scores:
+        """Find the graph of the sample, and judge its arrows. Gives the scores that it was found by."""
         self.parents, self.verdicts = parents_in(self.constraints.required), {}
         self.sketch(self.moments)
         density = 0.0 if self.score else self.moments.weak_edge_density(self.parents)
         score = self.score or DefaultScore(density)
         scores, rough = self.scores(self.moments, self.ladder(), score), RoughScores(self.moments, score)
+        dense = density >= SIZES.dense_share
         if len(self.parents) <= SIZES.exact_columns:
             self.phase = "Trying every order"
             state, rivals = exact_search(scores, self.constraints)
-        elif self.sample.rows <= SIZES.explored_whole and density < SIZES.dense_share:
+        elif self.sample.rows <= SIZES.explored_whole and not dense:
             state, rivals = self.explore(Refinement(scores, rough, self.constraints, self.parents, PRUNING))
         else:
-            state, rivals = self.in_two_stages(scores, rough, dense=density >= SIZES.dense_share)
+            state, rivals = self.in_two_stages(scores, rough, dense)
 
         self.parents, bought = state.parents, set()
-        if self.has_own_parts and self.sample.rows > SIZES.explored_whole:
+        if self.tests_weak_edges and self.sample.rows > SIZES.explored_whole:
             bought = bought_by_misfit(scores, self.moments, self.constraints, state.parents)
         self.parents = without_edges(state.parents, bought)
         others = {edge: without_edges(r.parents, bought) for edge, r in rivals.items() if edge not in bought}

@@ -18,17 +18,17 @@ def rivals_of(
     """
     orders = [(edge, order) for edge in edges for order in _orders_against(state, edge, pruning)]
     orders += [(edge, hints[edge].order) for edge in edges if edge in hints]
-    offers = [
-        (edge, order, _offers(search, state, State(order, ())))
-        for edge, order in orders
-        if search.honours_required(State(order, ()))
-    ]
-    all_offers = [offer for _, _, own in offers for offer in own]
+    trials = []
+    for edge, order in orders:
+        ordered = State(order, ())
+        if search.honours_required(ordered):
+            trials.append((edge, order, _offers(search, state, ordered)))
+    all_offers = [offer for _, _, offers in trials for offer in offers]
     families = dict(zip(all_offers, _best_families(search, state, all_offers), strict=True))
 
     rivals: dict[Edge, State] = {}
-    for edge, order, own in offers:
-        rival = state.with_families([families[offer] for offer in own], order)
+    for edge, order, offers in trials:
+        rival = state.with_families([families[offer] for offer in offers], order)
         if edge not in rivals or search.gain(state, rival) > search.gain(state, rivals[edge]):
             rivals[edge] = rival
     for (cause, effect), rival in rivals.items():

@@ -110,3 +110,12 @@ def test_tables_of_categories_alone_are_tested_too():
 
 def test_a_whole_number_with_smooth_effects_is_no_subject():
     assert subjects_in(ordinary()) is None
+
+
+def test_a_wide_table_of_independent_columns_has_no_subjects_until_it_is_given_some():
+    rng, patient = np.random.default_rng(0), np.arange(200) // 10
+    groups = pd.DataFrame(rng.integers(0, 8, (200, 200))).add_prefix("group ")
+    frame = groups.join(pd.DataFrame(rng.normal(size=(200, 200))))
+    assert subjects_in(frame) is None
+    frame[[0, 1]] += rng.normal(0, 2, (20, 2))[patient]
+    assert subjects_in(frame.assign(patient=patient)).name == "patient"

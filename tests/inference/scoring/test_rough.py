@@ -1,5 +1,7 @@
 """The moments and the rough scores, against direct computation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,12 @@ def test_the_rough_score_of_a_category_is_that_of_a_linear_discriminant(moments)
     chances = LinearDiscriminantAnalysis().fit(x, codes).predict_proba(x)[np.arange(ROWS), codes]
     expected = np.log(chances + 1e-3).sum() - 2 * (rough.COSTS.rough_term * x.shape[1] + 1)
     assert likelihood(moments, (0, (1,))) == pytest.approx(expected, abs=0.005 * ROWS)
+
+
+def test_a_rough_score_does_not_depend_on_the_families_that_pad_its_batch(moments):
+    intervened = moments.table.intervened.copy()
+    intervened[[0, 3], ::3] = True
+    tested = Moments(replace(moments.table, intervened=intervened))
+    families = [(child, parents) for child in (0, 2, 3) for parents in [(), (4,), (1, 4)]]
+    together = rough.RoughScores(tested, lambda table, family, total: total).likelihoods(families)
+    np.testing.assert_allclose(together, [likelihood(tested, family) for family in families], atol=0.01)

@@ -11,7 +11,7 @@ from tscm.data.preparing import prepare
 from tscm.inference.scoring.scores import ScoreCache
 from tscm.search.settings import PRUNING
 from tscm.search.structure.dag import as_graph, edges_of
-from tscm.search.structure.orders import OrderSearch
+from tscm.search.structure.orders import TOGETHER, OrderSearch
 from tscm.search.structure.parent_sets import ParentSets
 from tscm.search.structure.reversal import rivals_of
 from tscm.search.structure.tracer import break_cycles, prune
@@ -88,6 +88,41 @@ def test_the_order_search_finds_the_best_of_all_graphs(seed):
         sum(best(n, order[:i]) for i, n in enumerate(order)) for order in itertools.permutations(range(4))
     )
     assert sum(scores.totals[family] for family in state.families) == pytest.approx(optimum, abs=0.01)
+
+
+def edge_by_edge(seed, columns):
+    """A search whose score is a sum over edges, and the score of the best graph in an order."""
+    rng = np.random.default_rng(seed)
+    pairs = np.triu(rng.random((columns, columns)) < 3 / columns, 1)
+    worth = np.where(pairs | pairs.T, rng.uniform(-1, 3, pairs.shape), -1)
+    scores = Given(columns, lambda child, parents: worth[list(parents), child].sum())
+    search = OrderSearch(ParentSets(scores, scores.constraints), np.argwhere(pairs).tolist())
+    return search, lambda order: np.triu(worth.clip(0)[np.ix_(order, order)], 1).sum()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_descent_in_batches_gains_until_no_column_has_a_better_place(seed):
+    nodes = range(TOGETHER + 8)
+    search, best_in = edge_by_edge(seed, len(nodes))
+    state = search.state(nodes)
+    while (moved := search.descend(state, nodes)) != state:
+        assert best_in(moved.order) > best_in(state.order)
+        assert search.scores.gain([], moved.families) == pytest.approx(best_in(moved.order))
+        state = moved
+    for node in nodes:
+        others = [other for other in state.order if other != node]
+        assert max(best_in(np.insert(others, place, node)) for place in nodes) < best_in(state.order) + 0.01
+
+
+def test_arrows_have_the_same_rivals_in_one_batch_as_alone():
+    search, best_in = edge_by_edge(0, 12)
+    state = search.descend(search.state(range(12)), range(12))
+    rivals = rivals_of(search, state, edges_of(state.parents), PRUNING, {})
+    assert len(rivals) == len(edges_of(state.parents)) > 8
+    for (cause, effect), rival in rivals.items():
+        assert rivals_of(search, state, [(cause, effect)], PRUNING, {}) == {(cause, effect): rival}
+        assert rival.place[effect] < rival.place[cause]
+        assert search.scores.gain([], rival.families) == pytest.approx(best_in(rival.order))
 
 
 @pytest.mark.parametrize("seed", range(15))
