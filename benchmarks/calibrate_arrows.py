@@ -1,7 +1,7 @@
 """Refit the weights of search/arrows/rule.py, and report how the rule does on tables left out of the fit.
 
     python benchmarks/calibration_tables.py FOLDER
-    python benchmarks/calibrate_arrows.py FOLDER --cache edges.pickle
+    python benchmarks/calibrate_arrows.py FOLDER --cache SEARCHES
 
 FOLDER holds the public data, as for compare.py. Each real table is left out in turn, and a tenth of the
 generated ones at a time. An arrow of a real table counts as right if it runs from an earlier tier to a later.
@@ -33,7 +33,7 @@ REAL = ("tiers", "further", "tuebingen")
 # closely than real ones do, so at full weight they would teach the rule to trust the likelihood on both.
 SOURCE_WEIGHTS = {"tiers": 2.5, "further": 2.5, "tuebingen": 5.0, "rounded": 0.2, "rounded and hidden": 0.2}
 SOURCE_WEIGHTS |= {"non-normal": 2.0, "non-normal and hidden": 2.0, "non-normal pairs": 2.0}  # they are few
-SOURCE_WEIGHTS |= {"hidden": 1.5}  # a false claim costs more than a missed one
+SOURCE_WEIGHTS |= {"hidden": 1.3}  # a false claim costs more than a missed one
 RIDGE = 1.0  # the precision of each weight's normal prior
 
 
@@ -59,11 +59,20 @@ def search(case: Case) -> Searched:
 
     def keep(scores: Any, *others: Any) -> dict[Edge, Evidence]:
         kept.append((scores.table.head(100), measure(scores, *others)))
-        return kept[0][1]
+        return kept[-1][1]
 
     with mock.patch.object(support, "measure", keep):
         tscm.discover(frame, types)
-    return Searched(case._replace(problem=None), kept[0][0], truth, kept[0][1])
+    table, evidence = kept[-1]  # a table with skip logic is searched twice
+    return Searched(case._replace(problem=None), table, truth, evidence)
+
+
+def cached(case: Case, folder: Path) -> Searched:
+    path = folder / f"{case.source} {case.name}.pickle"
+    if not path.exists():
+        folder.mkdir(exist_ok=True)
+        path.write_bytes(pickle.dumps(tuple(search(case))))
+    return Searched(*pickle.loads(path.read_bytes()))
 
 
 def labelled(searches: list[Searched]) -> pd.DataFrame:
@@ -76,8 +85,10 @@ def labelled(searches: list[Searched]) -> pd.DataFrame:
             weight = case.weight * SOURCE_WEIGHTS.get(case.source, 1.0)
             if case.source in ("tiers", "further"):
                 weight *= math.sqrt(10 / len(known))
-            rows.append((fold_of(case, index), weight, relations[edge], found.evidence[edge]))
-    return pd.DataFrame(rows, columns=["fold", "weight", "relation", "evidence"])
+            own = found.evidence[edge]
+            features = np.array(own.arrow, float), np.array(own.hidden, float)
+            rows.append((fold_of(case, index), weight, relations[edge], *features))
+    return pd.DataFrame(rows, columns=["fold", "weight", "relation", "arrow", "hidden"])
 
 
 def fold_of(case: Case, index: int) -> str:
@@ -108,8 +119,7 @@ def nonnegative(features: np.ndarray, outcome: np.ndarray, weights: np.ndarray) 
 def fitted(edges: pd.DataFrame) -> Weights:
     """The arrow's regression has no intercept, so that it treats an arrow and its reverse alike."""
     weight, relation = edges.weight.to_numpy(), edges.relation.to_numpy()
-    arrow = np.array([evidence.arrow for evidence in edges.evidence])
-    hidden = np.array([evidence.hidden for evidence in edges.evidence])
+    arrow, hidden = np.array(edges.arrow.tolist()), np.array(edges.hidden.tolist())
     coarseness = hidden[:, [ForHidden._fields.index("coarseness")]]
     blended = np.hstack([(1 - coarseness) * arrow, coarseness * arrow])
     fine, coarse = np.split(nonnegative(blended, relation > 0, weight * (relation != 0)), 2)
@@ -168,14 +178,12 @@ def held_out(searches: list[Searched], edges: pd.DataFrame) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="the public data")
-    parser.add_argument("--cache", type=Path, help="a file of your own that keeps the searches between runs")
+    parser.add_argument(
+        "--cache", type=Path, help="a folder of your own that keeps the searches between runs"
+    )
     options = parser.parse_args()
-    if options.cache and options.cache.exists():
-        searches = [Searched(*fields) for fields in pickle.loads(options.cache.read_bytes())]
-    else:
-        searches = [search(case) for case in (*public(options.folder), *generated())]
-        if options.cache:
-            options.cache.write_bytes(pickle.dumps([tuple(found) for found in searches]))
+    cases = *public(options.folder), *generated()
+    searches = [cached(case, options.cache) if options.cache else search(case) for case in cases]
 
     edges = labelled(searches)
     found = held_out(searches, edges)

@@ -1,20 +1,18 @@
 """The features of an edge that the rule weighs. None reads a name, a label or a unit."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Annotated, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from tscm.data.counting import pooled
-from tscm.data.table import Family, Table
-from tscm.inference.ladder.variables import Number, variables_of
+from tscm.data.table import without_parent
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
-from tscm.search.arrows.levels import simplicity
-from tscm.search.arrows.likelihoods import Lead, non_normality, strengths
+from tscm.search.arrows.dependence import Dependence
+from tscm.search.arrows.levels import simpler_effect
+from tscm.search.arrows.likelihoods import Lead, noise_dependence, non_normality, strengths
 from tscm.search.arrows.settings import SCALES
 from tscm.search.arrows.shapes import coarseness, shapes_of
 from tscm.search.structure.dag import Edge, Parents
@@ -23,18 +21,26 @@ from tscm.search.structure.dag import Edge, Parents
 class ForArrow(NamedTuple):
     """The evidence for an arrow over its reverse. Each feature changes its sign when the arrow is turned."""
 
+    # From the fitted mechanisms
     likelihood: float  # the lead over the reverse, in standard errors
+    curved: float  # the lead, as far as the pair's dependence is no straight line
+    alone: float  # the lead, where no other edge touches this one
     odd_noise: float  # minus the lead, where a noise is not normal and so the lead may come from misfit
     triangle: float  # minus the lead, where a third column is linked to both
-    share: float  # the lead as a share of all that the edge gains
     standing: float  # over all their edges, the cause leads as a cause by more than the effect does
-    ranks: float  # the lead of a rough fit to the two columns' ranks, which no monotone change can move
+    mixed_standing: float  # the same, between a number and a category
     levels: float  # of two categories: the cause's levels act in groups, or each favours one class
+    # From the other columns
     collider: float  # a third column is related to the effect, but not to the cause
+    induced: float  # a third column is more closely related to the cause once the effect is given
+    reach: float  # the cause is the more closely related to the table as a whole
     explained: float  # its neighbours explain the effect better than the cause's explain the cause
-    tails: float  # the cause has the shorter tails
+    # From the two columns' own distributions
+    tails: float  # of two numbers: the cause is the less skewed, and has the shorter tails
     heaping: float  # the effect is the more heaped, so that the likelihood would rather have it as a root
+    coarse: float  # the same for an effect that is coarse in any way
     ties: float  # the cause has the fewer values
+    balance: float  # the cause splits the rows in halves, as chance or design does, or the effect unevenly
 
 
 class ForHidden(NamedTuple):
@@ -45,12 +51,19 @@ class ForHidden(NamedTuple):
 
     constant: float
     coarseness: float  # of the table
-    strength: float  # of this edge
     mean_strength: float  # of the graph's edges
     weak_share: float  # of the graph's edges
+    share: float  # of this edge in all that the effect gains from its parents
     correlation: float  # of the two columns, given no other
+    weakest: float  # their least dependence, given some of the effect's other parents
     triangle: float  # a third column is linked to both
+    common_parent: float  # and it is a parent of both
+    through_noise: (
+        float  # the effect goes with the cause's own noise, beyond what the edge's strength implies
+    )
     odd_noise: float  # of the cause: a hidden parent leaves a noise that is not normal
+    category: float  # the cause is a category, whose noise cannot be seen
+    lopsided: float  # the ends mostly hold one value, so that even a real edge is weak
     likelihood: float  # the lead of the arrow over its reverse
     odd_likelihood: float  # the same, where a noise is not normal
 
@@ -61,142 +74,127 @@ class Features:
     def __init__(
         self, scores: Scores, moments: Moments, parents: Parents, leads: Mapping[Edge, Lead]
     ) -> None:
-        self.table, self.moments = scores.table, moments
-        self.shapes = shapes_of(self.table)
-        # A free table fits two categories either way if their other parents agree, so a lead is only chance.
-        self.leads = dict(leads)
-        for a, b in leads:
-            both_categories = not (self.shapes[a].is_number or self.shapes[b].is_number)
-            if both_categories and set(parents[b]) == {a, *parents[a]}:
-                self.leads[a, b] = Lead(0.0, 0.0)
+        self.scores, self.parents = scores, parents
+        self.shapes, self.dependence = shapes_of(scores.table), Dependence(moments)
+        self.strengths = strengths(scores, parents)
+        self.leads = {edge: Lead(0.0, 0.0) if self._is_tie(edge) else lead for edge, lead in leads.items()}
+        self.neighbours: list[dict[int, float]] = [{} for _ in parents]  # each with its edge's strength
+        for (cause, effect), strength in self.strengths.items():
+            self.neighbours[cause][effect] = self.neighbours[effect][cause] = strength
+        self.straightness = {edge: self.dependence.straightness(*edge) for edge in self.strengths}
+
+        # Of the whole graph
         self.coarseness = coarseness(self.shapes)
-        self.correlations = _correlations(moments)
-        self.strengths: list[dict[int, float]] = [{} for _ in parents]  # of the edge to each neighbour
-        gains = strengths(scores, parents)
-        for (cause, effect), gain in gains.items():
-            self.strengths[cause][effect] = self.strengths[effect][cause] = gain
-        self.mean_strength = _log_gain(float(np.minimum(list(gains.values()), SCALES.strong_edge).mean()))
-        weak = [_log_gain(gain) < self.mean_strength - SCALES.weak_edge for gain in gains.values()]
-        self.weak_share = float(np.mean(weak))
+        if len(self.strengths) > 1:  # curves show a direction even in coarse numbers
+            straightness = np.mean(list(self.straightness.values()))
+            self.coarseness *= float(np.interp(straightness, SCALES.straight_shares, [0.5, 1]))
+        gains = list(self.strengths.values())
+        self.mean_strength = _log(float(np.minimum(gains, SCALES.strong_edge).mean()))
+        self.weak_share = float(
+            np.mean([_log(gain) < self.mean_strength - SCALES.weak_edge for gain in gains])
+        )
+
+        # Of each column
+        scores.fetch((column, ()) for column, own in enumerate(parents) if own)
+        self.standing = self._standing()
+        self.explained = self._explained(moments)
         self.odd_noise = [
             math.asinh(non_normality(scores, family) / SCALES.non_normal) if shape.is_number else 0.0
             for family, shape in zip(enumerate(parents), self.shapes, strict=True)
         ]
 
-        self.shares = {}
-        self.standing = [0.0] * len(parents)  # a column's mean share as a cause, shrunk as by one more tie
-        for (cause, effect), lead in self.leads.items():
-            whole = self.table.rows * (gains[cause, effect] + SCALES.least_gain)
-            self.shares[cause, effect] = share = math.tanh(lead.nats / whole / SCALES.large_share)
-            self.standing[cause] += share / (len(self.strengths[cause]) + 1)
-            self.standing[effect] -= share / (len(self.strengths[effect]) + 1)
-
-        blankets = [(node, _strongest(own)) for node, own in enumerate(self.strengths)]
-        self.explained = list(_rough_gains(moments, blankets).values())
-        pairs = [(child, (parent,)) for child, own in enumerate(self.strengths) for parent in own]
-        self.rank_gains = _rough_gains(Moments(_ranked(self.table)), pairs)
-
     def for_arrow(self, edge: Edge) -> ForArrow:
         a, b = edge
-        cause, effect = self.shapes[a], self.shapes[b]
-        both_categories = not (cause.is_number or effect.is_number)
-        rank_lead = self.rank_gains[b, (a,)] - self.rank_gains[a, (b,)]
+        cause, effect, dependence = self.shapes[a], self.shapes[b], self.dependence
+        numbers = cause.is_number + effect.is_number
         # An arcsinh is linear near zero and logarithmic beyond, so that no one feature can decide alone.
         errors = math.asinh(self.leads[edge].errors) if edge in self.leads else 0.0
+        levels = 0.0 if numbers else simpler_effect(self.scores.table, edge)
+        standing = self.standing[a] - self.standing[b]
+        in_company = not self.is_alone(edge)  # else what the neighbours say only repeats the lead
         return ForArrow(
             likelihood=errors,
+            curved=errors * (1 - self.straightness[edge]),
+            alone=errors * (not in_company),
             odd_noise=-errors * self._oddness(edge),
             triangle=-errors * self._in_triangle(edge),
-            share=self.shares.get(edge, 0.0),
-            standing=self.standing[a] - self.standing[b],
-            ranks=math.asinh(rank_lead * math.sqrt(self.table.rows) / SCALES.rank_chance),
-            levels=math.asinh(self._levels(edge) / SCALES.level_nats) if both_categories else 0.0,
-            collider=self._collider(a, b) - self._collider(b, a),
-            explained=_log_gain(self.explained[b]) - _log_gain(self.explained[a]),
-            tails=effect.tails - cause.tails,
+            standing=standing,
+            mixed_standing=standing * (numbers == 1 and in_company),
+            levels=math.asinh(levels / SCALES.level_nats),
+            collider=dependence.absent(a, b) - dependence.absent(b, a),
+            induced=dependence.induced(a, b) - dependence.induced(b, a),
+            reach=_log(dependence.reach(a)) - _log(dependence.reach(b)),
+            explained=(_log(self.explained[b]) - _log(self.explained[a])) * in_company,
+            tails=(effect.tails - cause.tails) * (numbers == 2),
             heaping=effect.heaping - cause.heaping,
+            coarse=effect.is_coarse - cause.is_coarse,
             ties=cause.ties - effect.ties,
+            balance=cause.balance - effect.balance,
         )
 
     def for_hidden(self, edge: Edge) -> ForHidden:
         a, b = edge
-        errors = self.leads[edge].errors if edge in self.leads else SCALES.untried_evidence
+        errors = math.asinh(abs(self.leads[edge].errors if edge in self.leads else SCALES.untried_evidence))
+        _, others = without_parent((b, self.parents[b]), a)
+        strength = _log(self.strengths[edge])
+        of_noises = noise_dependence(self.scores, self.parents, edge)
         return ForHidden(
             constant=1.0,
             coarseness=self.coarseness,
-            strength=_log_gain(self.strengths[a][b]),
             mean_strength=self.mean_strength,
             weak_share=self.weak_share,
-            correlation=float(self.correlations[a, b]),
+            share=strength - _log(self.scores.gain_a_row((b, ()), (b, self.parents[b]))),
+            correlation=float(self.dependence.correlations[a, b]),
+            weakest=_log(self.dependence.weakest(a, b, others)),
             triangle=float(self._in_triangle(edge)),
-            odd_noise=self.odd_noise[a],
-            likelihood=math.asinh(abs(errors)),
-            odd_likelihood=math.asinh(abs(errors)) * self._oddness(edge),
+            common_parent=float(not set(others).isdisjoint(self.parents[a])),
+            through_noise=0.0 if of_noises is None else _log(of_noises) - strength,
+            odd_noise=math.tanh(self.odd_noise[a]),
+            category=float(not self.shapes[a].is_number),
+            lopsided=self.shapes[a].commonest + self.shapes[b].commonest,
+            likelihood=errors,
+            odd_likelihood=errors * self._oddness(edge),
         )
+
+    def is_alone(self, edge: Edge) -> bool:
+        """Whether no other edge touches it."""
+        return all(len(self.neighbours[end]) == 1 for end in edge)
+
+    def _is_tie(self, edge: Edge) -> bool:
+        """A free table fits two categories either way if their other parents agree, so a lead is chance."""
+        a, b = edge
+        both_categories = not (self.shapes[a].is_number or self.shapes[b].is_number)
+        return both_categories and set(self.parents[b]) == {a, *self.parents[a]}
 
     def _oddness(self, edge: Edge) -> float:
         """From 0 if both ends have normal noise, towards 1 if either is far from it."""
         return math.tanh(max(self.odd_noise[end] for end in edge) / 2)
 
     def _in_triangle(self, edge: Edge) -> bool:
-        return not self.strengths[edge[0]].keys().isdisjoint(self.strengths[edge[1]])
+        return not self.neighbours[edge[0]].keys().isdisjoint(self.neighbours[edge[1]])
 
-    def _collider(self, cause: int, effect: int) -> float:
-        """The evidence against effect -> cause, from the columns that are unrelated to the cause.
+    def _standing(self) -> list[float]:
+        """Each column's mean lead as a cause, as a share of its edges' gains, shrunk as by one more tie."""
+        standing = [0.0] * len(self.parents)
+        for (cause, effect), lead in self.leads.items():
+            gain = self.scores.table.rows * (self.strengths[cause, effect] + SCALES.least_gain)
+            share = math.tanh(lead.nats / gain / SCALES.large_share)
+            standing[cause] += share / (len(self.neighbours[cause]) + 1)
+            standing[effect] -= share / (len(self.neighbours[effect]) + 1)
+        return standing
 
-        That arrow would pass the effect's correlations on to the cause, each times that of the pair. This
-        is the largest such correlation that is absent, in standard errors.
-        """
-        passed_on = self.correlations[effect] * self.correlations[cause, effect]
-        absent = self.moments.dependence[cause] < SCALES.unrelated
-        absent[[cause, effect]] = False
-        errors = passed_on * np.sqrt(self.moments.shared[cause])
-        return math.asinh(errors[absent].max(initial=0.0) / 2)
-
-    def _levels(self, edge: Edge) -> float:
-        """The nats by which the effect is a simpler function of the cause than the reverse."""
-        values = self.table.values[list(edge)]
-        free = ~(np.isnan(values) | self.table.intervened[list(edge)]).any(axis=0)
-        if not free.any():
-            return 0.0
-        first, second = (pooled(row, SCALES.most_levels) for row in values[:, free])
-        counts = np.zeros((first.max() + 1, second.max() + 1))
-        np.add.at(counts, (first, second), self.table.effective_weights[free])
-        return simplicity(counts) - simplicity(counts.T) if min(counts.shape) > 1 else 0.0
+    def _explained(self, moments: Moments) -> list[float]:
+        """The nats a row that each column gains from its strongest neighbours, in a rough fit."""
+        families = []
+        for column, own in enumerate(self.neighbours):
+            strongest = sorted(own, key=own.__getitem__, reverse=True)[: SCALES.neighbours]
+            families.append((column, tuple(sorted(strongest))))
+        rough = RoughScores(moments, lambda table, family, log_likelihood: log_likelihood)
+        rough.fetch((column, ()) for column, _ in families)
+        rough.fetch(families)
+        return [rough.gain_a_row((family[0], ()), family) for family in families]
 
 
-def _log_gain(nats_a_row: float) -> float:
-    return math.log(max(nats_a_row, 0.0) + SCALES.least_gain)
-
-
-def _strongest(strengths: Mapping[int, float]) -> tuple[int, ...]:
-    return tuple(sorted(sorted(strengths, key=strengths.__getitem__, reverse=True)[: SCALES.neighbours]))
-
-
-def _rough_gains(moments: Moments, families: Sequence[Family]) -> dict[Family, float]:
-    """The nats a row that each child gains from its parents, in a rough fit."""
-    rough = RoughScores(moments, lambda table, family, log_likelihood: log_likelihood)
-    rough.fetch((child, ()) for child, _ in families)
-    rough.fetch(families)
-    return {family: rough.gain_a_row((family[0], ()), family) for family in families}
-
-
-def _ranked(table: Table) -> Table:
-    """The table with each number replaced by the share of its column that lies below it."""
-    values = table.values.copy()
-    for cells, variable in zip(values, variables_of(table), strict=True):
-        if isinstance(variable, Number):
-            shares = variable.share_below[variable.rank[: table.rows]]
-            cells[:] = np.where(np.isnan(cells), np.nan, shares)
-    return replace(table, values=values)
-
-
-def _correlations(moments: Moments) -> Annotated[np.ndarray, "columns columns"]:
-    """The root of the summed squares of two columns' canonical correlations, less what chance adds.
-
-    Two categories can have several large ones, so the sum is shrunk for those with many levels.
-    """
-    squares = np.add.reduceat(np.add.reduceat(moments.correlations**2, moments.starts, 0), moments.starts, 1)
-    squares = (squares - np.outer(moments.sizes, moments.sizes) / moments.shared).clip(0)
-    ranks = np.where([column.is_categorical for column in moments.table.columns], moments.sizes, 1)
-    return np.sqrt(squares / np.sqrt(np.minimum.outer(ranks, ranks))).clip(max=1)
+def _log(gain: float) -> float:
+    """Of nats a row or a squared correlation, which are alike where they are small."""
+    return math.log(max(gain, 0.0) + SCALES.least_gain)

@@ -5,9 +5,26 @@ from typing import Annotated
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from tscm.data.counting import pooled
+from tscm.data.table import Table
+from tscm.search.arrows.settings import SCALES
+from tscm.search.structure.dag import Edge
+
 STRENGTHS = np.geomspace(0.1, 100, 10)  # rows a class that a Dirichlet prior may be worth
 
 Counts = Annotated[np.ndarray, "cause effect"]
+
+
+def simpler_effect(table: Table, edge: Edge) -> float:
+    """The nats by which the effect is a simpler function of the cause than the reverse."""
+    values = table.values[list(edge)]
+    free = ~(np.isnan(values) | table.intervened[list(edge)]).any(axis=0)
+    if not free.any():
+        return 0.0
+    first, second = (pooled(row, SCALES.most_levels) for row in values[:, free])
+    counts = np.zeros((first.max() + 1, second.max() + 1))
+    np.add.at(counts, (first, second), table.effective_weights[free])
+    return simplicity(counts) - simplicity(counts.T) if min(counts.shape) > 1 else 0.0
 
 
 def simplicity(counts: Counts) -> float:

@@ -60,22 +60,25 @@ def leads(
         scores.fetch([root, family])
         return scores.gain_a_row(root, family) > -math.log(COMPARISON.near_floor * FITTING.least_noise)
 
+    changes = {
+        edge: [(child, own) for child, own in enumerate(rival) if own != parents[child]]
+        for edge, rival in rivals.items()
+    }
+    rough.fetch(family for old in changes.values() for family in old)
+    rough.fetch(enumerate(parents))
     found: dict[Edge, Lead] = {}
     least: dict[Edge, float] = {}
-    for edge, rival in rivals.items():
-        changed = [child for child, own in enumerate(parents) if own != rival[child]]
-        old = [(child, rival[child]) for child in changed]
-        new = [(child, parents[child]) for child in changed]
+    for edge, old in changes.items():
+        new = [(child, parents[child]) for child, _ in old]
         nats, parts = scores.contrast(old, new)
         sampling_variance = len(parts) * parts.var() if len(parts) else 0.0
         bias = COMPARISON.misfit * len(parts) * (1 + max(map(misfit, new), default=0.0))
         errors = nats / math.sqrt(sampling_variance + COMPARISON.chance**2 + bias**2)
-        rough.fetch(old + new)
         if rough.gain(old, new) <= 0:
             errors /= 2
         found[edge] = Lead(errors, nats, any(map(at_floor, old)) and any(map(at_floor, new)))
 
-        turned = [(a, b) for a in changed for b in rival[a] if a in parents[b]]
+        turned = [(a, b) for a, own in old for b in own if a in parents[b]]
         for other in [edge, *turned]:
             least[other] = min(errors, least.get(other, math.inf))
     return {edge: lead._replace(errors=least[edge]) for edge, lead in found.items()}
@@ -96,6 +99,25 @@ def non_normality(scores: Scores, family: Family) -> float:
         ordered = np.arctanh(ordered.clip(-0.999, 0.999))
     normal = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     return math.sqrt(max(1 - np.corrcoef(ordered, normal)[0, 1] ** 2, 0.0))
+
+
+def noise_dependence(scores: Scores, parents: Parents, edge: Edge) -> float | None:
+    """The summed squared correlations of the cause's residuals with the effect's, fitted without the edge.
+
+    A real cause acts through all of its value. A hidden one is only in the part that the cause's own parents
+    leave unexplained. This is None if a learner gives no residuals.
+    """
+    cause, effect = edge
+    families = [(cause, parents[cause]), without_parent((effect, parents[effect]), cause)]
+    rows = scores.table.usable(families[0]) & scores.table.usable(families[1])
+    directions = []
+    for fit in scores.fits(families):
+        if fit.residuals is None or not rows.any():
+            return None
+        residuals = fit.residuals.compress(rows, axis=1)
+        residuals = residuals - residuals.mean(axis=1, keepdims=True)
+        directions.append(residuals / (np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-9))
+    return float(np.square(directions[0] @ directions[1].T).sum())
 
 
 def experiment(scores: Scores, parents: Parents, edge: Edge) -> float:

@@ -1,5 +1,6 @@
 """What the distribution of one column says about its place in a graph, and about the fits that it gets."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from tscm.search.arrows.settings import SCALES
 class Shape(NamedTuple):
     """The defaults are those of a category, or of a number with two values."""
 
+    commonest: float  # the share of its cells that hold its commonest value
+    balance: float = 0.0  # of two values: 1 if they are equally common, and -1 if they are far from it
     is_number: bool = False
-    tails: float = 0.0  # the log of its kurtosis over a normal distribution's, if that is negative
+    tails: float = 0.0  # its skewness, less what its kurtosis falls short of a normal distribution's
     heaping: float = 0.0  # how far the counts of its values jump about, as where people round
     ties: float = 1.0  # the share of its cells that repeat another
     is_coarse: bool = False  # whether it has few values, spikes, heaps or rounding
@@ -24,19 +27,30 @@ def shapes_of(table: Table) -> list[Shape]:
 
 
 def coarseness(shapes: list[Shape]) -> float:
-    """From 0, if a table's numbers are all measured finely, to 1, if many are coarse as in most surveys."""
-    coarse = [shape.is_coarse for shape in shapes if shape.is_number]
-    return min(float(np.mean(coarse)) / SCALES.coarse_share, 1.0) if coarse else 0.0
+    """From 0, if a table's numbers are measured finely, to 1, if many are coarse as in most surveys."""
+    numbers = [shape for shape in shapes if shape.is_number]
+    if not numbers:
+        return 0.0
+    coarse_share = np.mean([number.is_coarse for number in numbers])
+    all_tied = min(number.ties for number in numbers) > SCALES.tied
+    return float(max(np.interp(coarse_share, SCALES.coarse_shares, [0, 1]), all_tied / 2))
 
 
 def _shape(variable: Category | Number) -> Shape:
-    if isinstance(variable, Category) or len(variable.distinct) <= 2:
-        return Shape()
+    commonest = float(variable.counts.max() / variable.counts.sum())
+    if len(variable.distinct) <= 2:
+        nearness = math.exp(-(((commonest - 0.5) / SCALES.even_split) ** 2))
+        return Shape(commonest, balance=2 * nearness - 1)
+    if isinstance(variable, Category):
+        return Shape(commonest)
     values = variable.clipped[variable.seen].astype(float)  # standardised, with outliers held at the fence
+    squares = values * values
+    skewness, kurtosis = np.mean(squares * values), np.mean(squares * squares)
     heaping = _heaping(variable.counts)
     return Shape(
+        commonest,
         is_number=True,
-        tails=min(float(np.log(np.mean(values**4) / 3)), 0.0),
+        tails=math.asinh(abs(skewness)) + min(float(np.log(kurtosis / 3)), 0.0),
         heaping=heaping,
         ties=1 - len(variable.distinct) / len(values),
         is_coarse=len(variable.atoms) > 0 or variable.blur > 0 or heaping > SCALES.heaped,

@@ -55,7 +55,7 @@ def measure(
             errors=lead.errors,
             reversible=bool(constraints.allowed[edge[::-1]]),
             exact=lead.at_floor or any(names <= group for group in table.dependent),
-            alone=all(len(features.strengths[end]) == 1 for end in edge),
+            alone=features.is_alone(edge),
             from_context=table.names[edge[0]] in table.context,
             experiments=(experiment(scores, parents, edge), experiment(scores, parents, edge[::-1])),
         )

@@ -54,7 +54,7 @@ def _graph_of(edge: Edge) -> Parents:
 def _margins(evidence: rule.Evidence) -> dict[str, float]:
     """The log-odds of the arrow over its reverse, and the parts of it from the fits and from the shapes."""
     terms = rule.terms(evidence)
-    shapes = terms.tails + terms.heaping + terms.ties
+    shapes = terms.tails + terms.heaping + terms.coarse + terms.ties + terms.balance
     return {"margin": sum(terms), "fit_margin": sum(terms) - shapes, "shape_margin": shapes}
 
 
