@@ -38,7 +38,7 @@ class ForArrow(NamedTuple):
     # From the two columns' own distributions
     tails: float  # of two numbers: the cause is the less skewed, and has the shorter tails
     heaping: float  # the effect is the more heaped, so that the likelihood would rather have it as a root
-    coarse: float  # the same for an effect that is coarse in any way
+    coarse: float  # the same for a number that is coarse in any way
     ties: float  # the cause has the fewer values
     balance: float  # the cause splits the rows in halves, as chance or design does, or the effect unevenly
 
@@ -127,7 +127,7 @@ class Features:
             explained=(_log(self.explained[b]) - _log(self.explained[a])) * in_company,
             tails=(effect.tails - cause.tails) * (numbers == 2),
             heaping=effect.heaping - cause.heaping,
-            coarse=effect.is_coarse - cause.is_coarse,
+            coarse=(effect.is_number and effect.is_coarse) - (cause.is_number and cause.is_coarse),
             ties=cause.ties - effect.ties,
             balance=cause.balance - effect.balance,
         )

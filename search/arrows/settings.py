@@ -30,6 +30,7 @@ class Scales:
     """What makes each feature of an arrow a number near 1. A fitted weight depends on its scale."""
 
     most_levels: int = 16  # the rarer levels of a category are pooled into the last
+    grades: int = 4  # a number with no more values has no shape to read, and counts as a category
     heaping: float = 0.05  # the chi-squared a row of a column whose favoured values are plain to see
     heaped: float = 0.3  # the heaping from which a column counts as coarse
     # The shares of coarse numbers between which a table passes from the fine weights to the coarse ones.

@@ -11,7 +11,7 @@ from tscm.search.arrows.settings import SCALES
 
 
 class Shape(NamedTuple):
-    """The defaults are those of a category, or of a number with two values."""
+    """The defaults are those of a category, or of a number with so few values that it is fitted as one."""
 
     commonest: float  # the share of its cells that hold its commonest value
     balance: float = 0.0  # of two values: 1 if they are equally common, and -1 if they are far from it
@@ -28,7 +28,7 @@ def shapes_of(table: Table) -> list[Shape]:
 
 def coarseness(shapes: list[Shape]) -> float:
     """From 0, if a table's numbers are measured finely, to 1, if many are coarse as in most surveys."""
-    numbers = [shape for shape in shapes if shape.is_number]
+    numbers = [shape for shape in shapes if shape.is_number or shape.is_coarse]
     if not numbers:
         return 0.0
     coarse_share = np.mean([number.is_coarse for number in numbers])
@@ -43,6 +43,8 @@ def _shape(variable: Category | Number) -> Shape:
         return Shape(commonest, balance=2 * nearness - 1)
     if isinstance(variable, Category):
         return Shape(commonest)
+    if len(variable.distinct) <= SCALES.grades:
+        return Shape(commonest, is_coarse=True)
     values = variable.clipped[variable.seen].astype(float)  # standardised, with outliers held at the fence
     squares = values * values
     skewness, kurtosis = np.mean(squares * values), np.mean(squares * squares)

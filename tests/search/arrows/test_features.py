@@ -9,8 +9,9 @@ from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, Scores
 from tscm.search.arrows import rule, support
+from tscm.search.arrows.dependence import Dependence
 from tscm.search.arrows.levels import _evidence, simplicity
-from tscm.search.arrows.likelihoods import non_normality
+from tscm.search.arrows.likelihoods import noise_dependence, non_normality
 from tscm.search.arrows.shapes import coarseness, shapes_of
 from tscm.search.knowledge import Knowledge
 
@@ -27,7 +28,7 @@ def test_turning_an_arrow_changes_the_sign_of_each_feature():
     forward, backward = [(), (0,)], [(1,), ()]
     there = measured(frame, forward, {(0, 1): backward})[0, 1]
     back = measured(frame, backward, {(1, 0): forward})[1, 0]
-    of_the_pair = ["ranks", "explained", "tails", "heaping", "ties"]
+    of_the_pair = ["tails", "heaping", "coarse", "ties"]
     for name in of_the_pair:
         assert getattr(there.arrow, name) == pytest.approx(-getattr(back.arrow, name))
     assert there.arrow.likelihood * back.arrow.likelihood < 0
@@ -41,6 +42,29 @@ def test_a_collider_counts_for_its_arrows_and_a_chain_does_not():
     # Were it c -> a, then a and b would correlate by the product of their correlations with c, a third.
     assert collider[0, 2].arrow.collider == pytest.approx(np.arcsinh(np.sqrt(1000) / 3 / 2), rel=0.15)
     assert chain[0, 1].arrow.collider == chain[1, 2].arrow.collider == 0
+
+
+def test_dependence_given_others_is_that_of_least_squares_residuals():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((2, 2000)) < 0.5
+    frame = pd.DataFrame({"a": a, "b": b, "c": rng.random(2000) < 0.1 + 0.4 * a + 0.4 * b})
+    dependence = Dependence(Moments(prepare(frame, None)))
+    left_of_a, left_of_b = (x - pd.Series(x).groupby(frame.c).transform("mean") for x in (a, b))
+    expected = np.corrcoef(left_of_a, left_of_b)[0, 1] ** 2 - 1 / 2000
+    assert dependence.given(0, (2,))[1] == pytest.approx(expected, rel=0.02)
+    assert dependence.weakest(0, 1, (2,)) < 0.002 < 0.02 < expected
+    assert dependence.induced(0, 2) > 1 and dependence.induced(2, 0) < dependence.induced(0, 2) / 2
+
+
+def test_a_hidden_cause_acts_through_the_noise_alone():
+    z, hidden, *noise = np.random.default_rng(0).normal(size=(4, 2000))
+    a = 2 * z + hidden + 0.3 * noise[0]
+    shown = []
+    for b in (hidden + noise[1], a / 2 + noise[1]):
+        scores = Scores(prepare({"z": z, "a": a, "b": b}, None), Ladder, DefaultScore())
+        shown.append(noise_dependence(scores, [(), (0,), (1,)], (1, 2)) / np.corrcoef(a, b)[0, 1] ** 2)
+    # The noise has 1.09 of the 5.09 of a's variance. It holds all of a hidden link, and that share of a real one.
+    assert shown == pytest.approx([5.09 / 1.09, 1.09 / 5.09], rel=0.25)
 
 
 def test_non_normality_is_that_of_a_normal_quantile_plot():
