@@ -56,15 +56,15 @@ def test_dependence_given_others_is_that_of_least_squares_residuals():
     assert dependence.induced(0, 2) > 1 and dependence.induced(2, 0) < dependence.induced(0, 2) / 2
 
 
-def test_a_hidden_cause_acts_through_the_noise_alone():
+def test_noise_dependence_leaves_out_what_the_causes_parents_explain():
     z, hidden, *noise = np.random.default_rng(0).normal(size=(4, 2000))
-    a = 2 * z + hidden + 0.3 * noise[0]
-    shown = []
-    for b in (hidden + noise[1], a / 2 + noise[1]):
+    own = hidden + 0.3 * noise[0]
+    a = 2 * z + own
+    for b in (hidden + 2 * noise[1], a + 2 * noise[1]):
         scores = Scores(prepare({"z": z, "a": a, "b": b}, None), Ladder, DefaultScore())
-        shown.append(noise_dependence(scores, [(), (0,), (1,)], (1, 2)) / np.corrcoef(a, b)[0, 1] ** 2)
-    # The noise has 1.09 of the 5.09 of a's variance. It holds all of a hidden link, and that share of a real one.
-    assert shown == pytest.approx([5.09 / 1.09, 1.09 / 5.09], rel=0.25)
+        shown = noise_dependence(scores, [(), (0,), (1,)], (1, 2))
+        assert shown == pytest.approx(np.corrcoef(own, b)[0, 1] ** 2, rel=0.2)
+        assert shown != pytest.approx(np.corrcoef(a, b)[0, 1] ** 2, rel=0.5)
 
 
 def test_non_normality_is_that_of_a_normal_quantile_plot():
