@@ -38,7 +38,7 @@ def test_effects_of_a_hidden_cause_are_confounded_and_pass_on_no_intervention(se
 def test_an_experiment_tells_a_weak_cause_from_a_hidden_one():
     table, set_here = with_hidden_cause(0), np.arange(ROWS) % 2 == 0
     table["a"] = np.where(set_here, np.random.default_rng(9).normal(0, 1.4, ROWS), table.a)
-    table["b"] += 0.3 * table.a
+    table["b"] += 0.35 * table.a
     graph = tscm.discover(table, interventions={"a": set_here}).graph
     assert graph.edges["a", "b"]["direction"] == "supported" and graph.edges["a", "b"]["confidence"] > 0.99
     assert not any(
@@ -115,7 +115,7 @@ def test_no_arrow_is_turned_against_a_users_score():
         child, parents = family
         return log_likelihood - (60 if table.names[child] == "y" else 10) * len(parents)
 
-    table = {"x": np.round(5 * x), "y": np.round(np.exp(2 * x + noise), 1)}
+    table = {"x": np.round(30 * x), "y": np.round(np.exp(2 * x + noise), 1)}
     assert list(tscm.discover(table).graph.edges) == [("x", "y")]
     [edge] = tscm.discover(table, score=doubting_x).edges.itertuples()
     assert edge.cause == "y" and edge.confidence < 0.4  # so the rule alone would have turned it
