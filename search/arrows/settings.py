@@ -10,9 +10,10 @@ class Labels:
     supported: float = 0.88  # so that about 19 in 20 supported arrows are right in calibration
     confounded: float = 0.55  # so that about three in four such pairs are right
     # The reverse's share of the two arrows' chances. Turning one arrow of many can undo a collider, so a near
-    # tie keeps the better fit. In a finely measured table, turning loses as many arrows as it wins.
+    # tie keeps the better fit. The second holds in a table that is at most half coarse, where the fit is a
+    # better guide: below it, turning loses nearly as many arrows as it wins.
     turned_if_coarse: float = 0.55
-    turned_if_fine: float = 1.0
+    turned_if_fine: float = 0.8
     turned_rows: int = 10  # that must hold the whole family which a turned arrow joins
 
 

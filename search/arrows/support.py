@@ -98,5 +98,5 @@ def is_turned(own: Chances, evidence: Evidence) -> bool:
         return False
     if evidence.alone:
         return own.reverse > own.arrow
-    needed = np.interp(evidence.hidden.coarseness, [0, 1], [LABELS.turned_if_fine, LABELS.turned_if_coarse])
+    needed = np.interp(evidence.hidden.coarseness, [0.5, 1], [LABELS.turned_if_fine, LABELS.turned_if_coarse])
     return bool(own.reverse > needed * (own.arrow + own.reverse))
