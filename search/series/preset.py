@@ -29,7 +29,7 @@ class DefaultInContext(Default):
 
     def search(self) -> None:
         super().search()
-        if self.learner or self.score:
+        if not self.tests_weak_edges:
             return
         scores = self.scores(self.moments, self.ladder(), DefaultScore())
         for cause, effect in sorted(edges_of(self.parents), key=self.strengths.__getitem__):
