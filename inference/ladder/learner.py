@@ -83,7 +83,8 @@ class Ladder:
     def _expected_deficits(self, family: Family) -> dict[str, float]:
         """Each kind of fit's least deficit among the fitted families that have one parent more or fewer."""
         expected: dict[str, float] = {}
-        smaller = [without_parent(family, parent) for parent in family[1]]
+        # The shape of a column without parents says nothing of its shape given one.
+        smaller = [without_parent(family, parent) for parent in family[1] if len(family[1]) > 1]
         for neighbour in [*smaller, *self._larger.get(family, ())]:
             for name, deficit in self._deficits.get(neighbour, {}).items():
                 expected[name] = min(deficit, expected.get(name, deficit))

@@ -53,7 +53,7 @@ class Label(NamedTuple):
 
 
 LABELS = {
-    "supported": Label(DIRECTED, "the data favour this direction"),
+    "supported": Label(DIRECTED, "the signs in the data, taken together, point this way"),
     "uncertain": Label(DIRECTED, "the two are linked, but the arrow may point the other way", settled=False),
     "given": Label(DIRECTED, "the direction follows from what is known"),
     "confounded": Label(BIDIRECTED, "the two share a hidden cause, and neither causes the other"),
