@@ -62,7 +62,8 @@ def search(case: Case) -> Searched:
         return kept[-1][1]
 
     with mock.patch.object(support, "measure", keep):
-        tscm.discover(frame, types)
+        # `direction` takes a pair's rows to be independent, even if they are a series.
+        tscm.discover(frame, types, lags=0 if frame.shape[1] == 2 else None)
     table, evidence = kept[-1]  # a table with skip logic is searched twice
     return Searched(case._replace(problem=None), table, truth, evidence)
 

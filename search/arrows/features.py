@@ -24,7 +24,6 @@ class ForArrow(NamedTuple):
     # From the fitted mechanisms
     likelihood: float  # the lead over the reverse, in standard errors
     curved: float  # the lead, as far as the pair's dependence is no straight line
-    alone: float  # the lead, where no other edge touches this one
     odd_noise: float  # minus the lead, where a noise is not normal and so the lead may come from misfit
     triangle: float  # minus the lead, where a third column is linked to both
     standing: float  # over all their edges, the cause leads as a cause by more than the effect does
@@ -38,7 +37,7 @@ class ForArrow(NamedTuple):
     # From the two columns' own distributions
     tails: float  # of two numbers: the cause is the less skewed, and has the shorter tails
     heaping: float  # the effect is the more heaped, so that the likelihood would rather have it as a root
-    coarse: float  # the same for a number that is coarse in any way
+    coarse: float  # the same for any coarse number, but not between two that have no other edge
     ties: float  # the cause has the fewer values
     balance: float  # the cause splits the rows in halves, as chance or design does, or the effect unevenly
 
@@ -112,10 +111,10 @@ class Features:
         levels = 0.0 if numbers else simpler_effect(self.scores.table, edge)
         standing = self.standing[a] - self.standing[b]
         in_company = not self.is_alone(edge)  # else what the neighbours say only repeats the lead
+        coarser = (effect.is_number and effect.is_coarse) - (cause.is_number and cause.is_coarse)
         return ForArrow(
             likelihood=errors,
             curved=errors * (1 - self.straightness[edge]),
-            alone=errors * (not in_company),
             odd_noise=-errors * self._oddness(edge),
             triangle=-errors * self._in_triangle(edge),
             standing=standing,
@@ -127,7 +126,7 @@ class Features:
             explained=(_log(self.explained[b]) - _log(self.explained[a])) * in_company,
             tails=(effect.tails - cause.tails) * (numbers == 2),
             heaping=effect.heaping - cause.heaping,
-            coarse=(effect.is_number and effect.is_coarse) - (cause.is_number and cause.is_coarse),
+            coarse=coarser * (in_company or numbers == 1),
             ties=cause.ties - effect.ties,
             balance=cause.balance - effect.balance,
         )

@@ -28,7 +28,7 @@ def test_turning_an_arrow_changes_the_sign_of_each_feature():
     forward, backward = [(), (0,)], [(1,), ()]
     there = measured(frame, forward, {(0, 1): backward})[0, 1]
     back = measured(frame, backward, {(1, 0): forward})[1, 0]
-    of_the_pair = ["tails", "heaping", "coarse", "ties"]
+    of_the_pair = ["tails", "heaping", "ties"]
     for name in of_the_pair:
         assert getattr(there.arrow, name) == pytest.approx(-getattr(back.arrow, name))
     assert there.arrow.likelihood * back.arrow.likelihood < 0
