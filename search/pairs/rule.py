@@ -17,6 +17,8 @@ from tscm.search.settings import SIZES
 from tscm.search.structure.dag import Edge, Parents, edges_of
 from tscm.search.structure.exact import exact_search
 
+SHAPES = ("tails", "heaping", "coarse", "ties", "balance")  # the features of the columns' own distributions
+
 
 def weigh(pair: Table, learner: Callable[[Table], Learner], seed: int) -> Verdict:
     """The verdict on two columns that have no missing cell."""
@@ -33,6 +35,8 @@ def weigh(pair: Table, learner: Callable[[Table], Learner], seed: int) -> Verdic
         others = {edge: _graph_of(edge[::-1])}
     rough = RoughScores(Moments(sample), DefaultScore())
     evidence = support.measure(scores, rough, constraints, _graph_of(edge), others)[edge]
+    if not linked:  # shapes tell which of two related columns is the cause, and nothing of unrelated ones
+        evidence = evidence._replace(arrow=evidence.arrow._replace(**dict.fromkeys(SHAPES, 0.0)))
 
     chances = rule.chances(evidence)
     turned = support.is_turned(chances, evidence)
@@ -54,7 +58,7 @@ def _graph_of(edge: Edge) -> Parents:
 def _margins(evidence: rule.Evidence) -> dict[str, float]:
     """The log-odds of the arrow over its reverse, and the parts of it from the fits and from the shapes."""
     terms = rule.terms(evidence)
-    shapes = terms.tails + terms.heaping + terms.coarse + terms.ties + terms.balance
+    shapes = sum(getattr(terms, name) for name in SHAPES)
     return {"margin": sum(terms), "fit_margin": sum(terms) - shapes, "shape_margin": shapes}
 
 
