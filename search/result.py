@@ -17,10 +17,8 @@ from tscm.data.table import Table
 from tscm.inference.protocols import Fit, Learner
 from tscm.search.arrows.questions import Question, questions
 from tscm.search.arrows.support import untested
-from tscm.search.arrows.turning import turnable
 from tscm.search.knowledge import Knowledge
 from tscm.search.presets import Search
-from tscm.search.structure.dag import Edge
 
 if TYPE_CHECKING:
     from tscm.inference.effects.result import Estimate
@@ -134,11 +132,7 @@ class Discovery(Displayed):
 def found_graph(search: Search, table: Table) -> nx.DiGraph:
     """A finished search's graph on the user's own names, with its strongest edges first."""
     graph, names = empty_graph(table), search.table.names
-    turned: set[Edge] = set()
-    if search.score is None:  # a turned arrow scores worse, and would overrule a user's score
-        turned = turnable(search.strengths, search.verdicts, search.sample, search.constraints.max_parents)
-    for found, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
-        edge = found[::-1] if found in turned else found
+    for edge, strength in sorted(search.strengths.items(), key=lambda item: -item[1]):
         verdict = search.verdicts.get(edge) or untested(edge, search.constraints)
         cause, effect = (names[end] for end in edge)
         graph.add_edge(cause, effect, strength=strength, **verdict._asdict())

@@ -18,6 +18,15 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Covering:
+    """The edges that make up for turned arrows."""
+
+    least_gain: float = 0.02  # nats a row. A weaker one barely changes the model, and would clutter the graph
+    rounds: int = 3  # each adds at most one parent to a column
+    passes: int = 2  # since a new edge may be turned too
+
+
+@dataclass(frozen=True)
 class Comparison:
     """The standard error of a difference between two graphs' log-likelihoods."""
 
@@ -55,5 +64,6 @@ class Scales:
 
 
 LABELS = Labels()
+COVERING = Covering()
 COMPARISON = Comparison()
 SCALES = Scales()

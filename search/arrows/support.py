@@ -94,8 +94,6 @@ def label(own: Chances, evidence: Evidence) -> str:
 
 def is_turned(own: Chances, evidence: Evidence) -> bool:
     """Whether the reverse is so much likelier that it is worth a worse fit."""
-    if math.isnan(evidence.errors):
-        return False
     if evidence.alone:
         return own.reverse > own.arrow
     needed = np.interp(evidence.hidden.coarseness, [0.5, 1], [LABELS.turned_if_fine, LABELS.turned_if_coarse])

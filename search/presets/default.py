@@ -1,6 +1,6 @@
 """The default search, stage by stage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tscm.data.table import Table
 from tscm.inference.missing.skips import Skip, skips_in
@@ -9,10 +9,13 @@ from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, Scores
 from tscm.search.arrows import support
+from tscm.search.arrows.covering import covering_edges
+from tscm.search.arrows.settings import COVERING
+from tscm.search.arrows.turning import turnable
 from tscm.search.presets.base import OutOfTime, Search
 from tscm.search.settings import CONFIRMING, CONFIRMING_DENSE, EXPLORING, EXPLORING_DENSE, PRUNING, SIZES
 from tscm.search.structure import filters
-from tscm.search.structure.dag import Edge, parents_in, with_edge, without_edges
+from tscm.search.structure.dag import Edge, parents_in, parents_of, with_edge, without_edges
 from tscm.search.structure.exact import exact_search
 from tscm.search.structure.misfit import bought_by_misfit
 from tscm.search.structure.orders import State
@@ -22,6 +25,39 @@ from tscm.search.structure.weak_edges import weak_edges
 
 class Default(Search):
     """TRACER with the ladder, then a search over orders. Each stage takes more rows and makes fewer fits."""
+
+    def run(self) -> None:
+        super().run()
+        if self.score:  # a turned arrow scores worse, and would overrule a user's score
+            return
+        turned = self.turn(self.verdicts)
+        try:
+            for _ in range(COVERING.passes):
+                if turned and not self.stopped_early:
+                    turned = self.turn(self.cover(turned))
+        except OutOfTime:
+            self.stopped_early = True
+
+    def turn(self, verdicts: Mapping[Edge, support.Verdict]) -> set[Edge]:
+        """Turn the arrows whose reverse has one of these verdicts, as far as the graph allows."""
+        turned = turnable(self.strengths, verdicts, self.sample, self.constraints.max_parents)
+        self.strengths = {edge[::-1] if edge in turned else edge: own for edge, own in self.strengths.items()}
+        self.parents = parents_of(self.strengths, len(self.parents))
+        return turned
+
+    def cover(self, turned: set[Edge]) -> dict[Edge, support.Verdict]:
+        """Add the edges that turned arrows call for, and give their verdicts."""
+        self.phase, score = "Making up for turned arrows", DefaultScore()
+        scores, rough = self.scores(self.moments, self.ladder(), score), RoughScores(self.moments, score)
+        added = covering_edges(scores, rough, self.constraints, self.parents, turned)
+        if not added:
+            return {}
+        parents = parents_of([*self.strengths, *added], len(self.parents))
+        verdicts = support.verdicts(scores, rough, self.constraints, parents, rivals={})
+        new = {edge: verdict for edge, verdict in verdicts.items() if edge in added or edge[::-1] in added}
+        self.strengths |= added
+        self.verdicts |= new
+        return new
 
     def search(self) -> None:
         skips = skips_in(self.sample)

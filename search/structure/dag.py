@@ -15,6 +15,13 @@ def parents_in(adjacency: Annotated[np.ndarray, "cause effect"]) -> Parents:
     return [tuple(np.flatnonzero(column).tolist()) for column in adjacency.T]
 
 
+def parents_of(edges: Collection[Edge], columns: int) -> Parents:
+    parents: list[list[int]] = [[] for _ in range(columns)]
+    for cause, effect in sorted(edges):
+        parents[effect].append(cause)
+    return list(map(tuple, parents))
+
+
 def order_of(parents: Parents) -> list[int]:
     return list(nx.lexicographical_topological_sort(as_graph(parents)))
 

@@ -142,7 +142,9 @@ def test_a_longer_time_budget_never_gives_a_worse_graph(monkeypatch):
         scores.fetch(families := list(enumerate(map(tuple, parents))))
         return scores.gain([], families)
 
-    monkeypatch.setattr("tscm.search.result.turnable", lambda *_: set())  # which gives up some of the score
+    monkeypatch.setattr(
+        "tscm.search.presets.default.turnable", lambda *_: set()
+    )  # which gives up some of the score
     monkeypatch.setattr("time.monotonic", lambda: len(lines))  # a second for each batch of fits
     whole = tscm.discover(frame, progress=lines.append)
     ordering = [batch for batch, line in enumerate(lines) if line.startswith("Searching")]
