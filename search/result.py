@@ -120,7 +120,7 @@ class Discovery(Displayed):
         from tscm.inference.effects.estimation import estimate
 
         if "adjust" not in options:
-            tiers = self.knowledge.tiers if self.knowledge else ()
+            tiers = self.knowledge.about(self.table.all_names).tiers if self.knowledge else ()
             options = {"graph": self.graph, "tiers": tiers or None} | options
         return estimate(self.table, treatment, outcome, **options)
 

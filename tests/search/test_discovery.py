@@ -221,3 +221,12 @@ def test_a_column_that_becomes_a_root_is_offered_parents_again():
         table, knowledge=tscm.Knowledge(tiers, forbidden=[("age", "sex"), ("sex", "age")])
     ).graph
     assert nx.has_path(graph, "age", "s1")  # their correlation of 0.26 is over five standard errors
+
+
+def test_an_effect_is_estimated_when_a_tier_names_the_weights():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=1000)
+    t = (z + rng.normal(size=1000) > 0).astype(int)
+    table = {"z": z, "t": t, "y": 2 * t + z + rng.normal(size=1000), "w": rng.uniform(0.5, 1.5, 1000)}
+    found = tscm.discover(table, knowledge=tscm.Knowledge(tiers=[["w", "z"], ["t"], ["y"]]), weights="w")
+    assert found.estimate("t", "y").estimate == pytest.approx(2, abs=0.35)
