@@ -36,7 +36,7 @@ class Pruning:
     hopeless_nats: float = 10.0  # a move stops once it has lost this much,
     hopeless_rate: float = 0.02  # and this many nats a row on top
     chain_parents: int = 2  # ancestors with no more parents than this may be a chain that is turned whole
-    decisive_nats: float = 50.0  # a reversal that loses more is not improved by moving other columns
+    decisive_nats: float = 150.0  # a reversal that loses more is not improved by moving other columns
     widening: bool = True  # whether a reversal, kept or not, is followed by a search for parents and places
     rounds: int = 4  # of widening and of reversing. A graph that has not settled by then has only ties left
 
