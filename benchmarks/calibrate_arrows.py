@@ -26,6 +26,7 @@ from tscm.search.arrows import support
 from tscm.search.arrows.features import ForArrow, ForHidden
 from tscm.search.arrows.rule import Evidence, Weights, chances
 from tscm.search.arrows.turning import turnable
+from tscm.search.presets import Default
 from tscm.search.structure.dag import Edge
 
 REAL = ("tiers", "further", "tuebingen")
@@ -61,7 +62,8 @@ def search(case: Case) -> Searched:
         kept.append((scores.table.head(100), measure(scores, *others)))
         return kept[-1][1]
 
-    with mock.patch.object(support, "measure", keep):
+    # The rule is fitted to the edges of the search, and not to those that its own turns call for.
+    with mock.patch.object(support, "measure", keep), mock.patch.object(Default, "cover", return_value={}):
         # `direction` takes a pair's rows to be independent, even if they are a series.
         tscm.discover(frame, types, lags=0 if frame.shape[1] == 2 else None)
     table, evidence = kept[-1]  # a table with skip logic is searched twice
@@ -128,7 +130,7 @@ def fitted(edges: pd.DataFrame) -> Weights:
 
 
 def answers(found: Searched, weights: Weights) -> list[dict[str, Any]]:
-    """The edges as `discover` would give them with these weights."""
+    """The searched edges, turned and labelled by these weights."""
     verdicts = support.judged({edge: (own, chances(own, weights)) for edge, own in found.evidence.items()})
     turned = turnable(found.evidence, verdicts, found.table, len(found.table.columns))
     rows = []

@@ -8,6 +8,7 @@ class Labels:
     """The chances from which an edge gets a label, or is turned round."""
 
     supported: float = 0.88  # so that about 19 in 20 supported arrows are right in calibration
+    untried: float = 0.8  # the most for an arrow whose reverse was not fitted, which calibration never saw
     confounded: float = 0.55  # so that about three in four such pairs are right
     # The reverse's share of the two arrows' chances. Turning one arrow of many can undo a collider, so a near
     # tie keeps the better fit. The second holds in a table that is at most half coarse, where the fit is a
@@ -21,7 +22,7 @@ class Labels:
 class Covering:
     """The edges that make up for turned arrows."""
 
-    least_gain: float = 0.02  # nats a row. A weaker one barely changes the model, and would clutter the graph
+    least_gain: float = 0.03  # nats a row. A weaker one barely changes the model, and misfit can buy it
     rounds: int = 3  # each adds at most one parent to a column
     passes: int = 2  # since a new edge may be turned too
 

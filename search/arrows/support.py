@@ -92,6 +92,12 @@ def label(own: Chances, evidence: Evidence) -> str:
     return "supported" if own.arrow >= LABELS.supported else "uncertain"
 
 
+def discounted(verdict: Verdict, chance: float) -> Verdict:
+    """The verdict on an edge that exists only with some chance. Its reverse was not fitted."""
+    direction = "uncertain" if verdict.direction == "supported" else verdict.direction
+    return Verdict(direction, verdict.evidence, min(chance * verdict.confidence, LABELS.untried))
+
+
 def is_turned(own: Chances, evidence: Evidence) -> bool:
     """Whether the reverse is so much likelier that it is worth a worse fit."""
     if evidence.alone:

@@ -54,7 +54,13 @@ class Default(Search):
             return {}
         parents = parents_of([*self.strengths, *added], len(self.parents))
         verdicts = support.verdicts(scores, rough, self.constraints, parents, rivals={})
-        new = {edge: verdict for edge, verdict in verdicts.items() if edge in added or edge[::-1] in added}
+        # A new edge is needed only if the turned arrows beside it are right.
+        chances = {edge: self.verdicts[edge[::-1]].confidence for edge in turned}
+        new = {}
+        for edge, verdict in verdicts.items():
+            if edge in added or edge[::-1] in added:
+                beside = [chance for other, chance in chances.items() if set(other) & set(edge)]
+                new[edge] = support.discounted(verdict, min(beside or chances.values()))
         self.strengths |= added
         self.verdicts |= new
         return new

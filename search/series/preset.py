@@ -67,3 +67,4 @@ class DefaultInContext(Default):
     def remove(self, cause: int, effect: int) -> None:
         self.parents = without_edges(self.parents, {(cause, effect)})
         del self.strengths[cause, effect]
+        self.constraints.allowed[[cause, effect], [effect, cause]] = False  # so that it is not added again
