@@ -76,10 +76,10 @@ class Executable:
         return jax.jit(named, compiler_options=self._options).lower(*arguments).compile()
 
 
-@cache
 def source_digest(folder: Path) -> str:
-    """A digest of the code in a folder and below it."""
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
+    """A digest of the code in a folder and below it. Take it on import, before an upgrade can change that."""
+    sources = sorted(folder.rglob("*.py")) or sorted(folder.rglob("*.pyc"))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def _read(path: Path) -> Any:

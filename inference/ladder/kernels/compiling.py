@@ -14,6 +14,7 @@ from tscm.inference.settings import COSTS, FITTING
 Array = Any
 """A NumPy array outside a kernel, and a JAX array inside it."""
 Function = TypeVar("Function", bound=Callable[..., Any])
+_CODE = source_digest(Path(__file__).parent)
 
 
 def kernel(function: Function) -> Function:
@@ -29,7 +30,7 @@ def kernel(function: Function) -> Function:
         with jax.default_device(_cpu()), jax.enable_x64(False):
             if shape not in programs:
                 _link_lapack()
-                identity = repr((shape, source_digest(Path(__file__).parent), COSTS, FITTING))
+                identity = repr((shape, _CODE, COSTS, FITTING))
                 programs.setdefault(shape, Executable(function, OPTIONS, identity))
             return jax.tree.map(np.asarray, programs[shape](*arguments))
 

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -247,3 +248,50 @@ def test_repeated_results_stay_with_their_rows(rows):
     )
     second = LocalModel(model, "c").probabilities({"x": x}, rows)[:, 1]
     np.testing.assert_allclose(second, stats.logistic.cdf(x), 1e-5)
+
+
+def test_the_arms_of_an_effect_share_the_noise_of_a_bounded_variable():
+    y = tscm.Bounded(Continuous(Linear({"t": 0.1})), 0.0, None)
+    effect = TSCM({"t": Continuous(), "y": y}).effect("y", {"t": 1.0}, {"t": 0.0}, draws=2000)
+    exact = stats.truncnorm.mean(-0.1, np.inf, loc=0.1) - stats.halfnorm.mean()
+    assert effect.estimate == pytest.approx(exact, abs=0.002) and effect.monte_carlo_error < 0.001
+
+
+def test_limits_within_limits_draw_independent_rows():
+    y = tscm.Bounded(tscm.Bounded(Continuous(), 0.0, None), None, 1.0)
+    drawn = TSCM({"y": y}).sample(2000).y
+    assert drawn.duplicated().sum() < 5 and stats.kstest(drawn, stats.truncnorm(0, 1).cdf).pvalue > 0.01
+
+
+def test_no_rows_can_be_drawn_within_limits_that_vary():
+    limit = tscm.Grid({"x": [0.0]}, [Linear({"x": 1.0}), Linear({"x": 2.0})])
+    assert TSCM({"x": Continuous(), "y": tscm.Bounded(Continuous(), limit, None)}).sample(0).shape == (0, 2)
+
+
+class Mirrored(NamedTuple):
+    inner: Linear
+
+    @property
+    def parents(self):
+        return self.inner.parents
+
+    def __call__(self, parents):
+        return self.inner(Parents.of({name: -parents[name] for name in parents}, parents.shape))
+
+
+@pytest.mark.parametrize("link", [lambda leaf: leaf, tscm.Exp])
+def test_a_leaf_of_any_kind_of_pytree_keeps_its_own_parts(link):
+    y = Continuous(link(Mirrored(Linear({"x": 3.0}))), scale=0.001)
+    assert TSCM({"x": Continuous(), "y": y}).sample(200).corr("spearman").x.y < -0.9
+
+
+def test_a_rounded_mean_is_the_same_in_a_table_and_in_arrays():
+    y = Discrete(Linear({"a": 0.1, "b": 0.3}), dist.Bernoulli(0.5))
+    model = TSCM({"a": Discrete(10.0, scale=5.0), "b": Discrete(10.0, scale=5.0), "y": y})
+    assert np.isfinite(model.log_prob(model.encode(model.sample(5000)))).all()
+
+
+def test_a_smooth_leaf_may_have_one_knot():
+    leaf = tscm.Smooth(["x"], [[0.0]], [[[1.0]]], [[0.0, 2.0], [0.0, 0.0]])
+    drawn = TSCM({"x": Continuous(), "y": Continuous(leaf, scale=0.001)}).sample(3)
+    assert list(drawn.y) == pytest.approx([2.0] * 3, abs=0.01)

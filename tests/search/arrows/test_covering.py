@@ -10,6 +10,7 @@ from tscm.inference.ladder.learner import Ladder
 from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, Scores
+from tscm.search.arrows import support
 from tscm.search.arrows.covering import covering_edges
 from tscm.search.structure.dag import parents_of
 
@@ -42,3 +43,17 @@ def test_a_turned_chain_needs_no_edge():
 @pytest.mark.parametrize("knowledge", [{"forbidden": [("a", "b")]}, {"max_parents": 1}])
 def test_no_edge_is_added_against_knowledge(knowledge):
     assert covered(collider(), [(A, C), (C, B)], [(B, C)], **knowledge) == {}
+
+
+def test_a_search_adds_the_edge_and_does_not_stand_behind_it(monkeypatch):
+    def turning_b(scores, rough, constraints, parents, rivals):
+        """The real verdicts, except that the arrow from b is turned with a chance of a half."""
+        found = verdicts(scores, rough, constraints, parents, rivals)
+        edge = tuple(map(scores.table.names.index, "cb"))
+        return found | {edge: support.Verdict("uncertain", -1.0, 0.5)} if rivals else found
+
+    verdicts = support.verdicts
+    monkeypatch.setattr(support, "verdicts", turning_b)
+    graph = tscm.discover(collider()).graph
+    assert set(graph.edges) == {("a", "c"), ("c", "b"), ("a", "b")}
+    assert graph.edges["a", "b"]["direction"] != "supported" and 0 < graph.edges["a", "b"]["confidence"] < 0.5

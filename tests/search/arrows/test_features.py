@@ -35,6 +35,17 @@ def test_turning_an_arrow_changes_the_sign_of_each_feature():
     assert sum(rule.chances(there)) == pytest.approx(1)
 
 
+def test_what_other_columns_say_changes_its_sign_too():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 1000))
+    frame = pd.DataFrame(
+        {"a": np.where(a > 0.5, "high", "low"), "b": b, "c": np.round((a > 0.5) + b + noise)}
+    )
+    there = measured(frame, [(), (), (0, 1)], {})[0, 2].arrow
+    back = measured(frame, [(2,), (), (1,)], {})[2, 0].arrow
+    for name in ["collider", "induced", "reach", "explained", "coarse", "balance"]:
+        assert getattr(there, name) == pytest.approx(-getattr(back, name)) != 0
+
+
 def test_a_collider_counts_for_its_arrows_and_a_chain_does_not():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 1000))
     collider = measured(pd.DataFrame({"a": a, "b": b, "c": a + b + noise}), [(), (), (0, 1)], {})

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeVar, dataclass_transform
 
@@ -120,16 +120,17 @@ def is_node(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def walk(value: Any) -> Iterator[Any]:
+def walk(value: Any, is_wanted: Callable[[Any], bool] = is_node) -> Iterator[Any]:
     """Every node in `value`, outermost first. Stacked leaves appear once, with their arrays stacked."""
-    if is_node(value):
+    if is_wanted(value):
         yield value
+    if is_node(value):
         value = [getattr(value, f.name) for f in dataclasses.fields(value) if not f.metadata.get("static")]
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
         for child in value:
-            yield from walk(child)
+            yield from walk(child, is_wanted)
 
 
 def traced(*values: Any) -> bool:

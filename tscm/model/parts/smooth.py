@@ -68,11 +68,11 @@ class Smooth:
 def _interpolate(xp: ModuleType, x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
     def at(index: Array) -> Array:
         # NumPy is twice as fast if each term is contiguous, and XLA if each row is.
-        return curves.T.take(index, axis=1).T if xp is np else curves[index]
+        return curves.T.take(index, axis=1, mode="clip").T if xp is np else curves[index]
 
     if x.dtype.kind in "iu":
         return at(x)
     left = xp.searchsorted(knots[1:-1], x, side="right")
-    gap = knots[left + 1] - knots[left]
+    gap = knots.take(left + 1, mode="clip") - knots[left]
     part = ((x - knots[left]) / xp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
     return at(left) * (1 - part) + at(left + 1) * part

@@ -48,7 +48,7 @@ class InBlocks:
     in_order = staticmethod(in_order)
 
     def draw(self, model: Network, name: Name, parents: Values, use: int) -> np.ndarray:
-        return LocalModel(model, name).draw(parents, self.rows, (self.seed, use))
+        return LocalModel(model, name).draw(parents, self.rows, (self.seed, use), paired=True)
 
     def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Any:
         """The values that the noise behind the facts gives under the new mechanism and parents."""

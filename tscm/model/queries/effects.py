@@ -236,7 +236,7 @@ def _worlds(
 
 
 def _arms_in_blocks(question: Question, units: Units, draws: int, seed: int) -> list[_Arm]:
-    facts = with_drawn(question.model, units.values, question.causes, draws, (seed, EVIDENCE))
+    facts = with_drawn(question.model, units.values, question.causes, draws, (seed, EVIDENCE), paired=True)
     simulated = set() if question.joins_worlds else question.causes - set(units.values)
     arms = []
     for world, values in _worlds(question, facts, InBlocks(draws, seed), simulated):

@@ -76,9 +76,12 @@ class LocalModel:
         self._model = model
         self._rows = rows_of(self.mechanism)
 
-    def draw(self, values: Rows, rows: int, seed: Seed) -> Annotated[np.ndarray, "rows"]:
+    def draw(
+        self, values: Rows, rows: int, seed: Seed, paired: bool = False
+    ) -> Annotated[np.ndarray, "rows"]:
+        """If `paired`, no draw is rejected, so that a row has the same noise under any intervention."""
         keys = [self.key(*seed, at) for at in range(-(-rows // BLOCK))]
-        return self._draw(values, rows, keys, dtype_of(self.column))
+        return self._draw(values, rows, keys, dtype_of(self.column), 0 if paired else _TRIES)
 
     def score(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
         """Each row's log-probability given its parents."""
@@ -152,9 +155,7 @@ class LocalModel:
     def _outputs(self) -> Outputs:
         return Outputs(self.mechanism, self.parents)
 
-    def _draw(
-        self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any, tries: int = _TRIES
-    ) -> np.ndarray:
+    def _draw(self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any, tries: int) -> np.ndarray:
         """Draws from the law, with a key for each block.
 
         Columns differ in their curves, atoms, limits and levels, so each would need its own program.
@@ -165,7 +166,7 @@ class LocalModel:
         def part(instead: Any, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
             local = LocalModel(self._model, self.name, instead)
             local.column = Column(self.name, "continuous")  # a unit matters only to a density
-            return local._draw(values, rows, keys, dtype)
+            return local._draw(values, rows, keys, dtype, _TRIES if tries else 0)
 
         def choose(at: int) -> np.ndarray:
             return _levels_at(np.asarray(_uniform(keys[at])), self._level_weights(values, at))
@@ -185,12 +186,13 @@ class LocalModel:
             return np.where(chosen < count, atoms, others)
         if type(mechanism) is Shifted and self._rows is None:
             return part(mechanism.base, keys, dtype) + np.asarray(mechanism.amount, dtype)
-        if type(mechanism) is Bounded and tries and (limits := self._limits(values)):
+        if type(mechanism) is Bounded and rows and tries and (limits := self._limits(values)):
             draws = part(mechanism.inner, keys, dtype)
             rejected = np.flatnonzero((draws < limits[0]) | (draws > limits[1]))
             if len(rejected):
                 parents = {column.name: values[column.name][rejected] for column in self.parents}
-                new_keys = [key ^ name_bits(("rejected", tries), 2) for key in keys]
+                depth = len(layers(mechanism))  # an inner limit retries too, and must not get these keys
+                new_keys = [key ^ name_bits(("rejected", tries, depth), 2) for key in keys]
                 draws[rejected] = self._draw(parents, len(rejected), new_keys, dtype, tries - 1)
             return draws
         return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
@@ -241,13 +243,13 @@ def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
 
 
 def with_drawn(
-    model: Network, known: Rows, names: Collection[Name], rows: int, seed: Seed
+    model: Network, known: Rows, names: Collection[Name], rows: int, seed: Seed, paired: bool = False
 ) -> dict[Name, np.ndarray]:
     """The `known` variables, and any others among `names` drawn given their parents."""
     values = dict(known)
 
     def draw(name: Name) -> None:
-        values[name] = LocalModel(model, name).draw(values, rows, seed)
+        values[name] = LocalModel(model, name).draw(values, rows, seed, paired)
 
     in_order(model, draw, [name for name in names if name not in known])
     return {name: values[name] for name in model.names if name in values}

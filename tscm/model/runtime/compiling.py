@@ -24,6 +24,7 @@ small_program = partial(jax.jit, compiler_options=_OPTIONS)
 
 _SETTINGS = jax.enable_x64, jax.default_device, jax.default_matmul_precision, jax.threefry_partitionable
 _PACKAGE = Path(__file__).parents[2]
+_CODE = numpyro.__version__, source_digest(_PACKAGE / "model"), source_digest(_PACKAGE / "data")
 
 
 class _UsersCodeError(Exception):
@@ -55,9 +56,8 @@ def _program(
 
     of_arrays.__name__ = function.__name__
     shapes = [(types[place].shape, str(types[place].dtype), types[place].weak_type) for place in order]
-    code = numpyro.__version__, source_digest(_PACKAGE / "model"), source_digest(_PACKAGE / "data")
     try:
-        identity = _text((function, outline, shapes, settings, code))
+        identity = _text((function, outline, shapes, settings, _CODE))
     except _UsersCodeError:
         identity = None
     return Executable(of_arrays, _OPTIONS, identity if jax.default_backend() == "cpu" else None), order

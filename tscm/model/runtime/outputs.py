@@ -49,12 +49,12 @@ class Outputs:
     def __init__(self, mechanism: Any, columns: Sequence[Column]) -> None:
         self._columns = {column.name: column for column in columns}
         self._structure: Any
-        self._parts, self._structure = jax.tree.flatten(mechanism, lambda x: is_node(x) and not _is_open(x))
+        self._parts, self._structure = jax.tree.flatten(mechanism, lambda x: _is_part(x) and not _is_open(x))
         self._has_labels = _is_open(mechanism) and "levels" in vars(mechanism)
         self._leaves = {
             place: jax.tree.map(_as_compiled, part)
             for place, part in enumerate(self._parts)
-            if is_node(part) and all(map(_runs_in_numpy, walk(part)))
+            if is_node(part) and all(map(_runs_in_numpy, walk(part, _is_part)))
         }
 
     def mechanism(self, values: Mapping[Name, np.ndarray], padded: Callable[[np.ndarray], np.ndarray]) -> Any:
@@ -75,16 +75,21 @@ class Outputs:
         return mechanism
 
 
+def _is_part(value: Any) -> bool:
+    """Whether it is a node, or a user's leaf or mechanism of some other kind of pytree."""
+    return is_node(value) or hasattr(value, "parents")
+
+
 def _is_open(part: Any) -> bool:
     """Whether a built-in mechanism can do with its leaves' outputs, and without their last digit.
 
-    One that puts mass on an output cannot: that value must be the same in a table and in arrays.
+    One that puts mass on or beside an output cannot: that value must be the same in a table and in arrays.
     """
     if not type(part).__module__.startswith("tscm.model.mechanisms.") or isinstance(part, Deterministic):
         return False
     if isinstance(part, Censored):
         return part.varying == (None, None)
-    return not (hasattr(part, "noise") and point_masses(part.noise).shape[-1])
+    return not (hasattr(part, "noise") and (part.noise.is_discrete or point_masses(part.noise).shape[-1]))
 
 
 def _runs_in_numpy(part: Any) -> bool:
