@@ -66,8 +66,8 @@ class Discovery(Displayed):
         `strength` is the log-likelihood that the edge adds, in nats a row. `evidence` is the number of
         standard errors by which the best graph with the arrow reversed fits worse. `confidence` is the chance
         that the cause really is a cause of the effect, direct or not. `direction` is "confounded" if the
-        chance of a hidden cause of both is above 0.55, "given" if knowledge rules out the reverse, "supported"
-        if the confidence is 0.88 or more, and else "uncertain".
+        chance of a hidden cause of both is above 0.55, "given" if knowledge rules out the reverse,
+        "supported" if the confidence is 0.88 or more, and else "uncertain".
         """
         rows = [{"cause": a, "effect": b, **data} for a, b, data in self.graph.edges(data=True)]
         rows.sort(key=lambda row: -row["strength"])
