@@ -112,6 +112,15 @@ def test_a_whole_number_with_smooth_effects_is_no_subject():
     assert subjects_in(ordinary()) is None
 
 
+def test_a_column_that_sets_two_of_many_others_names_no_subjects():
+    rng = np.random.default_rng(0)
+    code, frame = rng.integers(0, 60, 400), pd.DataFrame(rng.normal(size=(400, 150)))
+    frame[[0, 1]] += rng.normal(0, 2, (60, 2))[code]
+    assert subjects_in(frame.assign(code=code)) is None
+    frame[list(range(2, 30))] += rng.normal(0, 2, (60, 28))[code]
+    assert subjects_in(frame.assign(code=code)).name == "code"
+
+
 def test_a_wide_table_of_independent_columns_has_no_subjects_until_it_is_given_some():
     rng, patient = np.random.default_rng(0), np.arange(200) // 10
     groups = pd.DataFrame(rng.integers(0, 8, (200, 200))).add_prefix("group ")

@@ -59,7 +59,10 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
             signals, units[rows], kept, least_z, smooth=numbers is not None
         )
 
-        shared = np.sort([0, 0, *correlations[others]])[-2:].prod()  # of the two largest
+        # A mere cause sets a few columns, so for a possible one the largest correlations are passed over.
+        passed_over = 0 if balanced or name in unused else int(DETECTION.caused_share * len(others))
+        largest = np.sort([0, 0, *correlations[others]])[::-1]
+        shared = largest[passed_over] * largest[passed_over + 1]
         size = sizes @ sizes / sizes.sum() * kept.mean()  # of the average row's unit
         inflation = 1 + (size - 1) * shared
         if inflation >= DETECTION.unit_inflation and shared > most:
