@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 
@@ -50,6 +50,8 @@ if hasattr(os, "register_at_fork"):  # a forked process has none of the pool's t
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Hold BLAS to one thread, since its idle ones would spin against those that share out small tasks."""
+    if getattr(_WORKER, "busy", False):  # the limit is the process's, so workers would undo one another's
+        return nullcontext()
     return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
 
 

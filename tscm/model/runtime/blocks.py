@@ -17,7 +17,7 @@ import numpyro.distributions as dist
 from jax import Array
 
 from tscm._util.errors import InputError, about
-from tscm._util.parallel import side_by_side
+from tscm._util.parallel import one_blas_thread, side_by_side
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of
 from tscm.model.distributions.conditional import per_unit
@@ -233,8 +233,9 @@ class LocalModel:
 
 def in_order(model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
     """Run `task` on each of `names` once it has run on the causes among them."""
-    for generation in nx.topological_generations(model.graph.subgraph(names)):
-        side_by_side(task, generation)
+    with one_blas_thread():
+        for generation in nx.topological_generations(model.graph.subgraph(names)):
+            side_by_side(task, generation)
 
 
 def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
