@@ -18,7 +18,7 @@ from tscm.inference.ladder.rungs.numbers import Additive, WarpedAdditive
 from tscm.inference.ladder.spikes import ATOMS, fit_with_atoms, last_part, spread_over
 from tscm.inference.ladder.variables import Number, variables_of
 from tscm.inference.protocols import Fit, Learner
-from tscm.inference.settings import SCREENS
+from tscm.inference.settings import MISSINGNESS, SCREENS
 
 LADDER: tuple[Rung, ...] = (Additive(), WarpedAdditive(), ClassRegions(), SmoothSoftmax())
 # What their fits are called: a rung of a number names its mean.
@@ -43,6 +43,7 @@ class Ladder:
         self.rungs = (*LADDER, *rungs)
         self.screened = screened
         self.variables = variables_of(table)
+        self._has_holes = not table.observed.all()
         self._deficits: dict[Family, dict[str, float]] = {}
         self._larger: dict[Family, list[Family]] = defaultdict(list)  # those fitted with one more parent
 
@@ -85,7 +86,12 @@ class Ladder:
         expected: dict[str, float] = {}
         # The shape of a column without parents says nothing of its shape given one.
         smaller = [without_parent(family, parent) for parent in family[1] if len(family[1]) > 1]
-        for neighbour in [*smaller, *self._larger.get(family, ())]:
+        neighbours = [*smaller, *self._larger.get(family, ())]
+        if self._has_holes:  # on other rows, another fit may win
+            rows = self.table.usable(family).sum()
+            most = MISSINGNESS.negligible * rows
+            neighbours = [other for other in neighbours if abs(self.table.usable(other).sum() - rows) <= most]
+        for neighbour in neighbours:
             for name, deficit in self._deficits.get(neighbour, {}).items():
                 expected[name] = min(deficit, expected.get(name, deficit))
         return expected

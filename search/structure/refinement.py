@@ -25,6 +25,8 @@ def rough_search(scores: RoughScores, constraints: Constraints) -> OrderSearch:
     dependence = scores.moments.dependence
     share_by_chance = min(SIZES.chance_pairs / len(dependence), 1)
     least = -ndtri(share_by_chance)
+    if len(dependence) <= SIZES.nearest_columns and not scores.table.observed.all():
+        least = -np.inf  # the rows that hold a pair are no fair sample, and can hide its dependence
     nearest = np.argsort(-dependence, axis=1, kind="stable")[:, : SIZES.nearest_columns].tolist()
     pairs = [(a, b) for a, others in enumerate(nearest) for b in others if dependence[a, b] > least]
     return OrderSearch(ParentSets(scores, constraints), pairs)
