@@ -187,7 +187,7 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
     encoded = np.atleast_1d(np.asarray(array))
     missing = np.isnan(encoded)
     if column.is_categorical:
-        if (wrong := (encoded < 0) | (encoded >= len(column.levels)) | (encoded % 1 > 0)).any():
+        if (wrong := (encoded < 0) | (encoded >= len(column.levels)) | (encoded > np.floor(encoded))).any():
             raise InputError(f"{encoded[wrong][0]} is not the code of a level of {column.name!r}.")
         codes = np.where(missing, -1, encoded).astype(np.int32)
         return pd.Categorical.from_codes(codes, _labels(column.levels), ordered=column.ordered)

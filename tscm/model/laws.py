@@ -19,8 +19,8 @@ from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.protocol import Mechanism, exact_values, is_deterministic, ruler_of
 from tscm.model.parts.leaves import Softmax, as_leaf
 from tscm.model.parts.parents import Parents
-from tscm.model.runtime.blocks import drawn
 from tscm.model.runtime.compiling import small_program
+from tscm.model.runtime.drawing import drawn
 from tscm.model.runtime.programs import law, parents_for
 from tscm.model.tscm import TSCM
 

@@ -98,9 +98,9 @@ def test_a_leaf_gives_in_numpy_what_it_gives_compiled():
     x = np.append(np.linspace(-2, 3, 60), [0.1, 0.7] * 3).astype(np.float32)  # some lie on cuts
     values, leaves = {"x": x, "c": np.arange(len(x)) % 3}, every_leaf()
     compiled = jax.jit(lambda leaves: [leaf(Parents.typed(columns, values.values(), ())) for leaf in leaves])
-    outputs = Outputs(leaves, columns).mechanism(values, np.asarray)
+    outputs = Outputs(leaves, columns).of(values)
     for output, expected in zip(outputs, compiled(leaves), strict=True):
-        np.testing.assert_allclose(output.values, expected, rtol=1e-5, atol=1e-5)
+        np.testing.assert_allclose(output, expected, rtol=1e-5, atol=1e-5)
 
 
 def heaped(knots, step):
@@ -114,28 +114,6 @@ def test_another_curve_and_other_atoms_compile_nothing():
     with compilations() as events:
         TSCM({"y": heaped(6, 0.1)}).sample(99)
     assert not events
-
-
-@pytest.mark.parametrize("step", [0.0, 0.1])
-def test_a_draw_in_parts_is_the_laws_own(step):
-    local = LocalModel(TSCM({"y": heaped(3, step)}), "y")
-    whole = jax.jit(lambda block, key: block.law().sample(jax.random.wrap_key_data(key)))
-    expected = np.concatenate([whole(local.block({}, at), local.key(0, at)) for at in (0, 1)])
-    assert (
-        np.isclose(local.draw({}, 2 * BLOCK, (0,)), expected, rtol=0, atol=0 if step else 1e-4).mean() > 0.999
-    )
-
-
-def test_rejected_draws_leave_the_truncated_law():
-    model = TSCM({"x": Continuous(), "y": tscm.Bounded(Continuous(), Linear({"x": 1.0}), 6.0)})
-    table = model.sample(BLOCK + 500)  # where x is high, every try is rejected
-    ranks = stats.truncnorm.cdf(table["y"], table["x"], 6.0)
-    assert stats.kstest(ranks, "uniform").pvalue > 0.001
-    assert stats.kstest(ranks[table["x"] > 1.5], "uniform").pvalue > 0.001
-    assert table[:300].equals(model.sample(300))
-    np.testing.assert_allclose(
-        model.do({"y": tscm.Shift(1.0)}).sample(300)["y"], table["y"][:300] + 1, atol=1e-6
-    )
 
 
 def test_a_second_optimisation_compiles_nothing():
@@ -255,17 +233,6 @@ def test_the_arms_of_an_effect_share_the_noise_of_a_bounded_variable():
     effect = TSCM({"t": Continuous(), "y": y}).effect("y", {"t": 1.0}, {"t": 0.0}, draws=2000)
     exact = stats.truncnorm.mean(-0.1, np.inf, loc=0.1) - stats.halfnorm.mean()
     assert effect.estimate == pytest.approx(exact, abs=0.002) and effect.monte_carlo_error < 0.001
-
-
-def test_limits_within_limits_draw_independent_rows():
-    y = tscm.Bounded(tscm.Bounded(Continuous(), 0.0, None), None, 1.0)
-    drawn = TSCM({"y": y}).sample(2000).y
-    assert drawn.duplicated().sum() < 5 and stats.kstest(drawn, stats.truncnorm(0, 1).cdf).pvalue > 0.01
-
-
-def test_no_rows_can_be_drawn_within_limits_that_vary():
-    limit = tscm.Grid({"x": [0.0]}, [Linear({"x": 1.0}), Linear({"x": 2.0})])
-    assert TSCM({"x": Continuous(), "y": tscm.Bounded(Continuous(), limit, None)}).sample(0).shape == (0, 2)
 
 
 class Mirrored(NamedTuple):

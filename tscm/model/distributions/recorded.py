@@ -16,6 +16,7 @@ from tscm.model.distributions.families import Tails
 from tscm.model.distributions.law import Law, moments
 from tscm.model.distributions.tails import log_density, log_tails, quantile
 from tscm.model.parts.nodes import Numbers, namespace, node, static
+from tscm.model.parts.searching import count_up_to
 
 LEAK = 1e-7
 """The share of its probability that a value keeps when it breaks a rule that was learnt from a table."""
@@ -63,12 +64,9 @@ class Ruler:
 
 def _line(x: Numbers, xs: Numbers, ys: Numbers) -> tuple[Numbers, Numbers]:
     """The height and the slope at `x` of the broken line through `(xs, ys)`."""
-    piece: Numbers
     if any(isinstance(array, Array) for array in (x, xs, ys)):
         xs, ys = jnp.asarray(xs), jnp.asarray(ys)
-        piece = jnp.searchsorted(xs[1:-1], x)
-    else:
-        piece = np.searchsorted(xs[1:-1], x)
+    piece = count_up_to(xs[1:-1], x)
     slope = ((ys[1:] - ys[:-1]) / (xs[1:] - xs[:-1]))[piece]
     return ys[piece] + (x - xs[piece]) * slope, slope
 

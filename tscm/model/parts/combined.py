@@ -1,7 +1,7 @@
 """Leaves that a fit makes out of other leaves, and out of relations that always hold."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from jax import Array
@@ -10,6 +10,7 @@ from tscm.data.columns import Name
 from tscm.model.parts.leaves import LeafLike, as_leaf, parents_of
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, show, static
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.searching import count_up_to
 from tscm.model.parts.steps import Scales
 
 
@@ -77,14 +78,18 @@ class Restricted:
     def parents(self) -> tuple[Name, ...]:
         return parents_of([self.probabilities], self.names)
 
+    def entries(self, parents: Parents) -> Iterator[Array]:
+        """For each of the `names`, every row's entry in its table of factors."""
+        for name, keys in zip(self.names, self.keys, strict=True):
+            place = count_up_to(keys, parents[name]) - 1
+            is_listed = parents.xp.take(keys, place, mode="clip") == parents[name]
+            yield parents.xp.where(is_listed, place, len(keys))
+
     def __call__(self, parents: Parents) -> Array:
         xp = parents.xp
         log_factor = xp.zeros(())
-        for name, keys, table in zip(self.names, self.keys, self.log_factors, strict=True):
-            place = xp.searchsorted(keys, parents[name])
-            is_listed = xp.take(keys, place, mode="clip") == parents[name]
-            row = xp.where(is_listed, place, len(keys))
-            log_factor = log_factor + xp.take(table, row, axis=0, mode="clip")
+        for table, entries in zip(self.log_factors, self.entries(parents), strict=True):
+            log_factor = log_factor + xp.take(table, entries, axis=0, mode="clip")
         factor = xp.exp(log_factor - log_factor.max(-1, keepdims=True))
         shares = as_leaf(self.probabilities)(parents) * factor + 1e-30
         return shares / shares.sum(-1, keepdims=True)

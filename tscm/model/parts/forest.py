@@ -78,29 +78,36 @@ class Forest:
             else:
                 require_levels(columns[name], levels)
 
-    def __call__(self, parents: Parents) -> Array:
-        xp, repeat = parents.xp, _python_loop if parents.in_numpy else jax.lax.fori_loop
-
+    def answers(self, parents: Parents) -> Annotated[Array, "rows features"]:
         def indicators(name: Name, levels: tuple[Hashable, ...]) -> Array:
-            return parents.group(name, [[level] for level in levels])[:, None] == xp.arange(len(levels))
+            group = parents.group(name, [[level] for level in levels])
+            return group[:, None] == parents.xp.arange(len(levels))
 
-        table = xp.column_stack(
+        return parents.xp.column_stack(
             [parents[name] if levels is None else indicators(name, levels) for name, levels in self.inputs]
         )
-        features, children = xp.asarray(self.features, int), xp.asarray(self.children, int)
-        thresholds, values = xp.asarray(self.thresholds), xp.asarray(self.values)
-        starts = xp.arange(parents.rows) * table.shape[1]  # of each row in the flattened table
+
+    def final_nodes(self, answers: Array, tree: Any, parents: Parents) -> Annotated[Array, "rows"]:
+        """Where each row ends in a tree, or in its own tree, as a position among all the forest's nodes."""
+        xp, (trees, size) = parents.xp, self.features.shape
+        features, thresholds = xp.asarray(self.features, int), xp.asarray(self.thresholds)
+        children = xp.asarray(self.children, int) + size * xp.arange(trees)[:, None, None]
+        starts = xp.arange(parents.rows) * answers.shape[1]  # of each row among the flattened answers
+
+        def descend(_: int, at: Array) -> Array:
+            answer = answers.take(starts + features.take(at, mode="clip"), mode="clip")
+            return children.take(2 * at + (answer > thresholds.take(at, mode="clip")), mode="clip")
+
+        return _loop(parents)(0, self.depth, descend, xp.zeros(parents.rows, int) + size * tree)
+
+    def __call__(self, parents: Parents) -> Array:
+        xp, answers, (trees, _, *outputs) = parents.xp, self.answers(parents), self.values.shape
+        values = xp.reshape(self.values, (-1, *outputs))
 
         def add(tree: int, total: Array) -> Array:
-            def descend(_: int, at: Array) -> Array:
-                cell = table.take(starts + features[tree].take(at, mode="clip"), mode="clip")
-                goes_right = cell > thresholds[tree].take(at, mode="clip")
-                return children[tree].take(2 * at + goes_right, mode="clip")
+            return total + values.take(self.final_nodes(answers, tree, parents), axis=0, mode="clip")
 
-            final = repeat(0, self.depth, descend, xp.zeros(parents.rows, int))
-            return total + values[tree].take(final, axis=0, mode="clip")
-
-        mean = repeat(0, len(values), add, xp.zeros((parents.rows, *values.shape[2:]))) / len(values)
+        mean = _loop(parents)(0, trees, add, xp.zeros((parents.rows, *outputs))) / trees
         return xp.round(mean) if self.rounded else mean
 
     def stepped(self, step: "Forest", scales: Scales) -> dict[str, Any]:
@@ -110,6 +117,10 @@ class Forest:
 
     def __str__(self) -> str:
         return f"forest({', '.join(map(str, self.parents))})"
+
+
+def _loop(parents: Parents) -> Callable[..., Any]:
+    return _python_loop if parents.in_numpy else jax.lax.fori_loop
 
 
 def _python_loop(start: int, stop: int, step: Callable[[int, Any], Any], state: Any) -> Any:

@@ -16,7 +16,7 @@ from jax import Array
 from tscm._util.errors import InputError, listing
 from tscm.data.columns import Column, Name
 
-_FEW = 8  # up to this many comparisons are faster than one look-up
+_FEW = 8  # in compiled code, up to this many comparisons are faster than one look-up
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,9 @@ class Parents(Mapping[Name, Array]):
     def __len__(self) -> int:
         return len(self.arrays)
 
+    def take(self, rows: np.ndarray) -> "Parents":
+        return replace(self, arrays={name: array[rows] for name, array in self.items()}, shape=rows.shape)
+
     def read(self, leaf: Callable[["Parents"], Array]) -> Array:
         """A leaf's output in the shape of the batch."""
         output = leaf(self)
@@ -94,7 +97,7 @@ class Parents(Mapping[Name, Array]):
         """The position of the group that holds each row's level, or `len(groups)` if none does."""
         levels = self.columns[name].levels if name in self.columns else ()
         position = {level: index for index, group in enumerate(groups) for level in group}
-        if levels and len(position) > _FEW:
+        if levels and (len(position) > _FEW or self.in_numpy):
             table = np.array([position.get(level, len(groups)) for level in levels], np.int32)
             return self.xp.take(table, self[name], mode="clip")
         found = self.xp.full(self.rows, len(groups))

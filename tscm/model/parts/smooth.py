@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Annotated, Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from tscm.data.columns import Name
 from tscm.model.parts.nodes import Numbers, assign, node, parameter, static
 from tscm.model.parts.parents import Parents
+from tscm.model.parts.searching import count_up_to
 from tscm.model.parts.steps import Scales
 
 
@@ -53,8 +53,15 @@ class Smooth:
         for name, knots, curves in zip(self.parents, self.knots, self.curves, strict=True):
             terms.append(_interpolate(xp, parents[name], xp.asarray(knots), xp.asarray(curves)))
         basis = xp.concatenate(terms, axis=1)
-        with jax.default_matmul_precision("highest"):
-            value = xp.einsum("rb...,rb->r...", xp.tensordot(basis, self.weights, 1), basis)
+        if parents.in_numpy:
+            value = _sparse_form(basis, self.weights)
+        else:
+            value = xp.einsum(
+                "rb...,rb->r...",
+                xp.tensordot(basis, self.weights, 1, precision="highest"),
+                basis,
+                precision="highest",
+            )
         return value if self.limits is None else value.clip(*xp.asarray(self.limits))
 
     def stepped(self, step: "Smooth", scales: Scales) -> dict[str, Any]:
@@ -65,14 +72,23 @@ class Smooth:
         return f"smooth({', '.join(map(str, self.parents))})"
 
 
+def _sparse_form(basis: Annotated[Any, "rows terms"], weights: Numbers) -> Any:
+    """`b @ weights @ b` in NumPy, which can skip the many terms that are the second factor of no product."""
+    second = np.flatnonzero(weights.any(axis=(0, *range(2, weights.ndim))))
+    return np.einsum("b...r,br->...r", np.tensordot(weights[:, second], basis.T, (0, 0)), basis.T[second]).T
+
+
 def _interpolate(xp: ModuleType, x: Array, knots: Array, curves: Array) -> Annotated[Array, "rows terms"]:
-    def at(index: Array) -> Array:
+    def at(table: Array, index: Array) -> Array:
         # NumPy is twice as fast if each term is contiguous, and XLA if each row is.
-        return curves.T.take(index, axis=1, mode="clip").T if xp is np else curves[index]
+        return table.T.take(index, axis=1, mode="clip").T if xp is np else table[index]
 
     if x.dtype.kind in "iu":
-        return at(x)
-    left = xp.searchsorted(knots[1:-1], x, side="right")
-    gap = knots.take(left + 1, mode="clip") - knots[left]
-    part = ((x - knots[left]) / xp.where(gap > 0, gap, 1)).clip(0, 1)[:, None]
-    return at(left) * (1 - part) + at(left + 1) * part
+        return at(curves, x)
+    gaps, rises = xp.diff(knots, append=knots[-1:]), xp.diff(curves, axis=0, append=curves[-1:])
+    left = count_up_to(knots[1:-1], x)
+    part = ((x - knots[left]) / xp.where(gaps > 0, gaps, 1)[left]).clip(0, 1)
+    values = at(rises, left)
+    values *= part[:, None]
+    values += at(curves, left)
+    return values

@@ -80,6 +80,11 @@ class Stack(Sequence[Leaf]):
         """Whether the leaves are all constants of one shape."""
         return [type(group) for group in self.groups] == [Constant]
 
+    @property
+    def table(self) -> Annotated[Any, "leaves ..."]:
+        """The constants, if that is what the leaves are."""
+        return self.groups[0].value[np.array(self.slots)[:, 1]]  # type: ignore[attr-defined]
+
     def few_and_cheap(self) -> bool:
         """Whether running every leaf on every row is faster than looking up each row's parameters."""
         return len(self) <= 8 and all(map(_cheap, self.groups))
@@ -102,12 +107,11 @@ class Stack(Sequence[Leaf]):
     def _region_by_region(self, region: Any, parents: Parents) -> Any:
         """`pick` in NumPy, where a leaf can be given just its own rows."""
         if self.is_table:
-            return self.groups[0].value.take(np.array(self.slots)[region, 1], axis=0)  # type: ignore[attr-defined]
+            return self.table.take(region, axis=0)
         order, outputs = np.argsort(region.astype(np.int16), kind="stable"), []
         for index, rows in enumerate(np.split(order, np.bincount(region).cumsum()[:-1])):
             if len(rows):
-                own = {name: array[rows] for name, array in parents.items()}
-                outputs.append(self[index](replace(parents, arrays=own, shape=rows.shape)))
+                outputs.append(self[index](parents.take(rows)))
                 _require_alike(outputs[0], outputs[-1])
         result = np.empty((parents.rows, *outputs[0].shape[1:]))
         result[order] = np.concatenate(outputs)

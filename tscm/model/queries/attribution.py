@@ -76,7 +76,7 @@ def attribute_shift(
     def draw(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
         model = after if name in swapped else before
         parents = {p: _recoded(*simulate(p, swapped), model.column(p)) for p in model[name].parents}
-        values = LocalModel(model, name).draw(parents, draws, (seed, SAMPLE), paired=True)
+        values = draw(LocalModel(model, name), parents, draws, (seed, SAMPLE), paired=True)
         require_defined(model, {**parents, name: values}, [name])
         return model.column(name), values
 

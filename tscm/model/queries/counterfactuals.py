@@ -19,6 +19,7 @@ from tscm.model.parts.nodes import static
 from tscm.model.runtime import programs
 from tscm.model.runtime.blocks import Block, LocalModel, in_order, require_rows, rows_of
 from tscm.model.runtime.compiling import stored_program
+from tscm.model.runtime.drawing import draw
 from tscm.model.runtime.keys import EVIDENCE, RERUN, key_for, typed_key
 from tscm.model.twins import require_noise
 
@@ -48,7 +49,7 @@ class InBlocks:
     in_order = staticmethod(in_order)
 
     def draw(self, model: Network, name: Name, parents: Values, use: int) -> np.ndarray:
-        return LocalModel(model, name).draw(parents, self.rows, (self.seed, use), paired=True)
+        return draw(LocalModel(model, name), parents, self.rows, (self.seed, use), paired=True)
 
     def replay(self, model: Network, world: Network, name: Name, facts: Values, parents: Values) -> Any:
         """The values that the noise behind the facts gives under the new mechanism and parents."""

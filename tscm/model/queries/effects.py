@@ -23,7 +23,8 @@ from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.conditioning.rows import REPLICATES, Units, units_given
 from tscm.model.queries.counterfactuals import InBlocks, InJax, Intervention, rerun
 from tscm.model.runtime import programs
-from tscm.model.runtime.blocks import rows_of, with_drawn
+from tscm.model.runtime.blocks import rows_of
+from tscm.model.runtime.drawing import with_drawn
 from tscm.model.runtime.keys import EVIDENCE, stream
 
 _DRAWS, _TRACED_DRAWS = 100_000, 10_000  # a `vmap` holds the draws of all its members at once

@@ -22,7 +22,8 @@ from tscm.model.network import Network
 from tscm.model.parts.conditions import Between
 from tscm.model.parts.leaves import MLP, Constant, Linear
 from tscm.model.parts.partitions import regions
-from tscm.model.runtime.blocks import BLOCK, LocalModel, Rows, drawn
+from tscm.model.runtime.blocks import BLOCK, LocalModel, Rows
+from tscm.model.runtime.drawing import drawn
 
 Verdict = tuple[str, str]
 COVERED, NOT_COVERED, UNDECIDED = "covered", "not covered", "undecided"

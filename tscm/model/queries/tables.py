@@ -1,12 +1,13 @@
 """A model's work on users' tables: sampling, scoring, filling and rerunning them, in bounded memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tscm._util.errors import InputError
+from tscm._util.parallel import side_by_side
 from tscm.data.columns import Name
 from tscm.data.encoding import decode_column, encoded_parts, table_of, typed
 from tscm.data.sources import as_in_the_table, as_times, drawn_holes
@@ -19,7 +20,7 @@ from tscm.model.queries.conditioning import rows as conditioning
 from tscm.model.queries.conditioning.evidence import Evidence
 from tscm.model.queries.counterfactuals import InBlocks, Intervention, rerun
 from tscm.model.queries.validity import require_defined
-from tscm.model.runtime.blocks import drawn, with_drawn
+from tscm.model.runtime.drawing import drawn, with_drawn
 from tscm.model.runtime.keys import COMPLETE, EVIDENCE, SAMPLE, stream
 
 
@@ -50,12 +51,13 @@ def _as_table(
     return table_of(as_in_the_table({model.column(name): own for name, own in cells.items()}, values, holes))
 
 
-def sample(model: Network, names: Iterable[Name], rows: int, seed: int, missing: bool) -> pd.DataFrame:
+def sample(model: Network, names: Sequence[Name], rows: int, seed: int, missing: bool) -> pd.DataFrame:
     values = drawn(model, rows, seed)
     require_defined(model, values, model.names)
     moved = {name: values[name] for name in model.names if isinstance(model[name], Fixed | Shifted)}
     holes = drawn_holes(model.columns, values, stream(seed, SAMPLE).tolist()) if missing else {}
-    table = _as_table(model, {name: decoded(model, name, values[name]) for name in names}, values, holes)
+    cells = side_by_side(lambda name: decoded(model, name, values[name]), names)
+    table = _as_table(model, dict(zip(names, cells, strict=True)), values, holes)
     return ranges.marked(table, model, moved, ranges.NOTABLE)
 
 

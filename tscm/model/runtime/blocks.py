@@ -21,23 +21,19 @@ from tscm._util.parallel import one_blas_thread, side_by_side
 from tscm.data.columns import Column, Name
 from tscm.data.encoding import dtype_of
 from tscm.model.distributions.conditional import per_unit
-from tscm.model.mechanisms.atoms import Atoms
 from tscm.model.mechanisms.categorical import Categorical
 from tscm.model.mechanisms.interventions import Fixed, Shifted
-from tscm.model.mechanisms.limited import Bounded
 from tscm.model.mechanisms.protocol import layers
-from tscm.model.mechanisms.recorded import Recorded
 from tscm.model.network import Network
 from tscm.model.parts.nodes import Numbers, static
 from tscm.model.parts.parents import Parents
 from tscm.model.runtime.compiling import stored_program
-from tscm.model.runtime.keys import SAMPLE, name_bits, stream, typed_key
+from tscm.model.runtime.keys import name_bits, stream, typed_key
 from tscm.model.runtime.outputs import Output, Outputs
 
 BLOCK = 8192
 """Rows pass through compiled code in blocks of this many, so one program serves every length."""
 _AHEAD = 16  # blocks that JAX is given before their results are awaited
-_TRIES = 16  # draws that may be rejected for passing a limit, before a quantile is taken instead
 _MANY_LEVELS = 32  # with more, it pays to share a category's probabilities among rows with equal parents
 _MOST_PROBABILITIES = 2**25  # that are held at once
 _SETTING: dict[type, str] = {Fixed: "value", Shifted: "amount"}  # what may have a value for each row
@@ -74,14 +70,13 @@ class LocalModel:
         self.mechanism = model[name] if instead is None else instead
         self.parents = tuple(map(model.column, self.mechanism.parents))
         self._model = model
-        self._rows = rows_of(self.mechanism)
+        self.rows = rows_of(self.mechanism)
 
-    def draw(
-        self, values: Rows, rows: int, seed: Seed, paired: bool = False
-    ) -> Annotated[np.ndarray, "rows"]:
-        """If `paired`, no draw is rejected, so that a row has the same noise under any intervention."""
-        keys = [self.key(*seed, at) for at in range(-(-rows // BLOCK))]
-        return self._draw(values, rows, keys, dtype_of(self.column), 0 if paired else _TRIES)
+    def part(self, mechanism: Any) -> "LocalModel":
+        """A part of the mechanism, to draw from. It has no unit, which matters only to a density."""
+        part = LocalModel(self._model, self.name, mechanism)
+        part.column = Column(self.name, "continuous")
+        return part
 
     def score(self, values: Rows) -> Annotated[np.ndarray, "rows"]:
         """Each row's log-probability given its parents."""
@@ -109,7 +104,7 @@ class LocalModel:
         self, values: Rows, rows: int, count: int, seed: Seed
     ) -> Annotated[np.ndarray, "rows count"]:
         """Several independent draws for each row."""
-        return self._repeated(values, rows, count, lambda law, _, *at: _sample(law, self.key(*seed, *at)))
+        return self._repeated(values, rows, count, lambda law, _, *at: sample(law, self.key(*seed, *at)))
 
     def score_each(
         self, values: Rows, rows: int, outcomes: np.ndarray
@@ -124,15 +119,26 @@ class LocalModel:
         """Each row's probabilities of a category's levels."""
         if type(self.mechanism) is not Categorical:
             return np.exp(self.score_each(values, rows, np.arange(len(self.column.levels))))
-        weights = self.by_blocks(partial(self._level_weights, values), rows, np.float32)
+        weights = self.by_blocks(partial(self.level_weights, values), rows, np.float32)
         return weights / weights.sum(-1, keepdims=True)
 
     def block(self, values: Rows, at: int) -> Block:
-        rows = slice(at * BLOCK, (at + 1) * BLOCK)
-        mechanism = self._outputs.mechanism({c.name: values[c.name][rows] for c in self.parents}, _padded)
-        mechanism = mechanism if self._rows is None else _in_block(mechanism, at)
-        columns = tuple(map(self._model.column, mechanism.parents))
-        return Block(mechanism, [_block(column, values, at) for column in columns], columns, self.column.unit)
+        return self.blocks(values, at, 1)[0]
+
+    def blocks(self, values: Rows, first: int, count: int) -> list[Block]:
+        """Consecutive blocks, whose leaves are worked out together."""
+        rows = slice(first * BLOCK, (first + count) * BLOCK)
+        outputs = self._outputs.of({column.name: values[column.name][rows] for column in self.parents})
+        blocks = []
+        for at in range(first, first + count):
+            own = [part_of(output, at - first if self.parents else 0) for output in outputs]
+            mechanism = self._outputs.mechanism(own)
+            mechanism = mechanism if self.rows is None else _in_block(mechanism, at)
+            columns = tuple(map(self._model.column, mechanism.parents))
+            blocks.append(
+                Block(mechanism, [_block(c, values, at) for c in columns], columns, self.column.unit)
+            )
+        return blocks
 
     def own(self, values: Rows, at: int) -> np.ndarray:
         return _block(self.column, values, at)
@@ -142,7 +148,7 @@ class LocalModel:
 
     def by_blocks(self, run: Callable[[int], Any], rows: int, dtype: Any = None) -> np.ndarray:
         """Join `run(at)` over the numbers of the blocks. By default it gives values of the variable."""
-        require_rows(self.name, self._rows, rows)
+        require_rows(self.name, self.rows, rows)
         result, blocks = np.empty(0, dtype or dtype_of(self.column)), range(-(-rows // BLOCK))
         for first in blocks[::_AHEAD]:
             with about(self.name):
@@ -155,60 +161,7 @@ class LocalModel:
     def _outputs(self) -> Outputs:
         return Outputs(self.mechanism, self.parents)
 
-    def _draw(self, values: Rows, rows: int, keys: list[np.ndarray], dtype: Any, tries: int) -> np.ndarray:
-        """Draws from the law, with a key for each block.
-
-        Columns differ in their curves, atoms, limits and levels, so each would need its own program.
-        Their parts are drawn by shared programs instead, and put together in NumPy.
-        """
-        mechanism = self.mechanism
-
-        def part(instead: Any, keys: list[np.ndarray], dtype: Any) -> np.ndarray:
-            local = LocalModel(self._model, self.name, instead)
-            local.column = Column(self.name, "continuous")  # a unit matters only to a density
-            return local._draw(values, rows, keys, dtype, _TRIES if tries else 0)
-
-        def choose(at: int) -> np.ndarray:
-            return _levels_at(np.asarray(_uniform(keys[at])), self._level_weights(values, at))
-
-        if type(mechanism) is Categorical:
-            return self.by_blocks(choose, rows, dtype)
-        if type(mechanism) is Recorded:
-            return mechanism.written(part(mechanism.inner, keys, float)).astype(dtype)
-        if type(mechanism) is Atoms and mechanism.otherwise is not None:
-            pairs, count = [np.asarray(_split(key)) for key in keys], len(mechanism.values)
-            choice = Categorical(tuple(range(count + 1)), mechanism.probabilities)
-            chosen = part(choice, [first for first, _ in pairs], int)
-            atoms = np.asarray(mechanism.values).take(chosen, mode="clip").astype(dtype)
-            if (chosen < count).all():
-                return atoms
-            others = part(mechanism.otherwise, [second for _, second in pairs], dtype)
-            return np.where(chosen < count, atoms, others)
-        if type(mechanism) is Shifted and self._rows is None:
-            return part(mechanism.base, keys, dtype) + np.asarray(mechanism.amount, dtype)
-        if type(mechanism) is Bounded and rows and tries and (limits := self._limits(values)):
-            draws = part(mechanism.inner, keys, dtype)
-            rejected = np.flatnonzero((draws < limits[0]) | (draws > limits[1]))
-            if len(rejected):
-                parents = {column.name: values[column.name][rejected] for column in self.parents}
-                depth = len(layers(mechanism))  # an inner limit retries too, and must not get these keys
-                new_keys = [key ^ name_bits(("rejected", tries, depth), 2) for key in keys]
-                draws[rejected] = self._draw(parents, len(rejected), new_keys, dtype, tries - 1)
-            return draws
-        return self.by_blocks(lambda at: _sample(self.block(values, at), keys[at]), rows, dtype)
-
-    def _limits(self, values: Rows) -> list[Numbers] | None:
-        """The limits of a `Bounded` in each row, unless only a program can tell them."""
-        outputs = Outputs(self.mechanism.varying, self.parents).mechanism(values, np.asarray)
-        if self._rows is not None or not all(isinstance(output, Output | None) for output in outputs):
-            return None
-        limits = []
-        for output, fixed, unlimited in zip(outputs, self.mechanism.fixed, (-np.inf, np.inf), strict=True):
-            limit = output.values if output else unlimited if fixed is None else fixed
-            limits.append(np.rint(limit) if self.mechanism.kind == "discrete" else limit)
-        return limits
-
-    def _level_weights(self, values: Rows, at: int) -> np.ndarray:
+    def level_weights(self, values: Rows, at: int) -> np.ndarray:
         block = self.block(values, at)
         leaf = block.mechanism.probabilities
         if isinstance(leaf, Output) and leaf.values.shape[1:] == (len(self.mechanism.levels),):
@@ -231,50 +184,33 @@ class LocalModel:
         return results.transpose(1, 2, 0).reshape(rows, -1)[:, :count]
 
 
-def in_order(model: Network, task: Callable[[Name], None], names: Collection[Name]) -> None:
-    """Run `task` on each of `names` once it has run on the causes among them."""
+def in_order(
+    model: Network, task: Callable[[Name], None], names: Collection[Name], one_by_one: bool = False
+) -> None:
+    """Run `task` on each of `names` once it has run on the causes among them.
+
+    `one_by_one` leaves the cores to a task that shares out its own work.
+    """
     with one_blas_thread():
         for generation in nx.topological_generations(model.graph.subgraph(names)):
-            side_by_side(task, generation)
-
-
-def drawn(model: Network, rows: int, seed: int) -> dict[Name, np.ndarray]:
-    """Exact, independent rows."""
-    return with_drawn(model, {}, model.names, rows, (seed, SAMPLE))
-
-
-def with_drawn(
-    model: Network, known: Rows, names: Collection[Name], rows: int, seed: Seed, paired: bool = False
-) -> dict[Name, np.ndarray]:
-    """The `known` variables, and any others among `names` drawn given their parents."""
-    values = dict(known)
-
-    def draw(name: Name) -> None:
-        values[name] = LocalModel(model, name).draw(values, rows, seed, paired)
-
-    in_order(model, draw, [name for name in names if name not in known])
-    return {name: values[name] for name in model.names if name in values}
+            if one_by_one:
+                for name in generation:
+                    task(name)
+            else:
+                side_by_side(task, generation)
 
 
 def _block(column: Column, values: Rows, at: int) -> np.ndarray:
-    return _part(values[column.name], at).astype(dtype_of(column), copy=False)
+    return part_of(values[column.name], at).astype(dtype_of(column), copy=False)
 
 
-def _part(array: np.ndarray, at: int) -> np.ndarray:
+def part_of(array: np.ndarray, at: int) -> np.ndarray:
     return _padded(array[at * BLOCK : (at + 1) * BLOCK])
 
 
 def _padded(array: np.ndarray) -> np.ndarray:
     """Rows that repeat until they fill a block."""
     return array if len(array) == BLOCK else array.take(np.arange(BLOCK) % len(array), axis=0)
-
-
-def _levels_at(uniform: np.ndarray, probabilities: Annotated[np.ndarray, "rows levels"]) -> np.ndarray:
-    """Each row's level, by inversion of its cdf."""
-    totals = probabilities.T.copy()
-    for level in range(1, len(totals)):  # several times as fast as `cumsum` along a short axis
-        totals[level] += totals[level - 1]
-    return (totals[:-1] <= uniform * totals[-1]).sum(axis=0, dtype=np.int32)
 
 
 def rows_of(mechanism: Any) -> int | None:
@@ -297,13 +233,13 @@ def _in_block(mechanism: Any, at: int) -> Any:
     def cut(part: Any) -> Any:
         if (field := _SETTING.get(type(part))) is None or not np.ndim(getattr(part, field)):
             return part
-        return replace(part, **{field: _part(np.asarray(getattr(part, field)), at)})
+        return replace(part, **{field: part_of(np.asarray(getattr(part, field)), at)})
 
     return jax.tree.map(cut, mechanism, is_leaf=lambda part: type(part) in _SETTING)
 
 
 @stored_program
-def _sample(block: Block, key: Array) -> Array:
+def sample(block: Block, key: Array) -> Array:
     return block.law().sample(typed_key(key))
 
 
@@ -315,13 +251,3 @@ def _log_prob(block: Block, value: Array) -> Array:
 @stored_program
 def _probabilities(block: Block) -> Array:
     return block.mechanism.distribution(block.parents).probs
-
-
-@stored_program
-def _uniform(key: Array) -> Array:
-    return jax.random.uniform(typed_key(key), (BLOCK,))
-
-
-@stored_program
-def _split(key: Array) -> Array:
-    return jax.random.key_data(jax.random.split(typed_key(key)))

@@ -4,7 +4,7 @@ Nearly all that tells one fitted mechanism from another is in its leaves. With t
 what is left has one of a few forms, whose programs serve every model.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -47,32 +47,49 @@ class Outputs:
     """Replaces the leaves of one mechanism, as far as NumPy can run them."""
 
     def __init__(self, mechanism: Any, columns: Sequence[Column]) -> None:
-        self._columns = {column.name: column for column in columns}
+        self._columns = columns
         self._structure: Any
         self._parts, self._structure = jax.tree.flatten(mechanism, lambda x: _is_part(x) and not _is_open(x))
         self._has_labels = _is_open(mechanism) and "levels" in vars(mechanism)
-        self._leaves = {
-            place: jax.tree.map(_as_compiled, part)
-            for place, part in enumerate(self._parts)
-            if is_node(part) and all(map(_runs_in_numpy, walk(part, _is_part)))
-        }
+        leaves = enumerate(map(numpy_leaf, self._parts))
+        self._leaves = {place: leaf for place, leaf in leaves if leaf is not None}
 
-    def mechanism(self, values: Mapping[Name, np.ndarray], padded: Callable[[np.ndarray], np.ndarray]) -> Any:
-        """The mechanism for the rows of `values`, with outputs that are then `padded`."""
-        arrays: dict[Name, Any] = {
-            name: values[name].astype(int) if column.is_categorical else _as_compiled(values[name])
-            for name, column in self._columns.items()
-        }
-        rows = max(map(len, arrays.values()), default=1)
-        parents, parts = Parents(arrays, (rows,), self._columns, in_numpy=True), list(self._parts)
-        with np.errstate(all="ignore"):
-            for place, leaf in self._leaves.items():
-                output = leaf(parents).astype(jax.dtypes.canonicalize_dtype(float))
-                parts[place] = Output(padded(output), getattr(leaf, "role", None))
+    def of(self, values: Mapping[Name, np.ndarray]) -> list[np.ndarray]:
+        """Each leaf's output in the rows of `values`, or in one row if there are no parents."""
+        rows = max((len(values[column.name]) for column in self._columns), default=1)
+        parents = numpy_parents(self._columns, values, rows)
+        return [output_of(leaf, parents) for leaf in self._leaves.values()]
+
+    def mechanism(self, outputs: Sequence[np.ndarray]) -> Any:
+        """The mechanism with outputs in the place of its leaves."""
+        parts = list(self._parts)
+        for (place, leaf), output in zip(self._leaves.items(), outputs, strict=True):
+            parts[place] = Output(output, getattr(leaf, "role", None))
         mechanism = self._structure.unflatten(parts)
         if self._has_labels:  # a program needs only their number
             assign(mechanism, levels=tuple(range(len(mechanism.levels))))
         return mechanism
+
+
+def numpy_leaf(part: Any) -> Any:
+    """A leaf with NumPy's arrays, or None if NumPy cannot run it."""
+    if is_node(part) and all(map(_runs_in_numpy, walk(part, _is_part))):
+        return jax.tree.map(_as_compiled, part)
+    return None
+
+
+def output_of(leaf: Any, parents: Parents) -> np.ndarray:
+    """A NumPy leaf's output, with the digits that a program would give it."""
+    with np.errstate(all="ignore"):
+        return leaf(parents).astype(jax.dtypes.canonicalize_dtype(float))
+
+
+def numpy_parents(columns: Sequence[Column], values: Mapping[Name, np.ndarray], rows: int) -> Parents:
+    arrays: dict[Name, Any] = {}
+    for column in columns:
+        own = values[column.name]
+        arrays[column.name] = own.astype(int) if column.is_categorical else _as_compiled(own)
+    return Parents(arrays, (rows,), {column.name: column for column in columns}, in_numpy=True)
 
 
 def _is_part(value: Any) -> bool:

@@ -22,6 +22,7 @@ from tscm.model.mechanisms.protocol import exact_values, finite_support, ruler_o
 from tscm.model.network import Network
 from tscm.model.queries.conditioning.evidence import Within
 from tscm.model.runtime.blocks import LocalModel, in_order
+from tscm.model.runtime.drawing import draw
 from tscm.model.twins import is_simulated
 
 Cells = Annotated[np.ndarray, "variables rows"]
@@ -91,7 +92,7 @@ class Variables:
         """Draws from a variable's mechanism for the chosen gaps or particles."""
         parents = {self.model.names[v]: values[v][chosen].ravel() for v in self.parents[variable]}
         shape = _shape(values[variable], chosen)
-        return self.local(variable).draw(parents, int(np.prod(shape)), (seed,)).reshape(shape)
+        return draw(self.local(variable), parents, int(np.prod(shape)), (seed,)).reshape(shape)
 
     def redraw(self, values: Values, chosen: Mapping[int, np.ndarray], rng: np.random.Generator) -> None:
         """Draw each variable where `chosen` marks it, causes first and in place."""
