@@ -97,22 +97,25 @@ def _products(family: FamilyData) -> Iterator[tuple[Product, np.ndarray]]:
 
 
 def in_order(family: FamilyData, mechanism: Any, others: FamilyData, fit: Calibration) -> Any:
-    """The mechanism, kept on one side of each parent that no row passes although `fit` says some would.
+    """The mechanism, kept on one side of each parent that no row passes although chance says some would.
 
-    `fit` describes the rows of `others`, which lack the child's spikes.
+    Chance is judged by `fit`, which describes the rows of `others`, those without the child's spikes.
+    An order also counts if independent columns would break it, unless no draw from `fit` does.
     """
     child, limits = family.child, ([], [])  # type: ignore[var-annotated]
     for parent, values, own in zip(family.parents, family.x.T, others.x.T, strict=True):
         if parent.is_categorical or parent.is_date != child.is_date:
             continue
         slope, intercept = parent.unit / child.unit, (parent.offset - child.offset) / child.unit
-        differences = family.y - (slope * values + intercept)
+        line = slope * values + intercept
         for side, sign in enumerate((-1, 1)):
             # Further out by a part of a step, so that rounding errors cannot exclude the limit itself.
             margin = min(child.precision, slope * parent.precision) / 4 * child.is_continuous
-            for gap in _gaps(sign * differences, values, child):
+            for gap in _gaps(sign * (family.y - line), values, child):
                 limit = slope * own + intercept + sign * gap
-                if _expected_beyond(fit, limit, sign) >= RANGES.absent_rows:
+                expected = _expected_beyond(fit, limit, sign)
+                is_order = not gap and _independent_beyond(sign * family.y, sign * line) >= RELATIONS.evidence
+                if expected >= (RELATIONS.rarest * len(line) if is_order else RANGES.absent_rows):
                     limits[side].append(Linear({parent.name: slope}, intercept + sign * (gap + margin)))
                     break
     if limits == ([], []):
@@ -135,6 +138,11 @@ def _gaps(excess: np.ndarray, parent: np.ndarray, child: Column) -> Iterator[flo
         yield float(most)
     if most <= 1e-3 * child.precision:
         yield 0.0
+
+
+def _independent_beyond(values: np.ndarray, limits: np.ndarray) -> float:
+    """The rows in which a value would be above its limit, were the two independent."""
+    return float(np.searchsorted(np.sort(limits), values).mean())
 
 
 def _expected_beyond(fit: Calibration, limit: np.ndarray, sign: int) -> float:

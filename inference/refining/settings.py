@@ -63,6 +63,7 @@ class Relations:
     """When a relation that holds in every row is taken for a rule."""
 
     evidence: float = 9.0  # nats against chance: about one false rule in 10,000 candidates
+    rarest: float = 1e-7  # of the draws that break an order, for a limit to be worth its place in a mechanism
     spare_rows: int = 12  # beyond an identity's coefficients
     rounded_misfit: float = 0.02  # of a column's spread: where rounding could hide more, it shows no identity
     most_cells: int = 1_000_000  # in a table of a parent's levels by outcomes

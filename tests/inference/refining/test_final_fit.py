@@ -109,6 +109,28 @@ def test_an_end_is_linked_to_its_start_and_follows_it_by_1_to_14_days(rng):
     assert set((rows["end"] - rows["start"]) / pd.Timedelta(days=1)) == set(range(1, 15))
 
 
+def test_an_order_holds_although_the_fit_would_seldom_break_it(rng):
+    age = rng.uniform(20, 70, ROWS).round()
+    years = (age - 3 - rng.gamma(12, 1.2, ROWS)).clip(1).round()
+    rows = tscm.fit({"age": age, "years": years}, [("age", "years")]).sample(200_000)
+    assert (rows["years"] <= rows["age"]).all()
+
+
+def test_orders_that_leave_no_room_give_way_to_the_grid_and_the_bounds(rng):
+    least = rng.uniform(0, 20, ROWS).round(1)
+    middle, most = (least + rng.gamma(2, 1, (2, ROWS)).cumsum(axis=0)).round(1)
+    model = tscm.fit(
+        {"least": least, "middle": middle, "most": most}, [("least", "middle"), ("most", "middle")]
+    )
+    rows = model.sample(3000)
+    has_room = rows["least"] <= rows["most"]
+    assert 0.5 < has_room.mean() < 0.9
+    assert rows["middle"].between(rows["least"], rows["most"])[has_room].all()
+    assert (rows["middle"] == rows["middle"].round(1).abs()).all()
+    crossed = model.contributions({"least": [9.0] * 500, "most": [8.0] * 500, "middle": np.arange(500) / 10})
+    assert np.exp(crossed["middle"]).sum() == pytest.approx(1, abs=0.01)
+
+
 def test_identities_hold_in_samples(rng):
     table = pd.DataFrame(
         {"price": rng.uniform(1, 30, ROWS).round(2), "weight": rng.uniform(1, 5, ROWS).round(1)}

@@ -132,6 +132,15 @@ class Truncated(_Limited):
         start = _ALL_ABOVE if self.low is None else log_tails(self.inner, just_below(self.low))
         return start, _ALL_BELOW if self.high is None else log_tails(self.inner, self.high)
 
+    def giving_way(self) -> "Truncated":
+        """The same, but without limits in the rows where they leave no value."""
+        has_room = log_between(*self._limits()) > -jnp.inf
+
+        def relaxed(limit: Any, sign: int) -> Array | None:
+            return None if limit is None else jnp.where(has_room, limit, sign * LARGEST)
+
+        return Truncated(self.inner, relaxed(self.low, -1), relaxed(self.high, 1), self.leak)
+
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         if isinstance(self.inner, Inflated):  # whose quantiles would have to be searched for
             return jnp.clip(self._by_parts(self.inner).sample(key, sample_shape), self.low, self.high)

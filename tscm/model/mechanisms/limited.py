@@ -178,7 +178,8 @@ class Bounded(_Limited, KeepsQuantile):
         low: A number, None for no limit, or a leaf for a limit that depends on parents. It is never fitted.
         high: Likewise. An integer can equal either limit.
         leak: A tiny share of its probability that a value beyond the limits keeps in `log_prob`, where the
-            limits were learnt from a table and a later row may break them. No such value is drawn.
+            limits were learnt from a table and a later row may break them. No such value is drawn, unless
+            limits that vary leave no value in a row.
 
     Examples:
         >>> share = tscm.TSCM({"y": tscm.Bounded(tscm.Continuous(0.9), 0.0, 1.0)})
@@ -200,7 +201,8 @@ class Bounded(_Limited, KeepsQuantile):
     def distribution(self, parents: Values) -> Truncated:
         parents = Parents.of(parents)
         low, high = self._limits(parents)
-        return Truncated(self.inner.distribution(parents), low, high, self.leak)
+        law = Truncated(self.inner.distribution(parents), low, high, self.leak)
+        return law.giving_way() if self.leak and self.varying != (None, None) else law
 
     def describe(self) -> Description:
         return self._describe("at least", "at most")
