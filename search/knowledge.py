@@ -17,6 +17,7 @@ from tscm.data.columns import Name
 from tscm.data.series.names import present
 from tscm.data.table import Table
 from tscm.model.graph import Edge, require_acyclic
+from tscm.search.settings import SIZES
 from tscm.search.tetrad_knowledge import read_knowledge
 
 
@@ -27,6 +28,11 @@ class Constraints:
     allowed: Annotated[np.ndarray, "cause effect"]
     required: Annotated[np.ndarray, "cause effect"]  # acyclic, allowed, and within `max_parents`
     max_parents: int
+
+    @property
+    def most_parents(self) -> int:
+        """That a search may give a column. Only required edges can exceed it."""
+        return min(self.max_parents, SIZES.parents)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """What a rung is, and what it is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tscm.inference.ladder.regions import Regions
 from tscm.inference.ladder.variables import Category, Number
 from tscm.inference.protocols import Fit
 from tscm.inference.settings import SCREENS
+
+T = TypeVar("T")
 
 
 class Predictors:
@@ -49,6 +51,7 @@ class FamilyData:
     screened: bool = False  # whether fits that are unlikely to win may be skipped
     expected_deficits: Mapping[str, float] = field(default_factory=dict)  # nats, from neighbouring families
     deficits: dict[str, float] = field(default_factory=dict)  # by which each fit that was tried here lost
+    _kept: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def child(self) -> Column:
@@ -73,6 +76,15 @@ class FamilyData:
 
     def unpadded(self, padded: Annotated[np.ndarray, "... padded"]) -> Annotated[np.ndarray, "... rows"]:
         return padded.compress(self.padded_weights > 0, axis=-1)
+
+    def once(self, fit: Callable[["FamilyData"], T]) -> T:
+        """`fit(self)`, which is kept for the final fit, unless this is a search."""
+        if self.screened:
+            return fit(self)
+        key = fit, self.target, self.padded_weights.tobytes()
+        if key not in self._kept:
+            self._kept[key] = fit(self)
+        return self._kept[key]
 
     def trails(self, name: str) -> bool:
         """Whether a kind of fit lost by so much, with one parent more or fewer, that a search may skip it."""

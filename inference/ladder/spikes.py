@@ -24,11 +24,11 @@ def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
     whole = best_rung(rungs, family) if child.column.is_integer or not child.has_spikes else None
     if whole and whole.residuals is not None and family.trails(ATOMS):
         return whole
-    choice = best_rung(CHOICES, replace(family, target=child.which_atom))
+    choice = family.once(best_choice)
     ordinary = child.which_atom.values == len(child.atoms)
     others = replace(family, padded_weights=family.padded_weights * ordinary)
     rest = best_rung(rungs, others) if child.has_spikes else whole
-    assert choice and rest
+    assert rest
 
     rows, cost = choice.rows.copy(), choice.cost
     residuals = [part for part in (rest.residuals, choice.residuals) if part is not None]
@@ -53,6 +53,13 @@ def fit_with_atoms(rungs: Sequence[Rung], family: FamilyData) -> Fit:
     if deficit <= 0:
         return two_part
     return whole if whole.residuals is not None else replace(whole, residuals=two_part.residuals)
+
+
+def best_choice(family: FamilyData) -> Fit:
+    """The fit of which atom a number is, if any."""
+    choice = best_rung(CHOICES, replace(family, target=family.target.which_atom))
+    assert choice
+    return choice
 
 
 def last_part(name: str) -> str:

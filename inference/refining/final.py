@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tscm.data.precision import modelled_step
-from tscm.inference.ladder.climbing import best_rung
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.ladder.learner import Draft
-from tscm.inference.ladder.spikes import CHOICES, spread_over
+from tscm.inference.ladder.spikes import best_choice, spread_over
 from tscm.inference.protocols import Fit
 from tscm.inference.refining import relations
 from tscm.inference.refining.measurement import Measurement
@@ -97,21 +96,16 @@ def _number(family: FamilyData, was_warped: bool) -> _Candidate | None:
         if whole.total(family) > best.total(family):
             best, choice, measured = whole, None, of_all
 
-    # A forest takes most of the time of a draw, so a number gets only the better of the two kinds.
-    candidates = [best]
     if (child.has_spikes or not choice) and (reshaped := measured.reshaped()):
-        candidates.append(_with_atoms(family, choice, reshaped))
+        best = _with_atoms(family, choice, reshaped)
     if step and (child.has_spikes or not len(child.atoms)):
-        candidates.append(_with_repeated_values(family, best))
-    best = max(candidates, key=lambda candidate: candidate.total(family))
+        best = _with_repeated_values(family, best)
     return best._replace(mechanism=relations.in_order(family, best.mechanism, measured.family, measured.fit))
 
 
 def _which_atom(family: FamilyData) -> _Candidate:
     """The choice among a number's atoms and all its other values."""
-    which = replace(family, target=family.target.which_atom)
-    fit = best_rung(CHOICES, which)
-    assert fit
+    which, fit = replace(family, target=family.target.which_atom), family.once(best_choice)
     return _category(which, _Candidate(fit.mechanism(), fit.rows, fit.cost, fit.rung))
 
 

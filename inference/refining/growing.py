@@ -90,10 +90,10 @@ def _random_splits(
 def _gains(
     summands: Annotated[np.ndarray, "sums rows"], goes_right: np.ndarray, starts: np.ndarray
 ) -> Annotated[np.ndarray, "splits nodes"]:
-    """Each split's sum of squares between its two sides, or 0 if a side has too few rows."""
+    """Each split's sum of squares between its two sides, or 0 if a side has no rows."""
     right = np.add.reduceat(summands[:, None] * goes_right, starts, axis=-1)
     left = np.add.reduceat(summands[:, None], starts, axis=-1) - right
     left_weight, right_weight = left[1].clip(1e-6), right[1].clip(1e-6)
     distance = np.square(left[2:] / left_weight - right[2:] / right_weight).sum(axis=0)
-    is_allowed = (np.minimum(left[0], right[0]) >= TREES.leaf_rows) & (distance > 1e-6)
+    is_allowed = (np.minimum(left[0], right[0]) > 0) & (distance > 1e-6)
     return is_allowed * distance * left_weight * right_weight / (left_weight + right_weight)

@@ -4,7 +4,7 @@ Everything here is in positions on the column's grid.
 """
 
 import itertools
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -83,11 +83,15 @@ def shrunk(
     counts = np.bincount(chosen, weights, len(prior))
     group_prior, group_counts = np.bincount(groups, prior)[groups], np.bincount(groups, counts)[groups]
 
-    def shares(concentration: float, among: np.ndarray | slice, less: np.ndarray | float) -> np.ndarray:
+    def shares(concentration: Any, among: np.ndarray | slice, less: np.ndarray | float) -> np.ndarray:
         own = counts[among] - less + concentration * prior[among]
         return group_prior[among] * own / (group_counts[among] - less + concentration * group_prior[among])
 
-    gains = [weights @ np.log(shares(each, chosen, weights) / prior[chosen]) for each in CONCENTRATIONS]
+    # Rows with the same outcome and weight gain alike.
+    sizes, size = np.unique(weights, return_inverse=True)
+    kinds, copies = np.unique(chosen * len(sizes) + size, return_counts=True)
+    among, less = kinds // len(sizes), sizes[kinds % len(sizes)]
+    gains = np.log(shares(CONCENTRATIONS[:, None], among, less) / prior[among]) @ (copies * less)
     best = CONCENTRATIONS[np.argmax(gains)]
     full = shares(best, slice(None), 0.0)
     return full, np.log(shares(best, chosen, weights) / full[chosen]), float(np.max(gains))

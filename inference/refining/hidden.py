@@ -23,7 +23,7 @@ from tscm.model.mechanisms.warped import Warped
 
 Rows = Annotated[np.ndarray, "rows"]
 _TABLE = 512  # points at which a cdf is tabulated
-_TYPICAL_ROWS = 384  # that stand for all of them in the marginal cdf
+_TYPICAL_ROWS = 192  # that stand for all of them in the marginal cdf
 _SCORE_SHARES = expit(np.linspace(-5, 5, 17))  # the quantiles at which normal scores are exact
 _UNCHANGED = Ruler(np.array([0.0, 1.0]), np.array([0.0, 1.0]), 0.0)
 
@@ -162,7 +162,7 @@ def on_ordered_scale(family: FamilyData) -> Hidden | None:
 
 def _hidden(prefix: str, family: FamilyData, start: Ruler) -> tuple[Hidden, Any]:
     """The best regression of the family's target, as a hidden number and as a mechanism."""
-    fitted = best_regression(family)
+    fitted = family.once(best_regression)
     child, (mean, spread) = family.target, fitted
     built = building.additive(family, mean, spread)
     log_scale = family.unpadded(spread.log_scale @ family.predictors.features).astype(float)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tscm.data.precision import on_grid
 from tscm.inference.ladder.family import FamilyData
 from tscm.inference.refining import hidden as scales
 from tscm.inference.refining.calibration import Calibration, Segments, calibrated, cell_cdfs
@@ -102,9 +103,10 @@ class Measurement:
                 if low is not None or high is not None:
                     bent = Bounded(bent, low, high, leak=LEAK * leaks)
             return bent
-        labels = None
-        if ruler.step != child.precision:  # the values have more digits than the grid
-            distinct, counts = np.unique(self.family.y, return_counts=True)
-            labels = distinct[counts > 1]
+        distinct, counts = np.unique(self.family.y, return_counts=True)
+        repeated = distinct[counts > 1]
+        # The values may have more digits than the grid, if only from arithmetic, as 6.904679999999999 has.
+        has_more_digits = ruler.step != child.precision or (on_grid(repeated, ruler.step) != repeated).any()
+        labels = repeated if has_more_digits else None
         marks = ruler.places * ruler.step
         return Recorded(inner, ruler.step, ruler.cuts, marks, limits.bounds, child.kind, limits.leaks, labels)

@@ -9,8 +9,8 @@ class Margins:
 
     curve: float = 5.0  # for a curve that moves the cuts, and for a warp that the search did not choose
     scores: float = 10.0  # for a regression on normal scores
-    trees: float = 5.0
-    tree_rate: float = 0.0004  # nats a row on top of that, for each level of the trees
+    trees: float = 4.0
+    tree_rate: float = 0.0001  # nats a row on top of that, for each level of the trees
     rate: float = 0.005  # nats a row, for a curve without a grid, and for normal scores
     noise_density: float = 4.0  # what a kernel density gains by holding the row that it is scored on
 
@@ -46,7 +46,6 @@ class Trees:
 
     pairs: int = 3  # each row helps to shape one tree of a pair, and is held out of the other
     rows: int = 16_384  # the most that are read
-    leaf_rows: int = 2
     least_rows: int = 60  # in a family
     leaves: int = 512
     cells: int = 2**16  # leaves times outcomes, which set the size of a model file
@@ -55,7 +54,8 @@ class Trees:
     outcomes: int = 256  # the most levels or repeated values
     outcomes_a_level: int = 16  # that take as long to read as one more level of a tree
     levels: int = 32  # of a parent, that a split can ask about
-    bins: int = 12  # of a noise's quantiles
+    bins: int = 24  # of a noise's quantiles
+    bandwidth: float = 1.2  # in bins, over which each row is spread
 
 
 @dataclass(frozen=True)

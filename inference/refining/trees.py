@@ -81,7 +81,7 @@ def fit_trees(
         count: The number of outcomes.
         base: Each row's held-out log-likelihood without trees.
         scored: The rows whose outcome is their value. The last outcome of the others is "as `base` says".
-        ordered: Whether neighbouring outcomes are alike.
+        ordered: Whether neighbouring outcomes are alike, so that a row also counts for those beside its own.
     """
     weights, rows = family.weights, len(outcomes)
     if not family.parents or count > TREES.outcomes + 1 or rows < TREES.least_rows:
@@ -89,17 +89,18 @@ def fit_trees(
     x, inputs = _features(family)
     rng = np.random.default_rng(0)
     leaves = min(TREES.leaves, TREES.cells // count)
-    # A draw takes a step for each level of a tree, and reads each entry of a table.
+    # A likelihood takes a step for each level of a tree, and reads each entry of a table.
     work = _DEPTHS + count / TREES.outcomes_a_level
     margins = MARGINS.trees + MARGINS.tree_rate * weights.sum() * work
 
+    kernel = _kernel(count) if ordered else np.eye(count)
     trees: list[_Counted] = []
     totals, votes = np.zeros((len(_DEPTHS), len(_SHRINKAGES), rows)), np.zeros(rows)
     against = np.exp(-base.clip(-60)) if scored is None else np.where(scored, np.exp(-base.clip(-60)), 1)
     for shaping, held_out in _halves(rows, rng):
         targets = _split_targets(count, ordered, rng)[outcomes[shaping]]
         tree = grown(x[shaping], targets, weights[shaping], leaves, rng)
-        counts, chances = _counted(tree, x, outcomes, count, weights, held_out)
+        counts, chances = _counted(tree, x, outcomes, kernel, weights, held_out)
         trees.append(_Counted(tree, counts))
         totals[..., held_out] += chances
         votes[held_out] += 1
@@ -116,6 +117,14 @@ def fit_trees(
     mixed = base + np.log(1 - _WEIGHTS[weight] + _WEIGHTS[weight] * ratios[depth, shrinkage].astype(float))
     trees = [counted.cut_at(_DEPTHS[depth]) for counted in trees]
     return TreeFit(trees, inputs, _SHRINKAGES[shrinkage], _WEIGHTS[weight], mixed)
+
+
+def _kernel(count: int) -> Annotated[np.ndarray, "outcomes outcomes"]:
+    """The share of a row that each of some ordered outcomes gets. It is mirrored at both ends."""
+    places = np.arange(count)
+    images = np.array([places, -1 - places, 2 * count - 1 - places])
+    heights = np.exp(-0.5 * ((images[..., None] - places) / TREES.bandwidth) ** 2).sum(axis=0)
+    return heights / heights.sum(axis=1, keepdims=True)
 
 
 def _halves(rows: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -149,24 +158,26 @@ def _split_targets(count: int, ordered: bool, rng: np.random.Generator) -> np.nd
 
 
 def _counted(
-    tree: Tree, x: Features, outcomes: Rows, count: int, weights: Rows, held_out: np.ndarray
+    tree: Tree, x: Features, outcomes: Rows, kernel: np.ndarray, weights: Rows, held_out: np.ndarray
 ) -> tuple[Annotated[np.ndarray, "nodes outcomes"], Annotated[np.ndarray, "depths shrinkages rows"]]:
     """A tree's counts, and the chance of each held-out row's outcome with that row taken out of them all."""
-    paths = [np.zeros(len(x), int)]
+    paths, count = [np.zeros(len(x), int)], len(kernel)
     for _ in range(tree.depth):
         paths.append(tree.below(paths[-1], x))
     nodes = np.array(paths)
     arrives = np.diff(nodes, axis=0, prepend=-1) > 0  # a row that has reached its leaf stays there
     cells = nodes * count + outcomes
     counts = np.bincount(cells.ravel(), (arrives * weights).ravel(), len(tree.children) * count)
-    totals = counts.reshape(-1, count).sum(axis=1)
+    counts = counts.reshape(-1, count) @ kernel
+    totals = counts.sum(axis=1)
 
-    alike = (counts[cells[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
+    own = (weights * kernel.diagonal()[outcomes])[held_out]
+    alike = (counts.take(cells[:, held_out]) - own).clip(0) * arrives[:, held_out]
     others = (totals[nodes[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
     chances = [np.tile((alike[0] + 1 / count) / (others[0] + 1), (len(_SHRINKAGES), 1))]
-    for own, total in zip(alike[1:], others[1:], strict=True):
-        chances.append((own + _SHRINKAGES[:, None] * chances[-1]) / (total + _SHRINKAGES[:, None]))
-    return counts.reshape(-1, count), np.array([chances[min(depth, tree.depth)] for depth in _DEPTHS])
+    for same, total in zip(alike[1:], others[1:], strict=True):
+        chances.append((same + _SHRINKAGES[:, None] * chances[-1]) / (total + _SHRINKAGES[:, None]))
+    return counts, np.array([chances[min(depth, tree.depth)] for depth in _DEPTHS])
 
 
 def _tables(tree: Tree, counts: np.ndarray, shrinkage: float) -> Annotated[np.ndarray, "nodes outcomes"]:

@@ -13,7 +13,7 @@ from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import Scores
 from tscm.search.arrows.settings import COVERING
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import CONFIRMING, SIZES
+from tscm.search.settings import CONFIRMING
 from tscm.search.structure.dag import Edge, Parents, as_graph
 from tscm.search.structure.screening import ResidualScreen
 
@@ -62,6 +62,6 @@ def _offers(graph: nx.DiGraph, constraints: Constraints, ends: set[int]) -> dict
         near = {other for end in shared for other in nx.all_neighbors(graph, end)}
         near -= {child, *parents, *nx.descendants(graph, child)}
         offered = frozenset(cause for cause in near if constraints.allowed[cause, child])
-        if offered and len(parents) < min(constraints.max_parents, SIZES.parents):
+        if offered and len(parents) < constraints.most_parents:
             offers[child, parents] = offered
     return offers

@@ -1,7 +1,7 @@
 """The verdict on each arrow of a graph: its label, and the chance that it is a real cause."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +37,13 @@ def measure(
     constraints: Constraints,
     parents: Parents,
     rivals: Mapping[Edge, Parents],
+    edges: Collection[Edge] = (),
 ) -> dict[Edge, Evidence]:
-    """The evidence on each edge that is not required. A rival is the best graph with one edge reversed."""
-    edges = [edge for edge in edges_of(parents) if not constraints.required[edge]]
+    """The evidence on some edges, or on all, but none that is required.
+
+    A rival is the best graph with one edge reversed.
+    """
+    edges = [edge for edge in edges or edges_of(parents) if not constraints.required[edge]]
     if not edges:
         return {}
     reversible = {e: rivals[e] for e in edges if e in rivals and constraints.allowed[e[::-1]]}
@@ -68,9 +72,10 @@ def verdicts(
     constraints: Constraints,
     parents: Parents,
     rivals: Mapping[Edge, Parents],
+    edges: Collection[Edge] = (),
 ) -> dict[Edge, Verdict]:
     """The verdict on each arrow, and also on its reverse where the arrow had better be turned round."""
-    measured = measure(scores, rough, constraints, parents, rivals)
+    measured = measure(scores, rough, constraints, parents, rivals, edges)
     return judged({edge: (evidence, chances(evidence)) for edge, evidence in measured.items()})
 
 

@@ -7,7 +7,6 @@ import networkx as nx
 from tscm.data.table import Table
 from tscm.search.arrows.settings import LABELS
 from tscm.search.arrows.support import Verdict
-from tscm.search.settings import SIZES
 from tscm.search.structure.dag import Edge
 
 
@@ -21,7 +20,7 @@ def turnable(
 
     def turn(cause: int, effect: int) -> bool:
         parents = (*graph.pred[cause], effect)
-        too_many = len(parents) > min(max_parents, SIZES.parents)
+        too_many = len(parents) > max_parents
         if too_many or table.usable((cause, parents)).sum() < LABELS.turned_rows:
             return False
         graph.remove_edge(cause, effect)

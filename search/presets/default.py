@@ -40,7 +40,7 @@ class Default(Search):
 
     def turn(self, verdicts: Mapping[Edge, support.Verdict]) -> set[Edge]:
         """Turn the arrows whose reverse has one of these verdicts, as far as the graph allows."""
-        turned = turnable(self.strengths, verdicts, self.sample, self.constraints.max_parents)
+        turned = turnable(self.strengths, verdicts, self.sample, self.constraints.most_parents)
         self.strengths = {edge[::-1] if edge in turned else edge: own for edge, own in self.strengths.items()}
         self.parents = parents_of(self.strengths, len(self.parents))
         return turned
@@ -53,14 +53,13 @@ class Default(Search):
         if not added:
             return {}
         parents = parents_of([*self.strengths, *added], len(self.parents))
-        verdicts = support.verdicts(scores, rough, self.constraints, parents, rivals={})
+        verdicts = support.verdicts(scores, rough, self.constraints, parents, rivals={}, edges=added)
         # A new edge is needed only if the turned arrows beside it are right.
         chances = {edge: self.verdicts[edge[::-1]].confidence for edge in turned}
         new = {}
         for edge, verdict in verdicts.items():
-            if edge in added or edge[::-1] in added:
-                beside = [chance for other, chance in chances.items() if set(other) & set(edge)]
-                new[edge] = support.discounted(verdict, min(beside or chances.values()))
+            beside = [chance for other, chance in chances.items() if set(other) & set(edge)]
+            new[edge] = support.discounted(verdict, min(beside or chances.values()))
         self.strengths |= added
         self.verdicts |= new
         return new

@@ -1,6 +1,7 @@
 """The default search, on a table that has context columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tscm.data.table import without_parent
 from tscm.inference.scoring.moments import Moments
@@ -67,4 +68,6 @@ class DefaultInContext(Default):
     def remove(self, cause: int, effect: int) -> None:
         self.parents = without_edges(self.parents, {(cause, effect)})
         del self.strengths[cause, effect]
-        self.constraints.allowed[[cause, effect], [effect, cause]] = False  # so that it is not added again
+        allowed = self.constraints.allowed.copy()
+        allowed[[cause, effect], [effect, cause]] = False  # so that no later stage adds it again
+        self.constraints = replace(self.constraints, allowed=allowed)

@@ -9,7 +9,7 @@ import numpy as np
 from tscm.data.table import Family, with_parent, without_parent
 from tscm.inference.scoring.scores import ScoreCache
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import PRUNING, SIZES
+from tscm.search.settings import PRUNING
 from tscm.search.structure.dag import parents_in
 from tscm.search.structure.screening import Screen
 
@@ -21,7 +21,7 @@ class ParentSets:
     def __init__(self, scores: ScoreCache, constraints: Constraints, screen: Screen | None = None) -> None:
         self.scores = scores
         self.screen = screen or Screen()
-        self.limit = min(constraints.max_parents, SIZES.parents)
+        self.limit = constraints.most_parents
         self.allowed = list(map(frozenset, parents_in(constraints.allowed)))
         self.required = list(map(frozenset, parents_in(constraints.required)))
         self._ranked: list[list[tuple[float, Family, frozenset[int]]]] = [[] for _ in self.allowed]

@@ -15,7 +15,7 @@ from tscm.inference.scoring.moments import Moments
 from tscm.inference.scoring.rough import RoughScores
 from tscm.inference.scoring.scores import DefaultScore, Scores
 from tscm.search.knowledge import Constraints
-from tscm.search.settings import SIZES, WEAK_EDGES
+from tscm.search.settings import WEAK_EDGES
 from tscm.search.structure.dag import Edge, Parents, as_graph
 from tscm.search.structure.screening import rough_misfit
 
@@ -38,7 +38,7 @@ def weak_edges(
         return shared or bool(disturbed[[cause, effect, *graph.pred[effect]]].any())
 
     def can_add(cause: int, effect: int) -> bool:
-        has_room = graph.in_degree(effect) < min(constraints.max_parents, SIZES.parents)
+        has_room = graph.in_degree(effect) < constraints.most_parents
         return has_room and not graph.has_edge(cause, effect) and not nx.has_path(graph, effect, cause)
 
     for _ in range(WEAK_EDGES.rounds):

@@ -195,8 +195,10 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
     exact = list(exact)
     if column.is_continuous and column.step:
         values = on_grid(values, column.step)
-    for value in exact if column.is_continuous else ():
-        values[encoded.astype(np.float32) == np.float32(value)] = value
+    if exact and column.is_continuous:
+        by_rounded = pd.Series(dict(zip(np.float32(exact), exact, strict=True)))
+        places = by_rounded.index.get_indexer(encoded.astype(np.float32))
+        values = np.where(places < 0, values, by_rounded.to_numpy()[places])
     steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.is_date else None
     values *= column.unit
     values += column.offset

@@ -42,7 +42,7 @@ class Additive:
         return _has_a_density(family) and not family.trails(self.name)
 
     def fit(self, family: FamilyData) -> Fit:
-        return _as_fit(family, best_regression(family), 0.0, self)
+        return _as_fit(family, family.once(best_regression), 0.0, self)
 
     def build(self, family: FamilyData, fitted: Regression) -> Any:
         from tscm.inference.ladder.rungs import building  # imports NumPyro, which a search does without
@@ -60,7 +60,7 @@ class WarpedAdditive:
 
     def fit(self, family: FamilyData) -> Fit:
         warped = replace(family, target=family.target.warped)
-        fit = _as_fit(warped, best_regression(warped), warped.target.log_slope, self)
+        fit = _as_fit(warped, warped.once(best_regression), warped.target.log_slope, self)
         return replace(fit, rung=f"warped {fit.rung}")
 
     def build(self, family: FamilyData, fitted: Regression) -> Any:

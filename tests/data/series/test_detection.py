@@ -108,6 +108,15 @@ def test_tables_of_categories_alone_are_tested_too():
     assert series_in(pd.DataFrame(rng.integers(0, 9, (60, 4)).repeat(12, axis=0))) is None
 
 
+def test_a_number_that_names_units_and_also_measures_them_stays_a_cause():
+    rng, route = np.random.default_rng(0), np.arange(1000) % 100
+    miles = rng.choice(np.arange(100, 3000), 100, replace=False)[route]
+    frame = pd.DataFrame(rng.normal(0, 2, (100, 2))[route] + rng.normal(size=(1000, 2))).assign(miles=miles)
+    assert subjects_in(frame).is_identifier
+    found = subjects_in(frame.assign(minutes=miles / 8 + rng.normal(0, 10, 1000)))
+    assert (found.name, found.is_identifier) == ("miles", False)
+
+
 def test_a_whole_number_with_smooth_effects_is_no_subject():
     assert subjects_in(ordinary()) is None
 

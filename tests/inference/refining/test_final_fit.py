@@ -91,6 +91,12 @@ def test_an_intervention_carries_a_rounded_effect_beyond_what_was_seen(rng):
     assert model.do({"x": 20.0}).sample(2000)["y"].mean() == pytest.approx(60, abs=2)
 
 
+def test_a_repeated_value_keeps_the_digits_that_arithmetic_gave_it(rng):
+    miles = 1.15078 * rng.binomial(30, 0.4, ROWS)
+    assert (miles != miles.round(5)).any()
+    assert tscm.fit({"wind": miles}, []).sample(2000)["wind"].isin(miles).mean() > 0.99
+
+
 def test_stated_bounds_hold_and_are_checked(rng):
     table = {"x": rng.uniform(10, 20, ROWS)}
     model = tscm.fit(table, [], types={"x": tscm.Column("x", "continuous", bounds=(10, 20))})
@@ -111,7 +117,7 @@ def test_an_end_is_linked_to_its_start_and_follows_it_by_1_to_14_days(rng):
 
 def test_an_order_holds_although_the_fit_would_seldom_break_it(rng):
     age = rng.uniform(20, 70, ROWS).round()
-    years = (age - 3 - rng.gamma(12, 1.2, ROWS)).clip(1).round()
+    years = (age - 1 - rng.gamma(6, 1.2, ROWS)).clip(1).round()
     rows = tscm.fit({"age": age, "years": years}, [("age", "years")]).sample(200_000)
     assert (rows["years"] <= rows["age"]).all()
 

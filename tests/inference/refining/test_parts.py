@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tscm.inference.ladder.strays import range_without_strays
 from tscm.inference.refining import holes, trees
 from tscm.inference.refining.growing import grown
-from tscm.inference.refining.settings import HOLES, TREES
+from tscm.inference.refining.settings import HOLES
 
 
 @pytest.fixture
@@ -28,18 +28,19 @@ def test_a_tree_finds_the_cells_of_a_chequerboard_and_keeps_to_its_limits(rng):
     tree = grown(x, colour[:, None], np.ones(800), 200, rng)
     leaves = leaves_of(tree, x)
     assert all(np.ptp(colour[leaves == leaf]) == 0 for leaf in set(leaves))
-    assert np.unique(leaves, return_counts=True)[1].min() >= TREES.leaf_rows
+    assert len(set(leaves)) == (len(tree.children) + 1) // 2  # no leaf is empty
     assert len(set(leaves_of(grown(x, colour[:, None], np.ones(800), 5, rng), x))) == 5
     np.testing.assert_array_equal(leaves_of(tree.cut_at(2), x), leaves_of(tree._replace(depth=2), x))
 
 
-def test_a_held_out_row_is_scored_as_if_the_tables_were_counted_without_it(rng):
+@pytest.mark.parametrize("kernel", [np.eye(3), trees._kernel(3)], ids=["levels", "slices"])
+def test_a_held_out_row_is_scored_as_if_the_tables_were_counted_without_it(rng, kernel):
     x, outcomes, weights = rng.normal(size=(90, 2)), rng.integers(0, 3, 90), rng.uniform(1, 3, 90)
     tree = grown(x[:45], np.eye(3)[outcomes[:45]], weights[:45], 20, rng)
     held_out = np.arange(45, 90)
-    _, chances = trees._counted(tree, x, outcomes, 3, weights, held_out)
+    _, chances = trees._counted(tree, x, outcomes, kernel, weights, held_out)
     for place, row in enumerate(held_out):
-        counts, _ = trees._counted(tree, x, outcomes, 3, weights * (np.arange(90) != row), held_out)
+        counts, _ = trees._counted(tree, x, outcomes, kernel, weights * (np.arange(90) != row), held_out)
         table = trees._tables(tree, counts, trees._SHRINKAGES[2])[leaves_of(tree, x)[row]]
         assert table.sum() == pytest.approx(1)
         assert chances[-1, 2, place] == pytest.approx(table[outcomes[row]])

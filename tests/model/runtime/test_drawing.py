@@ -11,7 +11,7 @@ import tscm
 from tscm import TSCM, Categorical, Continuous, Linear, Softmax
 from tscm.model.parts.combined import Blend, Restricted
 from tscm.model.parts.forest import Forest
-from tscm.model.parts.searching import count_up_to
+from tscm.model.parts.searching import count_within
 from tscm.model.runtime.blocks import BLOCK
 
 ROWS = 60_000  # more than one thread takes at a time
@@ -93,4 +93,6 @@ def test_no_rows_can_be_drawn_within_limits_that_vary():
 @given(st.lists(st.integers(0, 20), max_size=40))
 def test_the_search_agrees_with_numpys(entries):
     table, values = np.sort(entries), np.arange(-2, 43) / 2
-    np.testing.assert_array_equal(count_up_to(table, values), np.searchsorted(table, values, "right"))
+    np.testing.assert_array_equal(
+        count_within(table, 0, len(table), values), np.searchsorted(table, values, "right")
+    )

@@ -52,6 +52,7 @@ class Detection:
     fewest_units: int = 8  # a mechanism fits fewer one by one
     many_units: int = 20  # from here on, equally large or small groups are subjects, and not a cause
     few_rows: int = 25  # in the average group, up to which it is small
+    smooth_share: float = 0.5  # of a column's variance. A number that explains more is no mere identifier
     caused_share: float = 0.02  # of a table's columns, that may follow a column which names no units
     few_tests: int = 100  # possible units times columns, up to which the next bar holds
     unit_z: float = 4.0  # standard errors by which a column must differ between units

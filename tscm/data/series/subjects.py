@@ -67,6 +67,10 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
         inflation = 1 + (size - 1) * shared
         if inflation >= DETECTION.unit_inflation and shared > most:
             is_identifier = name in unused or (many and (balanced or sizes.mean() <= DETECTION.few_rows))
+            if is_identifier and not (name in unused or numbers is None or _are_consecutive(numbers)):
+                # A number may name the units and measure them too, as the length of a route does.
+                whole = _intraclass_correlations(signals, units[rows], kept, least_z, smooth=False)
+                is_identifier = (whole - correlations)[others].max() < DETECTION.smooth_share
             best, most = Subjects(name, units, is_identifier), shared
     return best
 
@@ -97,8 +101,11 @@ def _look_like_identifiers(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     """A measurement has rare values at an end of its range, or stray ones between common ones."""
     tenth = len(sizes) // 10 + 1
     has_tail = min(sizes[:tenth].mean(), sizes[-tenth:].mean()) < 0.2 * sizes.mean()
-    consecutive = np.mean(np.diff(numbers) == 1) > 0.8
-    return bool(not has_tail and (consecutive or np.mean(sizes == 1) < 0.2))
+    return bool(not has_tail and (_are_consecutive(numbers) or np.mean(sizes == 1) < 0.2))
+
+
+def _are_consecutive(numbers: np.ndarray) -> bool:
+    return bool(np.mean(np.diff(numbers) == 1) > 0.8)
 
 
 def _first_units(units: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -8,11 +8,15 @@ from jax import Array
 
 from tscm.model.parts.nodes import Numbers
 
+_MANY = 2048  # values, from which it pays to search for them all together
+
 
 def count_up_to(table: Numbers, values: Numbers) -> Numbers:
     """For each value, how many entries of a sorted table are at most that value."""
     if isinstance(table, Array) or isinstance(values, Array):
         return jnp.searchsorted(jnp.asarray(table), values, side="right")
+    if np.size(values) < _MANY:
+        return np.searchsorted(table, values, side="right")
     return count_within(table, 0, len(table), values)
 
 

@@ -16,6 +16,7 @@ from tscm.model.network import Network
 from tscm.model.queries.effects import outcome_column
 from tscm.model.queries.validity import require_defined
 from tscm.model.runtime.blocks import LocalModel
+from tscm.model.runtime.drawing import draw
 from tscm.model.runtime.keys import SAMPLE
 
 _MOST_EXACT = 6  # mechanisms, whose 720 orders need 64 simulations
@@ -35,6 +36,7 @@ def attribute_shift(
 
     Each mechanism gets its Shapley value: the change when it is swapped for its new form, averaged over the
     orders in which the mechanisms can be swapped. For two tables, fit a model to each on one graph.
+    Nothing flows along a confounded edge: a shift in the hidden cause counts for each of its two effects.
 
     Args:
         before: The model of the earlier table.
@@ -73,14 +75,17 @@ def attribute_shift(
     def simulate(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
         return simulate_once(name, swapped & causes[name])
 
-    def draw(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
-        model = after if name in swapped else before
-        parents = {p: _recoded(*simulate(p, swapped), model.column(p)) for p in model[name].parents}
+    def drawn(name: Name, swapped: frozenset[Name]) -> tuple[Column, np.ndarray]:
+        model, own_world = (after, frozenset(graph)) if name in swapped else (before, frozenset[Name]())
+        parents = {}
+        for parent in model[name].parents:
+            world = own_world if (parent, name) in model.confounded else swapped
+            parents[parent] = _recoded(*simulate(parent, world), model.column(parent))
         values = draw(LocalModel(model, name), parents, draws, (seed, SAMPLE), paired=True)
         require_defined(model, {**parents, name: values}, [name])
         return model.column(name), values
 
-    simulate_once = lru_cache(maxsize=8 * len(players))(draw)
+    simulate_once = lru_cache(maxsize=8 * len(players))(drawn)
 
     @cache
     def mean(swapped: frozenset[Name]) -> float:

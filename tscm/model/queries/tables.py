@@ -37,7 +37,7 @@ def decoded(model: Network, name: Name, array: Any) -> Any:
     exact = np.asarray(exact_values(mechanism))
     for layer in layers(mechanism):
         if isinstance(layer, Recorded) and layer.labels is not None:
-            array = layer.labelled(np.atleast_1d(array))
+            array, exact = layer.labelled(np.atleast_1d(array)), np.append(layer.labels, exact)
     return decode_column(model.column(name), array, exact)
 
 
