@@ -56,6 +56,7 @@ class Trees:
     levels: int = 32  # of a parent, that a split can ask about
     bins: int = 24  # of a noise's quantiles
     bandwidth: float = 1.2  # in bins, over which each row is spread
+    sharp_rows: float = 300.0  # in a node, at which only half of each row is
 
 
 @dataclass(frozen=True)

@@ -168,16 +168,23 @@ def _counted(
     arrives = np.diff(nodes, axis=0, prepend=-1) > 0  # a row that has reached its leaf stays there
     cells = nodes * count + outcomes
     counts = np.bincount(cells.ravel(), (arrives * weights).ravel(), len(tree.children) * count)
-    counts = counts.reshape(-1, count) @ kernel
-    totals = counts.sum(axis=1)
+    counts = counts.reshape(-1, count)
+    spread, totals = counts @ kernel, counts.sum(axis=1)
 
-    own = (weights * kernel.diagonal()[outcomes])[held_out]
-    alike = (counts.take(cells[:, held_out]) - own).clip(0) * arrives[:, held_out]
-    others = (totals[nodes[:, held_out]] - weights[held_out]).clip(0) * arrives[:, held_out]
+    cells, own, arrives = cells[:, held_out], weights[held_out], arrives[:, held_out]
+    others = (totals[nodes[:, held_out]] - own).clip(0) * arrives
+    nearby = spread.take(cells) - own * kernel.diagonal()[outcomes[held_out]]
+    alike = _smoothed(counts.take(cells) - own, nearby, others).clip(0) * arrives
     chances = [np.tile((alike[0] + 1 / count) / (others[0] + 1), (len(_SHRINKAGES), 1))]
     for same, total in zip(alike[1:], others[1:], strict=True):
         chances.append((same + _SHRINKAGES[:, None] * chances[-1]) / (total + _SHRINKAGES[:, None]))
-    return counts, np.array([chances[min(depth, tree.depth)] for depth in _DEPTHS])
+    at_depths = np.array([chances[min(depth, tree.depth)] for depth in _DEPTHS])
+    return _smoothed(counts, spread, totals[:, None]), at_depths
+
+
+def _smoothed(counts: np.ndarray, spread: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Between a node's own counts and those that the kernel has spread. Many rows can show a sharp edge."""
+    return spread + (counts - spread) * rows / (rows + TREES.sharp_rows)
 
 
 def _tables(tree: Tree, counts: np.ndarray, shrinkage: float) -> Annotated[np.ndarray, "nodes outcomes"]:

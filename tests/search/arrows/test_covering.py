@@ -46,9 +46,9 @@ def test_no_edge_is_added_against_knowledge(knowledge):
 
 
 def test_a_search_adds_the_edge_and_does_not_stand_behind_it(monkeypatch):
-    def turning_b(scores, rough, constraints, parents, rivals):
+    def turning_b(scores, rough, constraints, parents, rivals, edges=()):
         """The real verdicts, except that the arrow from b is turned with a chance of a half."""
-        found = verdicts(scores, rough, constraints, parents, rivals)
+        found = verdicts(scores, rough, constraints, parents, rivals, edges)
         edge = tuple(map(scores.table.names.index, "cb"))
         return found | {edge: support.Verdict("uncertain", -1.0, 0.5)} if rivals else found
 
