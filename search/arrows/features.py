@@ -34,6 +34,7 @@ class ForArrow(NamedTuple):
     induced: float  # a third column is more closely related to the cause once the effect is given
     reach: float  # the cause is the more closely related to the table as a whole
     explained: float  # its neighbours explain the effect better than the cause's explain the cause
+    elsewhere: float  # the same, without what each of the two explains of the other
     # From the two columns' own distributions
     tails: float  # of two numbers: the cause is the less skewed, and has the shorter tails
     heaping: float  # the effect is the more heaped, so that the likelihood would rather have it as a root
@@ -86,7 +87,9 @@ class Features:
         self.coarseness = coarseness(self.shapes)
         if len(self.strengths) > 1:  # curves show a direction even in coarse numbers
             straightness = np.mean(list(self.straightness.values()))
-            self.coarseness *= float(np.interp(straightness, SCALES.straight_shares, [0.5, 1]))
+            kept = float(np.interp(straightness, SCALES.straight_shares, [0.5, 1]))
+            few_values = np.mean([shape.has_few_values for shape in self.shapes])  # which trace no curve
+            self.coarseness = max(kept * self.coarseness, min(self.coarseness, few_values / SCALES.mostly))
         gains = list(self.strengths.values())
         self.mean_strength = _log(float(np.minimum(gains, SCALES.strong_edge).mean()))
         self.weak_share = float(
@@ -123,7 +126,8 @@ class Features:
             collider=dependence.absent(a, b) - dependence.absent(b, a),
             induced=dependence.induced(a, b) - dependence.induced(b, a),
             reach=_log(dependence.reach(a)) - _log(dependence.reach(b)),
-            explained=(_log(self.explained[b]) - _log(self.explained[a])) * in_company,
+            explained=(_log(self.explained[b, None]) - _log(self.explained[a, None])) * in_company,
+            elsewhere=_log(self.explained[b, a]) - _log(self.explained[a, b]),
             tails=(effect.tails - cause.tails) * (numbers == 2),
             heaping=effect.heaping - cause.heaping,
             coarse=coarser * (in_company or numbers == 1),
@@ -182,16 +186,17 @@ class Features:
             standing[effect] -= share / (len(self.neighbours[effect]) + 1)
         return standing
 
-    def _explained(self, moments: Moments) -> list[float]:
-        """The nats a row that each column gains from its strongest neighbours, in a rough fit."""
-        families = []
+    def _explained(self, moments: Moments) -> dict[tuple[int, int | None], float]:
+        """The nats a row that a rough fit gives a column from its strongest neighbours, less one or none."""
+        families = {}
         for column, own in enumerate(self.neighbours):
             strongest = sorted(own, key=own.__getitem__, reverse=True)[: SCALES.neighbours]
-            families.append((column, tuple(sorted(strongest))))
+            for without in (None, *own):
+                families[column, without] = column, tuple(sorted(set(strongest) - {without}))
         rough = RoughScores(moments, lambda table, family, log_likelihood: log_likelihood)
         rough.fetch((column, ()) for column, _ in families)
-        rough.fetch(families)
-        return [rough.gain_a_row((family[0], ()), family) for family in families]
+        rough.fetch(families.values())
+        return {key: rough.gain_a_row((key[0], ()), family) for key, family in families.items()}
 
 
 def _log(gain: float) -> float:

@@ -48,6 +48,7 @@ class Scales:
     # One such column in seven can be chance.
     coarse_shares: tuple[float, float] = (0.15, 0.35)
     straight_shares: tuple[float, float] = (0.4, 0.65)  # a very curved graph's, and a typical real one's
+    mostly: float = 2 / 3  # of the columns. Where so many have few values, curves make no table finer
     tied: float = 0.5  # a table is at least half coarse if each number has this share of repeated cells
     even_split: float = 0.1  # two values are uneven where the commoner's share is this far above a half
     non_normal: float = 0.1  # the distance from a normal quantile plot's line that is plain to see

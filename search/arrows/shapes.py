@@ -7,6 +7,7 @@ import numpy as np
 
 from tscm.data.table import Table
 from tscm.inference.ladder.variables import Category, Number, variables_of
+from tscm.inference.settings import SHAPES
 from tscm.search.arrows.settings import SCALES
 
 
@@ -20,6 +21,7 @@ class Shape(NamedTuple):
     heaping: float = 0.0  # how far the counts of its values jump about, as where people round
     ties: float = 1.0  # the share of its cells that repeat another
     is_coarse: bool = False  # whether it has few values, spikes, heaps or rounding
+    has_few_values: bool = True
 
 
 def shapes_of(table: Table) -> list[Shape]:
@@ -56,6 +58,7 @@ def _shape(variable: Category | Number) -> Shape:
         heaping=heaping,
         ties=1 - len(variable.distinct) / len(values),
         is_coarse=len(variable.atoms) > 0 or variable.blur > 0 or heaping > SCALES.heaped,
+        has_few_values=len(variable.distinct) <= SHAPES.few_values,
     )
 
 

@@ -42,7 +42,7 @@ def test_what_other_columns_say_changes_its_sign_too():
     )
     there = measured(frame, [(), (), (0, 1)], {})[0, 2].arrow
     back = measured(frame, [(2,), (), (1,)], {})[2, 0].arrow
-    for name in ["collider", "induced", "reach", "explained", "coarse", "balance"]:
+    for name in ["collider", "induced", "reach", "explained", "elsewhere", "coarse", "balance"]:
         assert getattr(there, name) == pytest.approx(-getattr(back, name)) != 0
 
 
