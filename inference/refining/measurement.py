@@ -103,10 +103,25 @@ class Measurement:
                 if low is not None or high is not None:
                     bent = Bounded(bent, low, high, leak=LEAK * leaks)
             return bent
-        distinct, counts = np.unique(self.family.y, return_counts=True)
-        repeated = distinct[counts > 1]
-        # The values may have more digits than the grid, if only from arithmetic, as 6.904679999999999 has.
-        has_more_digits = ruler.step != child.precision or (on_grid(repeated, ruler.step) != repeated).any()
-        labels = repeated if has_more_digits else None
-        marks = ruler.places * ruler.step
-        return Recorded(inner, ruler.step, ruler.cuts, marks, limits.bounds, child.kind, limits.leaks, labels)
+        is_coarser = ruler.step != child.precision  # than the values, which have too many digits for 32 bits
+        labels = _labels(self.family.y, ruler.step)
+        if not is_coarser:  # only arithmetic can have added digits, as in 6.904679999999999
+            labels = labels[(on_grid(labels, ruler.step) != labels) & (not child.is_rescaled)]
+        return Recorded(
+            inner,
+            ruler.step,
+            ruler.cuts,
+            ruler.places * ruler.step,
+            limits.bounds,
+            child.kind,
+            limits.leaks,
+            labels if len(labels) else None,
+            lenient=is_coarser,
+        )
+
+
+def _labels(values: np.ndarray, step: float) -> np.ndarray:
+    """The values that repeat, in order. Of those nearest to one point of the grid, it keeps the commonest."""
+    distinct, counts = np.unique(values, return_counts=True)
+    repeated = distinct[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts > 1)]]
+    return repeated[np.unique(np.rint(repeated / step), return_index=True)[1]]

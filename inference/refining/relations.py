@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tscm.model.mechanisms.deterministic import Deterministic
 from tscm.model.mechanisms.limited import Bounded
 from tscm.model.parts.combined import Extreme, Product, Restricted
 from tscm.model.parts.leaves import Linear
+from tscm.model.runtime.outputs import numpy_leaf, numpy_parents
 
 _RESOLUTION = 2e-6  # of a value: the error of arithmetic that was done in 32 bits
 
@@ -100,7 +102,7 @@ def in_order(family: FamilyData, mechanism: Any, others: FamilyData, fit: Calibr
     """The mechanism, kept on one side of each parent that no row passes although chance says some would.
 
     Chance is judged by `fit`, which describes the rows of `others`, those without the child's spikes.
-    An order also counts if independent columns would break it, unless no draw from `fit` does.
+    An order that only independent columns would break may be a coincidence, so it must also be harmless.
     """
     child, limits = family.child, ([], [])  # type: ignore[var-annotated]
     for parent, values, own in zip(family.parents, family.x.T, others.x.T, strict=True):
@@ -113,9 +115,9 @@ def in_order(family: FamilyData, mechanism: Any, others: FamilyData, fit: Calibr
             margin = min(child.precision, slope * parent.precision) / 4 * child.is_continuous
             for gap in _gaps(sign * (family.y - line), values, child):
                 limit = slope * own + intercept + sign * gap
-                expected = _expected_beyond(fit, limit, sign)
                 is_order = not gap and _independent_beyond(sign * family.y, sign * line) >= RELATIONS.evidence
-                if expected >= (RELATIONS.rarest * len(line) if is_order else RANGES.absent_rows):
+                is_needed = _expected_beyond(fit, limit, sign) >= RANGES.absent_rows
+                if is_needed or (is_order and _is_harmless(others, fit, parent, limit, sign)):
                     limits[side].append(Linear({parent.name: slope}, intercept + sign * (gap + margin)))
                     break
     if limits == ([], []):
@@ -143,6 +145,19 @@ def _gaps(excess: np.ndarray, parent: np.ndarray, child: Column) -> Iterator[flo
 def _independent_beyond(values: np.ndarray, limits: np.ndarray) -> float:
     """The rows in which a value would be above its limit, were the two independent."""
     return float(np.searchsorted(np.sort(limits), values).mean())
+
+
+def _is_harmless(family: FamilyData, fit: Calibration, parent: Column, limit: np.ndarray, sign: int) -> bool:
+    """Whether a limit would stop some draws, but few even if its parent were set at random."""
+    shuffled = np.random.default_rng(0).permutation(len(limit))
+    values = {column.name: own for column, own in zip(family.parents, family.x.T, strict=True)}
+    values[parent.name] = values[parent.name][shuffled]
+    if (mean := numpy_leaf(fit.hidden.additive.mean)) is None:
+        return False
+    location = mean(numpy_parents(family.parents, values, len(limit)))
+    freed = replace(fit, hidden=replace(fit.hidden, location=location))
+    share = _expected_beyond(freed, limit[shuffled], sign) / family.weights.sum()
+    return RELATIONS.rarest <= share <= RELATIONS.harmless
 
 
 def _expected_beyond(fit: Calibration, limit: np.ndarray, sign: int) -> float:

@@ -56,7 +56,7 @@ class Trees:
     levels: int = 32  # of a parent, that a split can ask about
     bins: int = 24  # of a noise's quantiles
     bandwidth: float = 1.2  # in bins, over which each row is spread
-    sharp_rows: float = 300.0  # in a node, at which only half of each row is
+    sharp_rows: float = 300.0  # in a node, whose own counts then weigh as much as the spread ones
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ class Relations:
     """When a relation that holds in every row is taken for a rule."""
 
     evidence: float = 9.0  # nats against chance: about one false rule in 10,000 candidates
-    rarest: float = 1e-7  # of the draws that break an order, for a limit to be worth its place in a mechanism
+    # The shares of the draws, under interventions, between which an order that may be a coincidence is kept.
+    # With fewer, its limit would do nothing. With more, it would change effects.
+    rarest: float = 1e-7
+    harmless: float = 0.02
     spare_rows: int = 12  # beyond an identity's coefficients
     rounded_misfit: float = 0.02  # of a column's spread: where rounding could hide more, it shows no identity
     most_cells: int = 1_000_000  # in a table of a parent's levels by outcomes

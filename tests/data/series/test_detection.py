@@ -112,7 +112,7 @@ def test_a_number_that_names_units_and_also_measures_them_stays_a_cause():
     rng, route = np.random.default_rng(0), np.arange(1000) % 100
     miles = rng.choice(np.arange(100, 3000), 100, replace=False)[route]
     frame = pd.DataFrame(rng.normal(0, 2, (100, 2))[route] + rng.normal(size=(1000, 2))).assign(miles=miles)
-    assert subjects_in(frame).is_identifier
+    assert subjects_in(frame.assign(site=miles > 1500)).is_identifier
     found = subjects_in(frame.assign(minutes=miles / 8 + rng.normal(0, 10, 1000)))
     assert (found.name, found.is_identifier) == ("miles", False)
 

@@ -94,7 +94,13 @@ def test_an_intervention_carries_a_rounded_effect_beyond_what_was_seen(rng):
 def test_a_repeated_value_keeps_the_digits_that_arithmetic_gave_it(rng):
     miles = 1.15078 * rng.binomial(30, 0.4, ROWS)
     assert (miles != miles.round(5)).any()
-    assert tscm.fit({"wind": miles}, []).sample(2000)["wind"].isin(miles).mean() > 0.99
+    tenths = np.append([0.1 + 0.2] * 2, rng.integers(0, 20, ROWS - 2) / 10)
+    model = tscm.fit({"wind": miles, "rain": tenths}, [])
+    rows = model.sample(2000)
+    assert rows["wind"].isin(miles).mean() > 0.99
+    assert (rows["rain"] == 0.3).any() and (rows["rain"] != 0.1 + 0.2).all()
+    on, off = model.log_prob({"wind": [miles[0], miles[0] + 0.3], "rain": [0.3, 0.3]})
+    assert on - off == pytest.approx(16, abs=0.2)
 
 
 def test_stated_bounds_hold_and_are_checked(rng):
@@ -120,6 +126,15 @@ def test_an_order_holds_although_the_fit_would_seldom_break_it(rng):
     years = (age - 1 - rng.gamma(6, 1.2, ROWS)).clip(1).round()
     rows = tscm.fit({"age": age, "years": years}, [("age", "years")]).sample(200_000)
     assert (rows["years"] <= rows["age"]).all()
+
+
+def test_an_order_by_coincidence_changes_no_effect(rng):
+    a = rng.uniform(20, 80, ROWS)
+    b = a + rng.normal(0, 4, ROWS)
+    table = pd.DataFrame({"a": a, "b": b, "y": 0.2 * a + 0.8 * b + 17 + rng.normal(0, 3, ROWS)}).round(1)
+    assert (table["y"] > table["a"]).all()
+    model = tscm.fit(table, [("a", "b"), ("a", "y"), ("b", "y")])
+    assert model.do({"b": 30.0}).sample(4000)["y"].mean() == pytest.approx(51, abs=1)
 
 
 def test_orders_that_leave_no_room_give_way_to_the_grid_and_the_bounds(rng):

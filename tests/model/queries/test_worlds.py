@@ -148,6 +148,8 @@ def test_a_shift_is_not_laid_to_the_tail_of_a_confounded_edge():
     before = doubling(confounded=[("x", "y")])
     after = before.with_mechanisms({"x": tscm.Continuous(6.0)})
     assert tscm.attribute_shift(before, after, "y").to_dict() == pytest.approx({"y": 2, "x": 0}, abs=1e-3)
+    set_higher = before.do({"x": tscm.Shift(1.0)})
+    assert tscm.attribute_shift(before, set_higher, "y").abs().max() < 1e-3
 
 
 def test_a_bare_zero_is_not_taken_for_no_intervention():

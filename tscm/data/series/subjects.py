@@ -70,7 +70,9 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
             if is_identifier and not (name in unused or numbers is None or _are_consecutive(numbers)):
                 # A number may name the units and measure them too, as the length of a route does.
                 whole = _intraclass_correlations(signals, units[rows], kept, least_z, smooth=False)
-                is_identifier = (whole - correlations)[others].max() < DETECTION.smooth_share
+                # IDs are often given out by site or by date, but those do not vary within a unit.
+                varying = [index for index in others if _varies(table.values[index], units)]
+                is_identifier = (whole - correlations)[varying].max(initial=0) < DETECTION.smooth_share
             best, most = Subjects(name, units, is_identifier), shared
     return best
 
@@ -102,6 +104,10 @@ def _look_like_identifiers(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     tenth = len(sizes) // 10 + 1
     has_tail = min(sizes[:tenth].mean(), sizes[-tenth:].mean()) < 0.2 * sizes.mean()
     return bool(not has_tail and (_are_consecutive(numbers) or np.mean(sizes == 1) < 0.2))
+
+
+def _varies(values: np.ndarray, units: np.ndarray) -> bool:
+    return bool(pd.Series(values).groupby(units).nunique().max() > 1)
 
 
 def _are_consecutive(numbers: np.ndarray) -> bool:

@@ -36,8 +36,9 @@ class Recorded:
         bounds: With a step, `(low, high)` clips the value. Either may be None.
         kind: "continuous", or "discrete" with a whole `step`.
         leaks: For each bound, whether a value beyond it counts as off the grid, and not as impossible.
-        labels: For values with more digits than the grid can have, what a table shows for the multiples
-            nearest to them. With labels, every value is scored as its nearest multiple.
+        labels: Increasing values with more digits than the grid, which a table shows for the multiples
+            nearest to them.
+        lenient: Whether every value is scored as its nearest multiple, so that none is off the grid.
 
     Examples:
         >>> model = tscm.TSCM({"weight": tscm.Recorded(tscm.Continuous(70.0), step=0.5)})
@@ -53,6 +54,7 @@ class Recorded:
     kind: Kind = static(default="continuous")
     leaks: tuple[bool, bool] = static(default=(False, False))
     labels: Numbers = None
+    lenient: bool = static(default=False)
 
     def __post_init__(self) -> None:
         if getattr(self.inner, "kind", None) != "continuous" or len(exact_values(self.inner)):
@@ -110,9 +112,7 @@ class Recorded:
         inner = self.inner.distribution(parents)
         if not self.step:
             return Bent(inner, self._ruler)
-        return OnGrid(
-            inner, self._ruler, self.bounds, self.kind == "discrete", self.leaks, self.labels is not None
-        )
+        return OnGrid(inner, self._ruler, self.bounds, self.kind == "discrete", self.leaks, self.lenient)
 
     def abduct(self, key: Array, value: Array, parents: Parents) -> Any:
         within, inner = jax.random.split(key)

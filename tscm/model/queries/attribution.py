@@ -67,7 +67,8 @@ def attribute_shift(
     graph = nx.compose(before.graph, after.graph)
     require_acyclic(graph, "The union of the two models' graphs")
     causes = {name: {name, *nx.ancestors(graph, name)} for name in graph}
-    players = [name for name in graph if name in causes[outcome]]
+    private = {*before.latent} - {*after.names} | {*after.latent} - {*before.names}  # such as twins
+    players = [name for name in graph if name in causes[outcome] - private]
     for name in players:
         if len({model.column(name, "The other model").is_categorical for model in models}) > 1:
             raise InputError(f"{name!r} is a category in one model and a number in the other.")
@@ -79,7 +80,7 @@ def attribute_shift(
         model, own_world = (after, frozenset(graph)) if name in swapped else (before, frozenset[Name]())
         parents = {}
         for parent in model[name].parents:
-            world = own_world if (parent, name) in model.confounded else swapped
+            world = own_world if (parent, name) in model.confounded or parent in private else swapped
             parents[parent] = _recoded(*simulate(parent, world), model.column(parent))
         values = draw(LocalModel(model, name), parents, draws, (seed, SAMPLE), paired=True)
         require_defined(model, {**parents, name: values}, [name])

@@ -104,9 +104,10 @@ class _Drawer:
         return {column.name: values[column.name][rows] for column in self.local.parents}
 
     def _from_the_law(self, values: Rows, rows: int, keys: Keys) -> np.ndarray:
-        return self._by_blocks(lambda block, at: sample(block, keys[at]), values, rows)
+        return self._compiled(lambda block, at: sample(block, keys[at]), values, rows)
 
-    def _by_blocks(self, run: Callable[[Block, int], Array], values: Rows, rows: int) -> np.ndarray:
+    def _compiled(self, run: Callable[[Block, int], Array], values: Rows, rows: int) -> np.ndarray:
+        """Join `run(block, its number)`. The leaves of several blocks are worked out together."""
         count = -(-rows // BLOCK)
 
         @lru_cache(maxsize=1)
@@ -154,7 +155,7 @@ class _Drawer:
             numpy_parents(self.local.parents, values, rows), for_the_slice, rng.spawn(1)[0]
         )
         log_odds = logit((slices + within) / count).astype(dtype_of(self.local.column))
-        return self._inner._by_blocks(lambda block, at: _quantile(block, part_of(log_odds, at)), values, rows)
+        return self._inner._compiled(lambda block, at: _quantile(block, part_of(log_odds, at)), values, rows)
 
     def _within_limits(self, values: Rows, rows: int, keys: Keys, tries: int) -> np.ndarray:
         if not tries:
