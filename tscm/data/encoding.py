@@ -196,7 +196,7 @@ def decode_column(column: Column, array: Any, exact: Iterable[float] = ()) -> An
     if column.is_continuous and column.step:
         values = on_grid(values, column.step)
     if exact and column.is_continuous:
-        by_rounded = pd.Series(dict(zip(np.float32(exact), exact, strict=True)))
+        by_rounded = pd.Series(dict(zip(np.array(exact, np.float32), exact, strict=True)))
         places = by_rounded.index.get_indexer(encoded.astype(np.float32))
         values = np.where(places < 0, values, by_rounded.to_numpy()[places])
     steps = np.where(np.isin(values, exact), 1e-6, column.date_step) if column.is_date else None

@@ -89,20 +89,20 @@ class Forest:
 
     def final_nodes(self, answers: Array, tree: Any, parents: Parents) -> Annotated[Array, "rows"]:
         """Where each row ends in a tree, or in its own tree, as a position among all the forest's nodes."""
-        xp, (trees, size) = parents.xp, self.features.shape
-        features, thresholds = xp.asarray(self.features, int), xp.asarray(self.thresholds)
-        children = xp.asarray(self.children, int) + size * xp.arange(trees)[:, None, None]
+        xp, root = parents.xp, tree * self.features.shape[1]
+        features, children = xp.asarray(self.features, int), xp.asarray(self.children, int)
+        thresholds = xp.asarray(self.thresholds)
         starts = xp.arange(parents.rows) * answers.shape[1]  # of each row among the flattened answers
 
         def descend(_: int, at: Array) -> Array:
             answer = answers.take(starts + features.take(at, mode="clip"), mode="clip")
-            return children.take(2 * at + (answer > thresholds.take(at, mode="clip")), mode="clip")
+            return root + children.take(2 * at + (answer > thresholds.take(at, mode="clip")), mode="clip")
 
-        return _loop(parents)(0, self.depth, descend, xp.zeros(parents.rows, int) + size * tree)
+        return _loop(parents)(0, self.depth, descend, xp.zeros(parents.rows, int) + root)
 
     def __call__(self, parents: Parents) -> Array:
         xp, answers, (trees, _, *outputs) = parents.xp, self.answers(parents), self.values.shape
-        values = xp.reshape(self.values, (-1, *outputs))
+        values = xp.asarray(self.values).reshape(-1, *outputs)
 
         def add(tree: int, total: Array) -> Array:
             return total + values.take(self.final_nodes(answers, tree, parents), axis=0, mode="clip")
