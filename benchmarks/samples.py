@@ -1,4 +1,4 @@
-"""A fitted model's held-out likelihood, and the seconds for its final fit and for 100,000 samples.
+"""A fitted model's held-out likelihood, and the seconds for its search, its final fit and for 100,000 samples.
 
 python benchmarks/samples.py TABLE_FOLDER [...]
 
@@ -10,7 +10,7 @@ a density is multiplied by the step of its column's grid.
 import argparse
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -69,10 +69,13 @@ def split(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
 
 def figures(folder: Path) -> dict[str, float]:
     train, test, types = split(folder)
-    found = tscm.discover(train, types=types)
+    discover = cache(partial(tscm.discover, train, types=types))
+    search = seconds(discover)
+    found = discover()
     first_fit = seconds(lambda: found.model)
     sample = partial(found.model.sample, 100_000)
     return {
+        "search": search,
         "first fit": first_fit,
         "fit": seconds(partial(tscm.fit, train, found.graph, types=types)),
         "first sample": seconds(sample),
@@ -84,4 +87,5 @@ def figures(folder: Path) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
-    print(pd.DataFrame({folder.name: figures(folder) for folder in parser.parse_args().folders}).T.round(2))
+    table = pd.DataFrame({folder.name: figures(folder) for folder in parser.parse_args().folders}).T
+    print(pd.concat([table, table.sum().to_frame("sum").T]).round(2).to_string())

@@ -53,8 +53,15 @@ class TreeFit:
         def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
             return np.array([np.resize(array, (size, *array.shape[1:])) for array in arrays], np.float32)
 
+        def final_tables(tree: Tree, counts: np.ndarray) -> np.ndarray:
+            """No row ends at another node. Those get the root's table, which takes little room in a file."""
+            tables = factor * _tables(tree, counts, self.shrinkage) + rest
+            nodes = np.arange(size)
+            is_final = np.resize(tree.children[:, 0], size) == nodes
+            return tables[nodes * is_final]
+
         features, thresholds, children, depths = zip(*(tree for tree, _ in self.trees), strict=True)
-        tables = [factor * _tables(*counted, self.shrinkage) + rest for counted in self.trees]
+        tables = [final_tables(*counted) for counted in self.trees]
         return Forest(
             self.inputs,
             max(depths),

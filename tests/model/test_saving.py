@@ -104,6 +104,15 @@ def test_saved_and_stored_files_give_the_same_model(tmp_path, build, stored):
     assert tscm.load(tmp_path / "model").columns == model.columns
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_array_keeps_every_digit_and_is_packed_if_32_bits_hold_it(tmp_path, dtype):
+    points = np.random.default_rng(0).normal(size=2000).astype(dtype)
+    noise = tscm.KDE(points, weights=np.abs(points))
+    tscm.TSCM({"x": tscm.Continuous(noise=noise)}).save(tmp_path / "model")
+    np.testing.assert_array_equal(tscm.load(tmp_path / "model")["x"].noise.points, points)
+    assert (b'"packed"' in gzip.decompress((tmp_path / "model").read_bytes())) == (dtype is np.float32)
+
+
 def test_format_1_takes_its_bounds_from_the_mechanisms():
     model = tscm.load(FORMAT_1)
     assert {column.name for column in model.columns if column.bounds == (0, None)} == {"n", "tail"}

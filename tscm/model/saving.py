@@ -1,5 +1,6 @@
 """Model files: gzipped JSON that names each class and its constructor's arguments. Nothing in one is run."""
 
+import base64
 import gzip
 import inspect
 import json
@@ -41,6 +42,7 @@ FORMAT = "tscm-model"
 VERSION = 2
 MAX_BYTES = 2**28  # of JSON, before compression
 MAX_VARIABLES = 5000
+_PACKED_SIZE = 1024  # numbers in an array. Fewer are left for people to read
 
 _NOISES = """AsymmetricLaplace BernoulliLogits BernoulliProbs Beta BetaBinomial BinomialLogits BinomialProbs
     CategoricalLogits CategoricalProbs Cauchy Chi2 DiscreteUniform Exponential Gamma GammaPoisson
@@ -68,7 +70,7 @@ def write(model: Network, path: str | PathLike[str]) -> None:
     if len(text) > MAX_BYTES or len(variables) > MAX_VARIABLES:
         raise InputError(f"This model is too large to save. {_limits()}")
     with replacing(path) as temporary:
-        Path(temporary).write_bytes(gzip.compress(text, 6, mtime=0))
+        Path(temporary).write_bytes(gzip.compress(text, 1, mtime=0))
 
 
 def read(path: str | PathLike[str], kind: type[Model]) -> Model:
@@ -128,8 +130,7 @@ def _written(value: Any) -> Any:
     if isinstance(value, np.generic):
         return _written(value.item())
     if isinstance(value, np.ndarray | jax.Array):
-        array = np.asarray(value)
-        return {"array": [array.dtype.name, array.shape, array.ravel().tolist()]}
+        return _written_array(np.asarray(value))
     if isinstance(value, Mapping):
         return {"mapping": [[_written(key), _written(item)] for key, item in value.items()]}
     if isinstance(value, set | frozenset):
@@ -150,6 +151,16 @@ def _written(value: Any) -> Any:
             "a KDE of its samples can stand in for a noise. Names and levels must be text or numbers."
         )
     return {name: {key: _written(argument) for key, argument in _arguments(value).items()}}
+
+
+def _written_array(array: np.ndarray) -> dict[str, Any]:
+    """Its numbers as text, or as bytes if there are many and 32 bits hold them, as in a forest."""
+    if array.size >= _PACKED_SIZE and array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            short = array.astype("<f4")
+        if np.array_equal(short, array):
+            return {"packed": [array.dtype.name, array.shape, base64.b64encode(short.tobytes()).decode()]}
+    return {"array": [array.dtype.name, array.shape, array.ravel().tolist()]}
 
 
 def _arguments(value: Any) -> dict[str, Any]:
@@ -198,8 +209,10 @@ def _read(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((name, content),) = value.items()
-    if name == "array":
+    if name in ("array", "packed"):
         dtype, shape, numbers = content
+        if name == "packed":
+            numbers = np.frombuffer(base64.b64decode(numbers), "<f4")
         if np.dtype(dtype).kind not in "biuf":
             raise InputError(f"It is damaged: {dtype!r:.40} is not a type of number.")
         return np.array(numbers, dtype).reshape(shape)
