@@ -1,4 +1,4 @@
-"""A fitted model's held-out likelihood, and the seconds for its search, its final fit and for 100,000 samples.
+"""A fitted model's held-out likelihood, and the seconds for its search, its fit and 100,000 samples.
 
 python benchmarks/samples.py TABLE_FOLDER [...]
 

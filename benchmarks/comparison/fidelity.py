@@ -1,7 +1,9 @@
 """How well a generator's rows pass for real ones that it has not seen."""
 
+import itertools
 from collections.abc import Callable
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -17,6 +19,13 @@ Generator = Callable[[pd.DataFrame, Types, int], pd.DataFrame]
 
 def product(train: pd.DataFrame, types: Types, rows: int) -> pd.DataFrame:
     return tscm.discover(train, types).model.sample(rows, seed=0)
+
+
+def complete(train: pd.DataFrame, types: Types, rows: int) -> pd.DataFrame:
+    """Each column reads all those before it in the order that the search found."""
+    found = tscm.discover(train, types)
+    order = [name for name in nx.topological_sort(found.graph) if name not in found.set_aside]
+    return tscm.fit(train, list(itertools.combinations(order, 2)), types).sample(rows, seed=0)
 
 
 def cart(train: pd.DataFrame, types: Types, rows: int) -> pd.DataFrame:
@@ -43,7 +52,12 @@ def copula(train: pd.DataFrame, types: Types, rows: int) -> pd.DataFrame:
     return _copied(train, [np.argsort(x[name].to_numpy())[own] for name, own in zip(x, ranks, strict=True)])
 
 
-GENERATORS: dict[str, Generator] = {"tscm": product, "cart": cart, "copula": copula}
+GENERATORS: dict[str, Generator] = {
+    "tscm": product,
+    "tscm-complete": complete,
+    "cart": cart,
+    "copula": copula,
+}
 
 
 def fidelity(generator: Generator, case: Problem) -> dict[str, float]:
