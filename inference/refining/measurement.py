@@ -105,8 +105,8 @@ class Measurement:
             return bent
         is_coarser = ruler.step != child.precision  # than the values, which have too many digits for 32 bits
         labels = _labels(self.family.y, ruler.step)
-        if not is_coarser:  # only arithmetic can have added digits, as in 6.904679999999999
-            labels = labels[(on_grid(labels, ruler.step) != labels) & (not child.is_rescaled)]
+        if not is_coarser:  # then only arithmetic can add digits, as in 6.904679999999999 or in rescaling
+            labels = labels[:0] if child.is_rescaled else labels[on_grid(labels, ruler.step) != labels]
         return Recorded(
             inner,
             ruler.step,

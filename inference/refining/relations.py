@@ -17,7 +17,7 @@ from tscm.model.distributions.recorded import LEAK
 from tscm.model.mechanisms.deterministic import Deterministic
 from tscm.model.mechanisms.limited import Bounded
 from tscm.model.parts.combined import Extreme, Product, Restricted
-from tscm.model.parts.leaves import Linear
+from tscm.model.parts.leaves import Constant, Linear
 from tscm.model.runtime.outputs import numpy_leaf, numpy_parents
 
 _RESOLUTION = 2e-6  # of a value: the error of arithmetic that was done in 32 bits
@@ -148,15 +148,16 @@ def _independent_beyond(values: np.ndarray, limits: np.ndarray) -> float:
 
 
 def _is_harmless(family: FamilyData, fit: Calibration, parent: Column, limit: np.ndarray, sign: int) -> bool:
-    """Whether a limit would stop some draws, but few even if its parent were set at random."""
-    shuffled = np.random.default_rng(0).permutation(len(limit))
-    values = {column.name: own for column, own in zip(family.parents, family.x.T, strict=True)}
-    values[parent.name] = values[parent.name][shuffled]
-    if (mean := numpy_leaf(fit.hidden.additive.mean)) is None:
+    """Whether a limit would stop some draws, but few even if each parent were set at random."""
+    rng, rows, additive = np.random.default_rng(0), len(limit), fit.hidden.additive
+    shuffled = {column.name: rng.permutation(rows) for column in family.parents}
+    values = {name: own[order] for (name, order), own in zip(shuffled.items(), family.x.T, strict=True)}
+    parents = numpy_parents(family.parents, values, rows)
+    mean, scale = numpy_leaf(additive.mean), numpy_leaf(additive.scale or Constant(1.0))
+    if mean is None or scale is None:
         return False
-    location = mean(numpy_parents(family.parents, values, len(limit)))
-    freed = replace(fit, hidden=replace(fit.hidden, location=location))
-    share = _expected_beyond(freed, limit[shuffled], sign) / family.weights.sum()
+    freed = replace(fit, hidden=replace(fit.hidden, location=mean(parents), scale=scale(parents)))
+    share = _expected_beyond(freed, limit[shuffled[parent.name]], sign) / family.weights.sum()
     return RELATIONS.rarest <= share <= RELATIONS.harmless
 
 

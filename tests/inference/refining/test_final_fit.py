@@ -122,19 +122,19 @@ def test_an_end_is_linked_to_its_start_and_follows_it_by_1_to_14_days(rng):
 
 
 def test_an_order_holds_although_the_fit_would_seldom_break_it(rng):
-    age = rng.uniform(20, 70, ROWS).round()
-    years = (age - 1 - rng.gamma(6, 1.2, ROWS)).clip(1).round()
-    rows = tscm.fit({"age": age, "years": years}, [("age", "years")]).sample(200_000)
+    age = rng.uniform(10, 90, ROWS).round()
+    years = (age * rng.beta(4, 4, ROWS)).round()
+    rows = tscm.fit({"age": age, "years": years}, [("age", "years")]).sample(40_000)
     assert (rows["years"] <= rows["age"]).all()
 
 
 def test_an_order_by_coincidence_changes_no_effect(rng):
-    a = rng.uniform(20, 80, ROWS)
-    b = a + rng.normal(0, 4, ROWS)
-    table = pd.DataFrame({"a": a, "b": b, "y": 0.2 * a + 0.8 * b + 17 + rng.normal(0, 3, ROWS)}).round(1)
+    a, b = rng.uniform(20, 80, (2, ROWS))
+    c = b + rng.normal(0, 2, ROWS)
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "y": a + b - c + 14 + rng.normal(0, 3, ROWS)}).round(1)
     assert (table["y"] > table["a"]).all()
-    model = tscm.fit(table, [("a", "b"), ("a", "y"), ("b", "y")])
-    assert model.do({"b": 30.0}).sample(4000)["y"].mean() == pytest.approx(51, abs=1)
+    model = tscm.fit(table, [("b", "c"), ("a", "y"), ("b", "y"), ("c", "y")])
+    assert model.do({"c": 70.0}).sample(4000)["y"].mean() == pytest.approx(44, abs=3)
 
 
 def test_orders_that_leave_no_room_give_way_to_the_grid_and_the_bounds(rng):

@@ -69,3 +69,9 @@ def test_atoms_within_atoms_print_each_part_once():
     inner = tscm.Atoms([1.0], [0.5, 0.5], tscm.Continuous(3.0))
     titles = list(tscm.Atoms([0.0], [0.2, 0.8], inner).describe())
     assert titles[1:] == ["chance of an exact value, at try 2", "mean otherwise", "noise otherwise"]
+
+
+@pytest.mark.parametrize(("step", "labels"), [(0.0, [0.3]), (0.1, 0.3), (0.1, []), (0.1, [0.7, 0.3])])
+def test_labels_must_increase_and_need_a_step(step, labels):
+    with pytest.raises(tscm.InputError, match="labels only with a step"):
+        tscm.TSCM({"x": tscm.Recorded(tscm.Continuous(), step, labels=labels)})

@@ -71,7 +71,7 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
                 # A number may name the units and measure them too, as the length of a route does.
                 whole = _intraclass_correlations(signals, units[rows], kept, least_z, smooth=False)
                 # IDs are often given out by site or by date, but those do not vary within a unit.
-                varying = [index for index in others if _varies(table.values[index], units)]
+                varying = [index for index in others if _varies(table.values[index, rows], units[rows])]
                 is_identifier = (whole - correlations)[varying].max(initial=0) < DETECTION.smooth_share
             best, most = Subjects(name, units, is_identifier), shared
     return best

@@ -72,6 +72,10 @@ class Recorded:
             raise InputError("Recorded takes bounds only with a step. Wrap it in Bounded or Censored.")
         if self.cuts.ndim != 1 or len(self.cuts) < 2 or self.cuts.shape != self.marks.shape:
             raise InputError("Recorded takes two or more cuts, and one mark for each.")
+        if self.labels is not None and not traced(self.labels):
+            is_list = self.labels.ndim == 1 and len(self.labels)
+            if not (self.step and is_list and (np.diff(self.labels) > 0).all()):
+                raise InputError("Recorded takes labels only with a step, as a list of increasing values.")
         if not traced(self.cuts, self.marks):
             ruler = self._ruler
             if not ((np.diff(ruler.cuts) > 0).all() and (np.diff(ruler.places) > 0).all()):
@@ -102,8 +106,6 @@ class Recorded:
 
     def labelled(self, values: np.ndarray) -> np.ndarray:
         """Drawn values, with each one that has a label replaced by it."""
-        if not len(self.labels):
-            return values
         nearest = self.labels[np.searchsorted((self.labels[1:] + self.labels[:-1]) / 2, values)]
         is_own = self._ruler.value(self._ruler.position(nearest)).astype(values.dtype) == values
         return np.where(is_own, nearest, values)

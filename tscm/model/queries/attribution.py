@@ -18,6 +18,7 @@ from tscm.model.queries.validity import require_defined
 from tscm.model.runtime.blocks import LocalModel
 from tscm.model.runtime.drawing import draw
 from tscm.model.runtime.keys import SAMPLE
+from tscm.model.twins import Reading, Twin
 
 _MOST_EXACT = 6  # mechanisms, whose 720 orders need 64 simulations
 _ORDERS = 32  # that are drawn for more mechanisms, each of which is also run backwards
@@ -67,8 +68,8 @@ def attribute_shift(
     graph = nx.compose(before.graph, after.graph)
     require_acyclic(graph, "The union of the two models' graphs")
     causes = {name: {name, *nx.ancestors(graph, name)} for name in graph}
-    private = {*before.latent} - {*after.names} | {*after.latent} - {*before.names}  # such as twins
-    players = [name for name in graph if name in causes[outcome] - private]
+    twins = {name for model in models for name in model.latent if isinstance(model[name], Twin | Reading)}
+    players = [name for name in graph if name in causes[outcome] - twins]
     for name in players:
         if len({model.column(name, "The other model").is_categorical for model in models}) > 1:
             raise InputError(f"{name!r} is a category in one model and a number in the other.")
@@ -80,7 +81,7 @@ def attribute_shift(
         model, own_world = (after, frozenset(graph)) if name in swapped else (before, frozenset[Name]())
         parents = {}
         for parent in model[name].parents:
-            world = own_world if (parent, name) in model.confounded or parent in private else swapped
+            world = own_world if (parent, name) in model.confounded or parent in twins else swapped
             parents[parent] = _recoded(*simulate(parent, world), model.column(parent))
         values = draw(LocalModel(model, name), parents, draws, (seed, SAMPLE), paired=True)
         require_defined(model, {**parents, name: values}, [name])
