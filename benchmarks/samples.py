@@ -10,7 +10,7 @@ a density is multiplied by the step of its column's grid.
 import argparse
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,9 +69,9 @@ def split(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
 
 def figures(folder: Path) -> dict[str, float]:
     train, test, types = split(folder)
-    discover = cache(partial(tscm.discover, train, types=types))
-    search = seconds(discover)
-    found = discover()
+    start = time.perf_counter()
+    found = tscm.discover(train, types=types)
+    search = time.perf_counter() - start
     first_fit = seconds(lambda: found.model)
     sample = partial(found.model.sample, 100_000)
     return {

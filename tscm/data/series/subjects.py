@@ -5,6 +5,7 @@ is multiplied by 1 + (m - 1) ab (Moulton, 1986), and false edges follow.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, NamedTuple
 
@@ -15,7 +16,7 @@ from scipy.special import ndtr, ndtri
 
 from tscm.data.columns import Name
 from tscm.data.counting import fingerprints
-from tscm.data.series.context import as_one_number
+from tscm.data.series.context import as_one_number, unit_level
 from tscm.data.series.settings import DETECTION
 from tscm.data.table import Table
 
@@ -71,7 +72,8 @@ def find_subjects(table: Table, unused: Mapping[Name, pd.Series]) -> Subjects | 
                 # A number may name the units and measure them too, as the length of a route does.
                 whole = _intraclass_correlations(signals, units[rows], kept, least_z, smooth=False)
                 # IDs are often given out by site or by date, but those do not vary within a unit.
-                varying = [index for index in others if _varies(table.values[index, rows], units[rows])]
+                fixed = unit_level(replace(table.take(rows), units=units[rows]))
+                varying = [index for index in others if table.names[index] not in fixed]
                 is_identifier = (whole - correlations)[varying].max(initial=0) < DETECTION.smooth_share
             best, most = Subjects(name, units, is_identifier), shared
     return best
@@ -104,10 +106,6 @@ def _look_like_identifiers(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     tenth = len(sizes) // 10 + 1
     has_tail = min(sizes[:tenth].mean(), sizes[-tenth:].mean()) < 0.2 * sizes.mean()
     return bool(not has_tail and (_are_consecutive(numbers) or np.mean(sizes == 1) < 0.2))
-
-
-def _varies(values: np.ndarray, units: np.ndarray) -> bool:
-    return bool(pd.Series(values).groupby(units).nunique().max() > 1)
 
 
 def _are_consecutive(numbers: np.ndarray) -> bool:

@@ -78,7 +78,7 @@ class Forest:
             else:
                 require_levels(columns[name], levels)
 
-    def answers(self, parents: Parents) -> Annotated[Array, "rows features"]:
+    def _answers(self, parents: Parents) -> Annotated[Array, "rows features"]:
         def indicators(name: Name, levels: tuple[Hashable, ...]) -> Array:
             group = parents.group(name, [[level] for level in levels])
             return group[:, None] == parents.xp.arange(len(levels))
@@ -87,25 +87,33 @@ class Forest:
             [parents[name] if levels is None else indicators(name, levels) for name, levels in self.inputs]
         )
 
-    def final_nodes(self, answers: Array, tree: Any, parents: Parents) -> Annotated[Array, "rows"]:
-        """Where each row ends in a tree, or in its own tree, as a position among all the forest's nodes."""
-        xp, root = parents.xp, tree * self.features.shape[1]
+    def router(self, parents: Parents) -> Callable[[Any], Annotated[Array, "rows"]]:
+        """Given a tree, or one for each row, it tells where each row ends among all the forest's nodes."""
+        xp, answers = parents.xp, self._answers(parents)
+        repeat = _loop(parents)
         features, children = xp.asarray(self.features, int), xp.asarray(self.children, int)
         thresholds = xp.asarray(self.thresholds)
         starts = xp.arange(parents.rows) * answers.shape[1]  # of each row among the flattened answers
 
-        def descend(_: int, at: Array) -> Array:
-            answer = answers.take(starts + features.take(at, mode="clip"), mode="clip")
-            return root + children.take(2 * at + (answer > thresholds.take(at, mode="clip")), mode="clip")
+        def final_nodes(tree: Any) -> Array:
+            root = tree * self.features.shape[1]
 
-        return _loop(parents)(0, self.depth, descend, xp.zeros(parents.rows, int) + root)
+            def descend(_: int, at: Array) -> Array:
+                answer = answers.take(starts + features.take(at, mode="clip"), mode="clip")
+                goes_right = answer > thresholds.take(at, mode="clip")
+                return root + children.take(2 * at + goes_right, mode="clip")
+
+            return repeat(0, self.depth, descend, xp.zeros(parents.rows, int) + root)
+
+        return final_nodes
 
     def __call__(self, parents: Parents) -> Array:
-        xp, answers, (trees, _, *outputs) = parents.xp, self.answers(parents), self.values.shape
+        xp, final_nodes = parents.xp, self.router(parents)
+        trees, _, *outputs = self.values.shape
         values = xp.asarray(self.values).reshape(-1, *outputs)
 
         def add(tree: int, total: Array) -> Array:
-            return total + values.take(self.final_nodes(answers, tree, parents), axis=0, mode="clip")
+            return total + values.take(final_nodes(tree), axis=0, mode="clip")
 
         mean = _loop(parents)(0, trees, add, xp.zeros((parents.rows, *outputs))) / trees
         return xp.round(mean) if self.rounded else mean

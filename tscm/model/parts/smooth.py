@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Annotated, Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -56,12 +57,8 @@ class Smooth:
         if parents.in_numpy:
             value = _sparse_form(basis, self.weights)
         else:
-            value = xp.einsum(
-                "rb...,rb->r...",
-                xp.tensordot(basis, self.weights, 1, precision="highest"),
-                basis,
-                precision="highest",
-            )
+            with jax.default_matmul_precision("highest"):
+                value = xp.einsum("rb...,rb->r...", xp.tensordot(basis, self.weights, 1), basis)
         return value if self.limits is None else value.clip(*xp.asarray(self.limits))
 
     def stepped(self, step: "Smooth", scales: Scales) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def attribute_shift(
     require_acyclic(graph, "The union of the two models' graphs")
     causes = {name: {name, *nx.ancestors(graph, name)} for name in graph}
     twins = {name for model in models for name in model.latent if isinstance(model[name], Twin | Reading)}
-    players = [name for name in graph if name in causes[outcome] - twins]
+    players = [name for name in graph if name in causes[outcome] and name not in twins]
     for name in players:
         if len({model.column(name, "The other model").is_categorical for model in models}) > 1:
             raise InputError(f"{name!r} is a category in one model and a number in the other.")

@@ -84,7 +84,7 @@ def _from_table(
 def _from_forest(forest: Forest, count: int) -> Chooser | None:
     def final_nodes(parents: Parents, rng: Generator) -> Any:
         trees = rng.integers(len(forest.values), size=parents.rows)
-        return forest.final_nodes(forest.answers(parents), trees, parents)
+        return forest.router(parents)(trees)
 
     return _from_table(forest.values.reshape(-1, *forest.values.shape[2:]), count, final_nodes)
 

@@ -132,10 +132,8 @@ class _Drawer:
 
     def _atom_or_other(self, values: Rows, rows: int, keys: Keys) -> np.ndarray:
         pairs = [np.asarray(_split(key)) for key in keys]
-        chosen, keys = (
-            self._choice(values, rows, [first for first, _ in pairs]),
-            [second for _, second in pairs],
-        )
+        chosen = self._choice(values, rows, [first for first, _ in pairs])
+        keys = [second for _, second in pairs]
         draws = np.asarray(self.mechanism.values).take(chosen, mode="clip").astype(self.dtype)
         others = np.flatnonzero(chosen == len(self.mechanism.values))
         if not len(others):
@@ -181,8 +179,9 @@ class _Drawer:
     def _limits(self) -> list[Any]:
         """A `Bounded`'s limits as NumPy leaves, with None for a fixed one. Empty if NumPy cannot run one."""
         limits = self.mechanism.varying
-        is_readable = all(limit is None or numpy_leaf(limit) is not None for limit in limits)
-        return [numpy_leaf(limit) for limit in limits] if is_readable else []
+        leaves = [numpy_leaf(limit) for limit in limits]
+        is_lost = any(limit is not None and leaf is None for limit, leaf in zip(limits, leaves, strict=True))
+        return [] if is_lost else leaves
 
     @cached_property
     def _chooser(self) -> Chooser | None:
